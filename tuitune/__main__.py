@@ -1,0 +1,3 @@
+from tuitune.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Findings and suggestions: pure functions of inventory, rates and latency."""

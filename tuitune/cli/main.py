@@ -1,0 +1,88 @@
+"""The `tuitune` command. Each subcommand is the `command` of the module of that name."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+import click
+
+from tuitune.cli.options import tui_options
+from tuitune.cli.output import say
+from tuitune.model.errors import TuituneError
+
+# The summaries are here so that --help imports no command.
+COMMANDS = {
+    "demo": "Open the map of a simulated machine.",
+    "show": "Print the machine once, as text or JSON.",
+    "pin": "Move one IRQ, queue, VM thread or process.",
+    "apply": "Apply a layout file.",
+    "revert": "Undo the last apply, or all of them.",
+    "confirm": "Keep a change that would roll back.",
+    "history": "List what was applied and reverted.",
+    "verify": "Say whether the machine matches a layout.",
+    "export": "Write a layout as a script, unit, hook or playbook.",
+    "latency": "Measure the latency between every pair of CPUs.",
+    "check": "List what is wrong with the placement.",
+    "suggest": "Propose a layout for a goal.",
+    "trial": "Compare layouts under a real workload.",
+    "capture": "Record this machine into one file.",
+}
+
+_EXAMPLES = """\b
+Examples:
+  tuitune demo                      try it on a simulated Proxmox host
+  sudo tuitune                      tune this machine
+  tuitune --from host.capture       look at a recording
+  tuitune --layout pg.toml          open with a layout staged
+"""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"tuitune.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TuituneError as error:
+            say(f"tuitune: {error}")
+            ctx.exit(error.exit_status)
+
+
+@click.group(
+    "tuitune",
+    cls=_Commands,
+    invoke_without_command=True,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="tuitune", message="tuitune %(version)s")
+@tui_options
+@click.pass_context
+def tuitune(ctx: click.Context, /, **options: Any) -> None:
+    """See and move IRQs, NIC queues and VM threads across this machine's cores, with undo."""
+    if ctx.invoked_subcommand is None:
+        from tuitune.cli.tui import open_tui
+
+        open_tui(**options)
+        return
+    # Ignoring --read-only or --from here would change a machine that the operator meant to leave alone.
+    for option in ctx.command.params:
+        if ctx.get_parameter_source(option.name or "") is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{option.opts[0]} goes after the name of a command that takes it.")
+
+
+def main() -> None:
+    # Otherwise numpy starts a thread for each core, and tuitune multiplies no matrices.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tuitune()

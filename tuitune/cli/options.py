@@ -1,0 +1,60 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from tuitune.system.base import System
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LAYOUT_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False)
+
+from_option = click.option(
+    "--from",
+    "source",
+    type=click.Path(readable=False),
+    metavar="SOURCE",
+    help="Read demo:NAME, a capture, a folder or tar archive with sys/ and proc/, lstopo XML or a saved "
+    "/proc/interrupts instead of this machine.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_SCREEN_OPTIONS = (
+    click.option("--layout", "layout_file", type=LAYOUT_FILE, help="Open with this layout staged."),
+    click.option("--read-only", is_flag=True, help="Make writing impossible."),
+    click.option("--interval", type=click.FloatRange(0.1, 3600), default=1.0, metavar="S", help="Seconds a sample."),
+    click.option("--no-mouse", is_flag=True, help="Leave the mouse to the terminal."),
+    click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only."),
+)
+
+
+def screen_options(function: Function) -> Function:
+    for option in reversed(_SCREEN_OPTIONS):
+        function = option(function)
+    return function
+
+
+def tui_options(function: Function) -> Function:
+    return from_option(screen_options(function))
+
+
+def open_system(source: str | None = None, *, read_only: bool = False) -> "System":
+    system: System
+    if source is None:
+        from tuitune.system.live import LiveSystem
+
+        system = LiveSystem()
+    elif source.lower().startswith("demo:"):
+        from tuitune.demo.catalog import open_demo
+
+        system = open_demo(source[len("demo:") :])
+    else:
+        from tuitune.discover.recordings import open_recording
+
+        system = open_recording(source)
+    if read_only:
+        system.why_read_only = "tuitune was started with --read-only"
+    return system

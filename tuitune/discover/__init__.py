@@ -1,0 +1,1 @@
+"""Reads a system into an inventory."""

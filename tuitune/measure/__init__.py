@@ -1,0 +1,1 @@
+"""Core-to-core latency and trials."""

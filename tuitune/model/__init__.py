@@ -1,0 +1,1 @@
+"""Immutable values: CPU sets, topology, inventory, selectors and layouts."""

@@ -1,0 +1,95 @@
+"""Everything that tuitune knows about a machine, apart from its counters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from tuitune.model.devices import Irq, Nic
+from tuitune.model.host import CpuPower, Host
+from tuitune.model.tasks import Process, Thread, Vm
+from tuitune.model.text import natural_key
+from tuitune.model.topology import Topology
+
+Hop = Irq | Thread
+HopKey = tuple[str, int]
+
+
+class Path(NamedTuple):
+    """The way from a NIC to the VM or process that it feeds."""
+
+    nic: str  # the interface whose ports carry it
+    consumer: str  # a selector
+    via: str  # the evidence, in a few words: "NVMe/TCP", "tap101i0 on vmbr0", "linked by hand"
+    stages: tuple[tuple[HopKey, ...], ...]  # queue IRQs, then vhost or IOThreads, then vCPUs or a process's threads
+
+
+@dataclass(frozen=True)
+class Inventory:
+    topology: Topology
+    host: Host = field(default_factory=Host)
+    power: Mapping[int, CpuPower] = field(default_factory=dict)
+    irqs: tuple[Irq, ...] = ()
+    nics: tuple[Nic, ...] = ()
+    processes: tuple[Process, ...] = ()
+    vms: tuple[Vm, ...] = ()
+    paths: tuple[Path, ...] = ()
+
+    @cached_property
+    def hops(self) -> Mapping[HopKey, Hop]:
+        hops: dict[HopKey, Hop] = {irq.key: irq for irq in self.irqs}
+        owners: list[Process | Vm] = [*self.processes, *self.vms]
+        hops.update({thread.key: thread for owner in owners for thread in owner.threads})
+        return hops
+
+    @cached_property
+    def nic_by_name(self) -> Mapping[str, Nic]:
+        return {nic.name: nic for nic in self.nics}
+
+    @cached_property
+    def process_by_pid(self) -> Mapping[int, Process]:
+        return {process.pid: process for process in self.processes}
+
+    @cached_property
+    def processes_by_name(self) -> Mapping[str, list[Process]]:
+        named: dict[str, list[Process]] = {}
+        for process in self.processes:
+            named.setdefault(process.name, []).append(process)
+        return named
+
+    @cached_property
+    def vm_of_thread(self) -> Mapping[int, Vm]:
+        return {thread.tid: vm for vm in self.vms for thread in vm.threads}
+
+    @cached_property
+    def vms_by_name(self) -> Mapping[str, list[Vm]]:
+        """Under their names and their Proxmox ids."""
+        named: dict[str, list[Vm]] = {}
+        for vm in self.vms:
+            for name in {vm.name, vm.vmid or vm.name}:
+                named.setdefault(name, []).append(vm)
+        return named
+
+    @cached_property
+    def queues(self) -> Mapping[str, Mapping[int, tuple[Irq, ...]]]:
+        """Each port's data queues in order, with the IRQs that serve them."""
+        ports: dict[str, dict[int, tuple[Irq, ...]]] = {}
+        for irq in self.irqs:
+            if irq.nic is not None and irq.queue is not None:
+                queues = ports.setdefault(irq.nic, {})
+                queues[irq.queue] = (*queues.get(irq.queue, ()), irq)
+        return {port: dict(sorted(queues.items())) for port, queues in ports.items()}
+
+    def ports_of(self, name: str) -> tuple[str, ...]:
+        """The hardware beneath a bond, bridge, VLAN or tunnel, in natural order. A port stands for itself."""
+        seen, pending = {name}, [name]
+        while pending:
+            nic = self.nic_by_name.get(pending.pop())
+            fresh = set(nic.lower if nic else ()) - seen
+            seen |= fresh
+            pending += fresh
+        return tuple(sorted(filter(self._is_port, seen), key=natural_key))
+
+    def _is_port(self, name: str) -> bool:
+        nic = self.nic_by_name.get(name)
+        return name in self.queues or (nic is not None and nic.kind in ("port", "vf") and not nic.lower)

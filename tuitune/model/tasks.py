@@ -1,0 +1,59 @@
+"""Threads, processes and virtual machines. None is unknown."""
+
+from typing import Literal, NamedTuple
+
+from tuitune.model.cpus import CpuSet
+
+Role = Literal["vcpu", "iothread", "vhost", "emulator", "unknown"]
+
+
+class Thread(NamedTuple):
+    tid: int
+    pid: int
+    name: str
+    started: int  # clock ticks since boot; with the id, it names a thread for good
+    allowed: CpuSet | None = None
+    cpuset: CpuSet | None = None  # the most that its cgroup lets it have
+    movable: bool = True
+    uid: int | None = None
+    realtime: bool = False
+    role: Role | None = None  # None outside a VM
+    vcpu: int | None = None
+    iothread: str | None = None  # QEMU's id for it
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return ("thread", self.tid)
+
+    @property
+    def is_pmd(self) -> bool:
+        """Whether it is one of Open vSwitch's polling threads."""
+        return self.name.startswith("pmd-c")
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    threads: tuple[Thread, ...] = ()  # empty unless the discovery's scope covers it
+    kernel: bool = False
+
+
+class Disk(NamedTuple):
+    name: str
+    virtio: bool
+    iothread: str | None = None
+    aio: str | None = None
+    source: str | None = None  # a path or a network address, without credentials
+
+
+class Vm(NamedTuple):
+    name: str
+    pid: int
+    threads: tuple[Thread, ...] = ()  # with its vhost and kvm-pit threads, which may be outside the process
+    manager: Literal["proxmox", "libvirt"] | None = None
+    vmid: str | None = None
+    qmp: str | None = None  # a monitor socket that is safe to ask
+    threads_per_core: int = 1
+    disks: tuple[Disk, ...] = ()
+    taps: tuple[str, ...] = ()
+    vfio: tuple[str, ...] = ()  # PCI addresses

@@ -1,0 +1,36 @@
+"""Names and numbers as the operator reads them."""
+
+import re
+
+
+def printable(name: str) -> str:
+    """An untrusted name with control characters spelled out, so that no terminal obeys them."""
+    if name.isprintable():
+        return name
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in name)
+
+
+def compact(number: float) -> str:
+    """At most five characters: 310, 96.2k, 1.20M."""
+    if number < 999.5:
+        return f"{number:.0f}"
+    for suffix in "kMGT":  # noqa: B007
+        number /= 1000
+        if number < 999.5:
+            break
+    decimals = 2 if number < 9.995 else 1 if number < 99.95 else 0
+    return f"{number:.{decimals}f}{suffix}"
+
+
+def binary_size(size: int) -> str:
+    unit = min(max(size.bit_length() - 1, 0) // 10, 3)
+    return f"{size / 1024**unit:.4g} {('B', 'KiB', 'MiB', 'GiB')[unit]}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def natural_key(name: str) -> list[str]:
+    """Sorts eth2 before eth10."""
+    return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

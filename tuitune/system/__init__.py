@@ -1,0 +1,1 @@
+"""The one door to the operating system, live or in memory."""

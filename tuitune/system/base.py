@@ -1,0 +1,76 @@
+"""The seam: everything above it reads a System and writes through its Control."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from tuitune.model.cpus import CpuSet
+from tuitune.model.errors import TuituneError
+from tuitune.system.files import Files
+from tuitune.system.network import Network, VfConfig
+from tuitune.system.services import Services
+
+Provenance = Literal["live", "recorded", "simulated"]
+
+
+class Control(ABC):
+    """Every way to change a machine. A refusal is an OSError with the kernel's errno."""
+
+    @abstractmethod
+    def write(self, path: str, text: str) -> None: ...
+
+    @abstractmethod
+    def set_affinity(self, tid: int, cpus: CpuSet) -> None: ...
+
+    @abstractmethod
+    def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
+        """Under the names of `Ethtool.values`."""
+
+    @abstractmethod
+    def set_mtu(self, nic: str, mtu: int) -> None: ...
+
+    @abstractmethod
+    def set_vf(self, nic: str, config: VfConfig) -> None: ...
+
+    @abstractmethod
+    def set_irqbalance_bans(self, pid: int, irqs: frozenset[int]) -> None:
+        """Replaces the whole list."""
+
+    @abstractmethod
+    def run(self, *argv: str) -> None:
+        """Runs virsh, modprobe or systemctl. When it fails, the OSError's `strerror` is its own message."""
+
+    @abstractmethod
+    def detach(self, module: str, arguments: Sequence[str]) -> None:
+        """Starts a Python module that outlives this process and its terminal, and waits for it to print a line."""
+
+
+class System(ABC):
+    provenance: Provenance
+    files: Files
+    network: Network
+    services: Services
+    uid: int
+    why_read_only: str | None
+
+    @property
+    def control(self) -> Control:
+        if self.why_read_only:
+            raise TuituneError(f"nothing can be changed: {self.why_read_only}")
+        return self._control()
+
+    @property
+    @abstractmethod
+    def state_dir(self) -> Path:
+        """Where the journal and cached measurements live. It may not exist yet."""
+
+    @abstractmethod
+    def now(self) -> float:
+        """Seconds on a clock that never steps and that every process shares."""
+
+    @abstractmethod
+    def sleep(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    def _control(self) -> Control: ...

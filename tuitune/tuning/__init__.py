@@ -1,0 +1,1 @@
+"""Plans, applies, reverts and exports layouts."""

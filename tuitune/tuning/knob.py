@@ -1,0 +1,66 @@
+"""A knob is one value in the kernel that can be read, written and named in the journal."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from tuitune.system.base import System
+
+# Whatever JSON gives back unchanged: no tuples, no sets.
+Value = Any
+
+
+class Outcome(StrEnum):
+    EFFECTIVE = "effective"
+    PENDING = "pending"  # accepted, and takes effect later
+    NARROWED = "narrowed"  # the kernel gave less than was asked
+    REFUSED = "refused"
+    VANISHED = "vanished"
+    DRIFTED = "drifted"  # someone else has changed it since
+    RESTORED = "restored"
+
+
+class VanishedError(Exception):
+    """The thread, IRQ or device behind a knob is gone."""
+
+
+@dataclass(frozen=True)
+class Knob(ABC):
+    """A subclass's `kind` and fields are the journal's format: fields are plain strings, numbers or None."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def read(self, system: System) -> Value:
+        """Raises VanishedError."""
+
+    @abstractmethod
+    def write(self, system: System, value: Value) -> None:
+        """Returns once the device is usable again. Raises OSError or VanishedError."""
+
+    def original(self, system: System) -> Value:
+        """What to keep in order to undo a write: the value, unless `restore` needs more than that."""
+        return self.read(system)
+
+    def value_of(self, original: Value) -> Value:
+        """The part of an original that compares with `read`."""
+        return original
+
+    def restore(self, system: System, original: Value) -> None:
+        self.write(system, original)
+
+    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
+        """The outcome of a write that raised no error. REFUSED rolls the whole apply back."""
+        return Outcome.EFFECTIVE if found == wanted else Outcome.NARROWED
+
+    def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
+        """Whether a `write` or `restore` that was killed between two operations can have left `found`."""
+        return False
+
+    def show(self, value: Value) -> str:
+        return ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+    def explain(self, error: OSError) -> str | None:
+        """A refusal in the operator's words, where the errno means something special here."""
+        return None
