@@ -1,0 +1,77 @@
+# shellcheck shell=sh
+# Shared set-up for the scripts beside this file, which set $root to the checkout first.
+# shellcheck disable=SC2154
+
+venv=$root/.venv
+PATH=$PATH:/usr/sbin:/sbin
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+    say "$0: $*"
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+apt_install() {
+    command -v apt-get >/dev/null || { say "There is no apt-get here: please install $*" && return 1; }
+    say "Installing with apt: $*"
+    # Proxmox's enterprise repository fails without a subscription, yet the other lists arrive.
+    as_root apt-get -qq update >&2 || say "Some package lists could not be updated; going on with the others."
+    as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+        apt-get -qq install --no-install-recommends "$@" >/dev/null
+}
+
+# Each argument is COMMAND:PACKAGE or /FILE:PACKAGE. Prints the packages that are needed.
+missing_packages() {
+    for pair in "$@"; do
+        [ -e "/${pair%%:*}" ] || command -v "${pair%%:*}" >/dev/null || printf '%s ' "${pair#*:}"
+    done
+}
+
+install_missing() {
+    missing=$(missing_packages "$@")
+    # shellcheck disable=SC2086
+    [ -z "$missing" ] || apt_install $missing
+}
+
+find_python() {
+    for python in python3 python3.14 python3.13 python3.12 python3.11; do
+        "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && return
+    done
+    return 1
+}
+
+make_venv() {
+    install_missing python3:python3 || die "Python is missing"
+    find_python || { apt_install python3.11-venv && find_python; } || die "Python 3.11 or later is needed"
+    "$python" -c 'import ensurepip' 2>/dev/null || apt_install "$python-venv" || die "Python's venv module is missing"
+    say "Creating $venv"
+    "$python" -m venv --clear "$venv"
+}
+
+# $1 is "run" or "test". A stamp holds the checksum of what the last install was made from.
+install_package() (
+    exec 9<"$root/scripts"
+    flock 9
+    wanted=$(cat "$root"/pyproject.toml "$root"/setup.py "$root"/tuitune/*/*.c 2>/dev/null | cksum)
+    [ "$(cat "$venv/installed-$1" 2>/dev/null)" != "$wanted" ] || return 0
+    install_missing lstopo-no-graphics:hwloc-nox cc:gcc /usr/include/stdio.h:libc6-dev ||
+        say "Going on without them: the topology will come from sysfs, and measuring latency needs the compiler."
+    "$venv/bin/python" -c 'import pip' 2>/dev/null || make_venv
+    extra=
+    [ "$1" = run ] || extra='[test]'
+    say "Installing tuitune$extra and the Python packages it needs into $venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable "$root$extra" >&2
+    printf '%s\n' "$wanted" | tee "$venv/installed-run" >"$venv/installed-$1"
+)
+
+set_up_tests() {
+    install_missing git:git shellcheck:shellcheck lstopo-no-graphics:hwloc-nox cc:gcc /usr/include/stdio.h:libc6-dev \
+        ip:iproute2 ethtool:ethtool tmux:tmux ping:iputils-ping iperf3:iperf3 ||
+        die "the tests need these packages"
+    install_package test
+}

@@ -1,0 +1,163 @@
+"""Tests that change a real kernel. They are collected only inside the guest: scripts/lab pytest tests/lab"""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.lab import daemons, network, vms
+from tests.lab.command import Tuitune
+from tests.lab.shell import IN_GUEST, sh
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="also run the lab's slow tests")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "exhaustive: a slow lab test, run only with --exhaustive")
+    config.addinivalue_line("markers", "both_kernels: a lab test of something that Linux 6.1 and 6.12 do differently")
+
+
+def pytest_ignore_collect():
+    return None if IN_GUEST else True
+
+
+def pytest_pycollect_makemodule():
+    # Files named on the command line get past the hook above.
+    if not IN_GUEST:
+        pytest.exit("Lab tests change the kernel, so they run only in the guest: scripts/lab pytest tests/lab", 4)
+
+
+def pytest_collection_modifyitems(config, items):
+    if IN_GUEST and not config.getoption("exhaustive"):
+        slow = [item for item in items if item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
+
+
+def forbid_skip(report):
+    if report.skipped and os.environ.get("TUITUNE_LAB_NO_SKIP"):
+        report.outcome, report.longrepr = "failed", f"A lab test may not be skipped here: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return forbid_skip((yield))
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def tuitune(tmp_path):
+    return Tuitune(tmp_path)
+
+
+@pytest.fixture
+def igb():
+    """eth0, up, with eight queues. Both igb ports are as new afterwards."""
+    with network.fresh_driver("igb"):
+        sh("ip link set eth0 up")
+        yield "eth0"
+
+
+@pytest.fixture
+def e1000e():
+    with network.fresh_driver("e1000e"):
+        sh("ip link set eth2 up")
+        yield "eth2"
+
+
+@pytest.fixture
+def peer(igb):
+    with network.peer():
+        yield network.PEER_ADDRESS
+
+
+@pytest.fixture
+def traffic(peer, tmp_path):
+    """The iperf3 server that receives on eth0."""
+    with network.traffic(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def bond(igb, e1000e):
+    """vmbr0, a bridge, over bond0.10, a VLAN, over bond0, whose active port is eth0 and whose backup is eth2."""
+    sh("""modprobe bonding max_bonds=0; ip link add bond0 type bond mode active-backup miimon 100
+          for port in eth0 eth2; do ip link set $port down; ip link set $port master bond0; done
+          ip link set bond0 type bond primary eth0
+          ip link add link bond0 name bond0.10 type vlan id 10
+          ip link add vmbr0 type bridge; ip link set bond0.10 master vmbr0
+          for link in bond0 bond0.10 vmbr0; do ip link set $link up; done""")
+    for port in (igb, e1000e):
+        network.wait_for_link(port)
+    yield "bond0"
+    sh("ip link delete vmbr0; ip link delete bond0")
+
+
+@pytest.fixture
+def vfs(igb):
+    """The PCI addresses of two VFs of eth0: the first bound to vfio-pci, the second to nothing."""
+    addresses = network.make_vfs(igb, 2)
+    network.bind(addresses[0], "vfio-pci")
+    return addresses
+
+
+@pytest.fixture
+def start(cleanup):
+    """Starts a `vms.Vm` or a `daemons.Domain`, and stops it after the test."""
+
+    def start(vm):
+        cleanup.callback(vm.stop)
+        return vm.start()
+
+    return start
+
+
+@pytest.fixture
+def vm(start, tmp_path):
+    """Plain QEMU named guest: two vCPUs, IOThread io0, and tap0 with a vhost thread."""
+    return start(vms.plain(tmp_path, "guest", *vms.tap("tap0")))
+
+
+@pytest.fixture
+def proxmox_vm(start):
+    """VM 101, named pg: two vCPUs, an unnamed IOThread, and tap101i0 with a vhost thread."""
+    return start(vms.proxmox(101, "pg"))
+
+
+@pytest.fixture
+def vfio_vm(vfs, tmp_path):
+    """Plain QEMU named router that holds the first VF. It must go before the VF does."""
+    vm = vms.passthrough(tmp_path, "router", vfs[0])
+    yield vm
+    vm.stop()
+
+
+@pytest.fixture(scope="session")
+def libvirtd():
+    with daemons.libvirtd():
+        yield
+
+
+@pytest.fixture
+def domain(libvirtd, start, tmp_path):
+    """libvirt's domain db: two vCPUs, of which the first is pinned to CPU 1, and an IOThread."""
+    return start(daemons.Domain(tmp_path, "db", "<cputune><vcpupin vcpu='0' cpuset='1'/></cputune>"))
+
+
+@pytest.fixture
+def irqbalance():
+    with daemons.irqbalance() as daemon:
+        yield daemon
