@@ -1,0 +1,165 @@
+/*
+ * Times a cache line's journey between two CPUs. Everything else about measuring is in Python.
+ *
+ *   tuitune-probe cas|load-store DEADLINE_MS
+ *
+ * Each line of input holds pairs of CPUs. The answers come together, one line a pair, so that the reader
+ * sleeps while pairs are timed:
+ *
+ *   ok PS...     half a round trip in picoseconds, for each burst
+ *   refused CPU  the kernel will not run a thread there
+ *   moved CPU    the thread found itself on another CPU
+ *   stalled CPU  the deadline passed and this CPU had run the least; the probe then exits
+ */
+#define _GNU_SOURCE
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { BURSTS = 32, ROUND_TRIPS = 48, WARM_UP = 4, MAX_CPUS = 8192 };
+
+/* Twice the usual line: some CPUs fetch lines in pairs, and some have lines this long. */
+struct line { _Alignas(128) atomic_uint value; };
+struct court { struct line serve, reply; };
+struct player { pthread_t thread; int cpu; bool moved; };
+
+static struct player players[2]; /* the first serves and keeps the time */
+static struct court *courts;     /* one for each burst */
+static struct line started, ready, playing;
+static long long picoseconds[BURSTS], clock_cost = 1000000;
+static bool use_cas;
+
+static long long read_clock(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static long long time_run(const struct player *player) {
+    clockid_t clock;
+    pthread_getcpuclockid(player->thread, &clock);
+    return read_clock(clock);
+}
+
+static void futex(struct line *line, int operation, unsigned value, const struct timespec *timeout) {
+    syscall(SYS_futex, &line->value, operation, value, timeout, NULL, 0);
+}
+
+static bool pin(const struct player *player, int cpu) {
+    cpu_set_t mask[MAX_CPUS / CPU_SETSIZE] = {0};
+    CPU_SET_S(cpu, sizeof mask, mask);
+    return pthread_setaffinity_np(player->thread, sizeof mask, mask) == 0;
+}
+
+/* Waits for the other side and answers it, `count` times. Counts are even, so each call starts as the first did. */
+static void rally(struct court *court, bool serving, unsigned count) {
+    atomic_uint *mine = serving ? &court->serve.value : &court->reply.value;
+    atomic_uint *theirs = serving ? &court->reply.value : &court->serve.value;
+    if (use_cas) {
+        for (unsigned trip = 0; trip < count; trip++)
+            while (!atomic_compare_exchange_strong_explicit(&court->serve.value, &(unsigned){!serving}, serving,
+                                                            memory_order_relaxed, memory_order_relaxed)) {}
+    } else {
+        for (unsigned trip = 0; trip < count; trip++) {
+            while (atomic_load_explicit(theirs, memory_order_acquire) != ((trip + !serving) & 1)) {}
+            atomic_store_explicit(mine, (trip + 1) & 1, memory_order_release);
+        }
+    }
+}
+
+static void serve(unsigned pair) {
+    /* The first touch of fresh pages puts them on this CPU's node. */
+    memset(courts, 0, BURSTS * sizeof *courts);
+    atomic_store(&ready.value, pair);
+    for (int burst = 0; burst < BURSTS; burst++) {
+        rally(&courts[burst], true, WARM_UP);
+        long long start = read_clock(CLOCK_MONOTONIC);
+        rally(&courts[burst], true, ROUND_TRIPS);
+        picoseconds[burst] = (read_clock(CLOCK_MONOTONIC) - start - clock_cost) * 1000 / (2 * ROUND_TRIPS);
+    }
+}
+
+static void reply(unsigned pair) {
+    while (atomic_load(&ready.value) != pair) {}
+    for (int burst = 0; burst < BURSTS; burst++) rally(&courts[burst], false, WARM_UP + ROUND_TRIPS);
+}
+
+static void *play(void *argument) {
+    struct player *self = argument;
+    for (unsigned pair = 1;; pair++) {
+        while (atomic_load(&started.value) != pair) futex(&started, FUTEX_WAIT_PRIVATE, pair - 1, NULL);
+        self->moved = sched_getcpu() != self->cpu;
+        (self == players ? serve : reply)(pair);
+        self->moved |= sched_getcpu() != self->cpu;
+        if (atomic_fetch_sub(&playing.value, 1) == 1) futex(&playing, FUTEX_WAKE_PRIVATE, 1, NULL);
+    }
+    return NULL;
+}
+
+static bool finishes_within(long long nanoseconds) {
+    long long deadline = read_clock(CLOCK_MONOTONIC) + nanoseconds;
+    for (unsigned left; (left = atomic_load(&playing.value)); nanoseconds = deadline - read_clock(CLOCK_MONOTONIC)) {
+        if (nanoseconds <= 0) return false;
+        struct timespec timeout = {nanoseconds / 1000000000, nanoseconds % 1000000000};
+        futex(&playing, FUTEX_WAIT_PRIVATE, left, &timeout);
+    }
+    return true;
+}
+
+/* This thread never spins, so it can keep the deadline. False means that the players are stuck. */
+static bool measure(long long deadline) {
+    long long ran[2];
+    for (int side = 0; side < 2; side++) {
+        if (!pin(&players[side], players[side].cpu)) return printf("refused %d\n", players[side].cpu) > 0;
+        ran[side] = time_run(&players[side]);
+    }
+    madvise(courts, BURSTS * sizeof *courts, MADV_DONTNEED);
+    atomic_store(&playing.value, 2);
+    atomic_fetch_add(&started.value, 1);
+    futex(&started, FUTEX_WAKE_PRIVATE, 2, NULL);
+    if (!finishes_within(deadline)) {
+        printf("stalled %d\n", players[time_run(&players[1]) - ran[1] < time_run(&players[0]) - ran[0]].cpu);
+        return false;
+    }
+    if (players[0].moved || players[1].moved) return printf("moved %d\n", players[players[1].moved].cpu) > 0;
+    printf("ok");
+    for (int burst = 0; burst < BURSTS; burst++) printf(" %lld", picoseconds[burst]);
+    return printf("\n") > 0;
+}
+
+int main(int argc, char **argv) {
+    static char answers[1 << 16];
+    if (argc != 3) return fputs("usage: tuitune-probe cas|load-store DEADLINE_MS\n", stderr), 2;
+    /* A parent that died before this call has closed the input, which also ends the probe. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setvbuf(stdout, answers, _IOFBF, sizeof answers);
+    use_cas = strcmp(argv[1], "cas") == 0;
+    for (int attempt = 0; attempt < 100; attempt++) {
+        long long start = read_clock(CLOCK_MONOTONIC), cost = read_clock(CLOCK_MONOTONIC) - start;
+        if (cost < clock_cost) clock_cost = cost;
+    }
+    courts = mmap(NULL, BURSTS * sizeof *courts, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (courts == MAP_FAILED) return fputs("no memory\n", stderr), 1;
+    for (int side = 0; side < 2; side++)
+        if (pthread_create(&players[side].thread, NULL, play, &players[side])) return fputs("no threads\n", stderr), 1;
+    puts("ready");
+    fflush(stdout);
+    for (char end; scanf("%d %d%c", &players[0].cpu, &players[1].cpu, &end) == 3;) {
+        if (!measure(atoll(argv[2]) * 1000000)) break;
+        if (end == '\n') fflush(stdout);
+    }
+    /* A thread has to run in order to exit, and on a held CPU it might never. */
+    for (int side = 0; side < 2; side++) pin(&players[side], sched_getcpu());
+    return 0;
+}
