@@ -29,10 +29,15 @@ class Scope(NamedTuple):
     names: frozenset[str] = frozenset()
     pids: frozenset[int] = frozenset()
     links: frozenset[Link] = frozenset()
+    vms: frozenset[str] = frozenset()  # where some are named, a narrow discovery leaves other VMs' monitors alone
 
     def union(self, other: "Scope") -> "Scope":
         return Scope(
-            self.parts | other.parts, self.names | other.names, self.pids | other.pids, self.links | other.links
+            self.parts | other.parts,
+            self.names | other.names,
+            self.pids | other.pids,
+            self.links | other.links,
+            self.vms | other.vms,
         )
 
 
@@ -41,7 +46,7 @@ OVERVIEW = Scope(~Part.ALL_THREADS)
 
 def scope_of(selectors: Iterable[Selector]) -> Scope:
     """The least that resolves these selectors."""
-    parts, names, pids = Part.NONE, set(), set()
+    parts, names, pids, vms = Part.NONE, set(), set(), set()
     for selector in selectors:
         if selector.kind == "process":
             names.add(selector.name)
@@ -49,6 +54,7 @@ def scope_of(selectors: Iterable[Selector]) -> Scope:
             pids.add(int(selector.name))
         if selector.kind == "vm":
             parts |= Part.VMS
+            vms.add(selector.name)
         if selector.kind in ("nic", "pci", "irq") or selector.part == "vfio":
             parts |= Part.IRQS
-    return Scope(parts, frozenset(names), frozenset(pids))
+    return Scope(parts, frozenset(names), frozenset(pids), vms=frozenset(vms))

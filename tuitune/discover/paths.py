@@ -1,0 +1,185 @@
+"""Which NIC feeds which VM or process, and through which IRQs and threads."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from tuitune.discover.storage import Peer, find_peers
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import Hop, HopKey, Inventory, Path
+from tuitune.model.layout import Link
+from tuitune.model.matching import match
+from tuitune.model.naming import selector_for_process, selector_for_vm
+from tuitune.model.selectors import Selector
+from tuitune.model.tasks import Thread, Vm
+from tuitune.system.base import System
+
+Stages = tuple[tuple[HopKey, ...], ...]
+
+# A server's thousands of clients come through the same few interfaces.
+_ROUTES_A_PROCESS = 16
+_SWITCHES = ("bridge", "openvswitch")
+
+
+def find_paths(system: System, inventory: Inventory, links: Iterable[Link]) -> tuple[Path, ...]:
+    return PathFinder(system).find(inventory, links)
+
+
+class PathFinder:
+    """Keeps routes, disks' peers and sockets, which are slow to read, until `find` starts afresh."""
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._routes: dict[str, str | None] = {}
+        self._peers: dict[str, list[Peer]] = {}
+        self._remotes: dict[int, dict[str, int]] = {}
+
+    def find(self, inventory: Inventory, links: Iterable[Link]) -> tuple[Path, ...]:
+        self._routes, self._peers, self._remotes = {}, {}, {}
+        return self.update(inventory, links)
+
+    def update(
+        self, inventory: Inventory, links: Iterable[Link], *, sockets_of: Iterable[int] = ()
+    ) -> tuple[Path, ...]:
+        """Reads only what is new, and the sockets of these processes."""
+        for pid in sockets_of:
+            self._remotes.pop(pid, None)
+        wiring = _Wiring(self._system, inventory)
+        paths = [path for vm in inventory.vms for path in self._to_vm(vm, wiring)]
+        paths += self._to_processes(wiring)
+        paths += filter(None, (wiring.by_hand(link) for link in sorted(links, key=str)))
+        return tuple(dict.fromkeys(paths))
+
+    def _to_vm(self, vm: Vm, wiring: "_Wiring") -> Iterator[Path]:
+        consumer = str(selector_for_vm(vm, wiring.inventory))
+        vcpus = [thread for thread in vm.threads if thread.role == "vcpu"]
+        main = [thread for thread in vm.threads if thread.tid == vm.pid]
+        vhosts = [thread for thread in vm.threads if thread.role == "vhost"]
+        for disk in vm.disks:
+            serving = [thread for thread in vm.threads if thread.iothread == disk.iothread] if disk.iothread else main
+            for peer in self._peers_of(disk.source):
+                if nic := self._uplink(peer.address, wiring):
+                    yield wiring.path(nic, consumer, peer.protocol, serving, vcpus)
+        for tap in vm.taps:
+            if nic := wiring.uplink_of_tap(tap):
+                yield wiring.path(nic, consumer, f"{tap} on {nic}", vhosts or main, vcpus)
+        for address in vm.vfio:
+            if function := wiring.functions.get(address):
+                nic, number = function
+                irqs = match(Selector("pci", address), wiring.inventory)
+                yield Path(nic, consumer, f"VF {number} passed through", _stages(irqs, vcpus))
+
+    def _to_processes(self, wiring: "_Wiring") -> Iterator[Path]:
+        inventory = wiring.inventory
+        processes = [
+            process
+            for process in inventory.processes
+            if process.threads and not process.kernel and process.pid not in inventory.vm_of_thread
+        ]
+        self._read_sockets({process.pid for process in processes})
+        for process in processes:
+            ports: dict[str | None, int] = {}
+            for address, port in self._remotes[process.pid].items():
+                ports.setdefault(self._uplink(address, wiring), port)
+            consumer = str(selector_for_process(process, inventory))
+            for nic in sorted(filter(None, ports)):
+                yield wiring.path(nic, consumer, f"socket on port {ports[nic]}", process.threads)
+
+    def _read_sockets(self, pids: set[int]) -> None:
+        fresh = frozenset(pids - self._remotes.keys())
+        self._remotes = {pid: self._remotes.get(pid, {}) for pid in pids}
+        for connection in self._system.services.connections(fresh) if fresh else ():
+            remotes = self._remotes.get(connection.pid or 0)
+            if remotes is not None and len(remotes) < _ROUTES_A_PROCESS:
+                # The lower port is the service's; the other changes with every connection.
+                remotes.setdefault(connection.remote_address, min(connection.local_port, connection.remote_port))
+
+    def _peers_of(self, source: str | None) -> list[Peer]:
+        if source and source not in self._peers:
+            self._peers[source] = find_peers(self._system.files, source)
+        return self._peers.get(source or "", [])
+
+    def _uplink(self, address: str, wiring: "_Wiring") -> str | None:
+        if address not in self._routes:
+            self._routes[address] = self._system.network.route(address)
+        nic = self._routes[address]
+        return nic if nic and wiring.ports(nic) else None
+
+
+class _Wiring:
+    """One inventory's interfaces, followed down to their ports."""
+
+    def __init__(self, system: System, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self._files = system.files
+        self._ports: dict[str, tuple[str, ...]] = {}
+        self._inbound: dict[str, Stages] = {}
+
+    def ports(self, nic: str) -> tuple[str, ...]:
+        if nic not in self._ports:
+            self._ports[nic] = self.inventory.ports_of(nic)
+        return self._ports[nic]
+
+    def path(self, nic: str, consumer: str, via: str, *stages: Sequence[Thread]) -> Path:
+        """Starts with the queues' IRQs and, where NAPI is threaded, its threads."""
+        if nic not in self._inbound:
+            pollers = [thread for port in self.ports(nic) for thread in self._pollers.get(port, ())]
+            self._inbound[nic] = _stages(match(Selector("nic", nic), self.inventory), pollers)
+        return Path(nic, consumer, via, self._inbound[nic] + _stages(*stages))
+
+    def uplink_of_tap(self, tap: str) -> str | None:
+        """A macvtap rides on its port. Proxmox's firewall puts a bridge of its own and a veth pair in the way."""
+        switch = self._switches.get(tap, tap)
+        if self.ports(switch):
+            return switch
+        inner = self.inventory.nic_by_name.get(switch)
+        outer = (self._switches.get(self._veth_peers.get(member, "")) for member in (inner.lower if inner else ()))
+        return next((bridge for bridge in outer if bridge and self.ports(bridge)), None)
+
+    def by_hand(self, link: Link) -> Path | None:
+        try:
+            sources, consumers = match(link.source, self.inventory), match(link.consumer, self.inventory)
+        except InputError:  # two VMs have come to share the name
+            return None
+        if not (sources and consumers):
+            return None
+        roles = [hop.role if isinstance(hop, Thread) else None for hop in consumers]
+        carriers = [hop for hop, role in zip(consumers, roles, strict=True) if role in ("vhost", "iothread")]
+        vcpus = [hop for hop, role in zip(consumers, roles, strict=True) if role == "vcpu"]
+        stages = _stages(sources, carriers, vcpus) if vcpus else _stages(sources, consumers)
+        return Path(link.source.name, str(link.consumer), "linked by hand", stages)
+
+    @cached_property
+    def functions(self) -> dict[str, tuple[str, int]]:
+        """Each virtual function's port and number, by PCI address."""
+        return {
+            function.pci: (nic.name, function.number)
+            for nic in self.inventory.nics
+            for function in (nic.sriov.functions if nic.sriov else ())
+            if function.pci
+        }
+
+    @cached_property
+    def _switches(self) -> dict[str, str]:
+        return {member: nic.name for nic in self.inventory.nics if nic.kind in _SWITCHES for member in nic.lower}
+
+    @cached_property
+    def _veth_peers(self) -> dict[str, str]:
+        def number(name: str, attribute: str) -> int | None:
+            return self._files.integer(f"/sys/class/net/{name}/{attribute}")
+
+        veths = [nic.name for nic in self.inventory.nics if nic.kind == "veth" and nic.name in self._switches]
+        ends = {(number(name, "ifindex"), number(name, "iflink")): name for name in veths}
+        # Both ends must agree, because a peer in another namespace is numbered there.
+        return {name: ends[peer, own] for (own, peer), name in ends.items() if own and (peer, own) in ends}
+
+    @cached_property
+    def _pollers(self) -> dict[str, list[Thread]]:
+        pollers: dict[str, list[Thread]] = {}
+        for process in self.inventory.processes:
+            if process.kernel and process.name.startswith("napi/"):
+                pollers.setdefault(process.name[5:].rpartition("-")[0], []).extend(process.threads)
+        return pollers
+
+
+def _stages(*stages: Sequence[Hop]) -> Stages:
+    return tuple(tuple(hop.key for hop in stage) for stage in stages if stage)

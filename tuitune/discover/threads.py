@@ -1,0 +1,138 @@
+"""One thread's files under /proc."""
+
+import re
+from posixpath import dirname
+from typing import NamedTuple
+
+from tuitune.model.cpus import CpuSet, parse_cpus
+from tuitune.model.errors import InputError
+from tuitune.model.tasks import Thread
+from tuitune.system.files import Files
+
+_PF_KTHREAD = 0x00200000
+_PF_NO_SETAFFINITY = 0x04000000
+_REALTIME_POLICIES = (1, 2, 6)  # SCHED_FIFO, SCHED_RR, SCHED_DEADLINE
+
+_ALLOWED = re.compile(r"\nCpus_allowed_list:[ \t]*([0-9,-]+)")
+_EFFECTIVE_UID = re.compile(r"\nUid:\s+[0-9]+\s+([0-9]{1,10})")
+_CPUSET_V1 = re.compile(r"^[0-9]+:(?:[^:\n]*,)?cpuset(?:,[^:\n]*)?:(/.*)", re.MULTILINE)
+_CGROUP_V2 = re.compile(r"^0::(/.*)", re.MULTILINE)
+_MAX_PATH = 4096
+
+
+class Stat(NamedTuple):
+    """A `stat` file. A process's counts are those of all its threads."""
+
+    name: str
+    dead: bool
+    flags: int
+    ticks: int  # CPU time, in hundredths of a second
+    threads: int
+    started: int
+    cpu: int
+    policy: int
+
+    @property
+    def kernel(self) -> bool:
+        return bool(self.flags & _PF_KTHREAD)
+
+    @property
+    def movable(self) -> bool:
+        return not self.flags & _PF_NO_SETAFFINITY
+
+
+def parse_stat(text: str) -> Stat | None:
+    # The name may hold spaces, parentheses and newlines.
+    head, _, tail = text.rpartition(")")
+    fields = tail.split(None, 39)
+    try:
+        return Stat(
+            head.partition("(")[2],
+            fields[0] in "ZX",
+            int(fields[6]),
+            int(fields[11]) + int(fields[12]),
+            int(fields[17]),
+            int(fields[19]),
+            int(fields[36]),
+            int(fields[38]),
+        )
+    except (IndexError, ValueError):
+        return None
+
+
+def read_thread_stat(files: Files, pid: int, tid: int) -> Stat | None:
+    stat = parse_stat(files.text(f"/proc/{pid}/task/{tid}/stat") or "")
+    return None if stat is None or stat.dead else stat
+
+
+def read_process_stat(files: Files, pid: int) -> Stat | None:
+    stat = parse_stat(files.text(f"/proc/{pid}/stat") or "")
+    # A process whose first thread has exited reads as a zombie while the others run on.
+    return None if stat is None or (stat.dead and stat.threads < 2) else stat
+
+
+def list_ids(files: Files, directory: str) -> set[int]:
+    return {int(name) for name in files.names(directory) if name.isdecimal() and len(name) < 10}
+
+
+def read_allowed(files: Files, pid: int, tid: int) -> CpuSet | None:
+    return _parse_allowed(files.text(f"/proc/{pid}/task/{tid}/status") or "")
+
+
+def _parse_allowed(status: str) -> CpuSet | None:
+    found = _ALLOWED.search(status)
+    try:
+        return parse_cpus(found[1]) if found else None
+    except InputError:
+        return None
+
+
+class ThreadReader:
+    """Reads each cgroup's limit once, so it serves one pass and no longer."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._cpusets: dict[str, CpuSet | None] = {}
+
+    def one(self, pid: int, tid: int) -> Thread | None:
+        directory = f"/proc/{pid}/task/{tid}"
+        status = self._files.text(f"{directory}/status") or ""
+        cgroups = self._files.text(f"{directory}/cgroup") or ""
+        # Last, so that a thread that exits meanwhile is gone rather than half known.
+        stat = read_thread_stat(self._files, pid, tid)
+        if stat is None:
+            return None
+        if cgroups not in self._cpusets:
+            self._cpusets[cgroups] = read_cpuset(self._files, cgroups)
+        uid = _EFFECTIVE_UID.search(status)
+        return Thread(
+            tid=tid,
+            pid=pid,
+            name=stat.name,
+            started=stat.started,
+            allowed=_parse_allowed(status),
+            cpuset=self._cpusets[cgroups],
+            movable=stat.movable,
+            uid=int(uid[1]) if uid else None,
+            realtime=stat.policy in _REALTIME_POLICIES,
+        )
+
+    def all(self, pid: int) -> tuple[Thread, ...]:
+        threads = (self.one(pid, tid) for tid in sorted(list_ids(self._files, f"/proc/{pid}/task")))
+        return tuple(filter(None, threads))
+
+
+def read_cpuset(files: Files, cgroups: str) -> CpuSet | None:
+    """The limit on a thread whose `cgroup` file holds this text."""
+    if found := _CPUSET_V1.search(cgroups):
+        root, name = "/sys/fs/cgroup/cpuset", "cpuset.effective_cpus"
+    else:
+        root, name, found = "/sys/fs/cgroup", "cpuset.cpus.effective", _CGROUP_V2.search(cgroups)
+    # A path with ".." lies outside tuitune's cgroup namespace.
+    if not found or ".." in found[1].split("/") or len(found[1]) > _MAX_PATH:
+        return None
+    group = found[1]
+    # A group without the controller is bound by the nearest ancestor that has it.
+    while (cpus := files.cpus(f"{root}{group.rstrip('/')}/{name}")) is None and group.strip("/"):
+        group = dirname(group)
+    return cpus or None
