@@ -2,7 +2,7 @@
 
 import csv
 import re
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def dump_csv(matrix: LatencyMatrix) -> str:
     )
 
 
-def load_csv(file: BinaryIO, origin: str, method: Method | None = None) -> LatencyMatrix:
+def load_csv(file: IO[bytes], origin: str, method: Method | None = None) -> LatencyMatrix:
     content = file.read(MAX_BYTES + 1)
     try:
         if len(content) > MAX_BYTES:

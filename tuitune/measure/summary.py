@@ -1,5 +1,6 @@
 """A matrix in words and as data."""
 
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from tuitune.measure.matrix import LatencyMatrix
 from tuitune.model.cpus import format_cpus
 from tuitune.model.text import counted, printable
 
-_METHOD_WORDS = {
+METHOD_WORDS = {
     "cas": "cas (one shared line)",
     "load-store": "load-store (two lines)",
     None: "method not stated",
@@ -24,6 +25,11 @@ class Tier(NamedTuple):
     low: float
     high: float
     penalty: float | None = None  # against the pairs inside one group
+
+    @property
+    def wording(self) -> str:
+        """Such as "4.2× across CCDs"."""
+        return f"{self.penalty:.1f}× {self.name}" if self.penalty else self.name
 
 
 def nanoseconds(value: float) -> str:
@@ -53,15 +59,23 @@ def tiers(matrix: LatencyMatrix) -> list[Tier]:
     return [tier for tier in found if tier]
 
 
-def penalties(found: list[Tier]) -> str:
-    """Such as "4.2× across CCDs"."""
-    return ", ".join(f"{tier.penalty:.1f}× {tier.name}" for tier in found if tier.penalty)
+def subject(matrix: LatencyMatrix) -> str:
+    counts = f"{counted(len(matrix.cpus), 'CPU')} in {counted(len(matrix.groups), matrix.group_noun)}"
+    return printable(" · ".join(filter(None, (matrix.model, counts))))
 
 
-def headline(matrix: LatencyMatrix, now: float) -> str:
+def provenance(matrix: LatencyMatrix, now: float | None = None) -> str:
+    """With its age at `now`; without that, with its date."""
+    if matrix.taken_at is None:
+        return matrix.origin
+    if now is None:
+        return f"{matrix.origin} {time.strftime('%Y-%m-%d %H:%M', time.localtime(matrix.taken_at))}"
+    return f"{matrix.origin} {_age(now - matrix.taken_at)}"
+
+
+def headline(matrix: LatencyMatrix, now: float | None = None) -> str:
     """Says which method gave the numbers, and where they are from."""
-    age = "" if matrix.taken_at is None else f" {_age(now - matrix.taken_at)}"
-    return f"{_METHOD_WORDS[matrix.method]} · ns, half a round trip · {matrix.origin}{age}"
+    return f"{METHOD_WORDS[matrix.method]} · ns, half a round trip · {provenance(matrix, now)}"
 
 
 def caveats(matrix: LatencyMatrix) -> list[str]:

@@ -5,13 +5,13 @@ from collections import Counter, deque
 from dataclasses import replace
 from math import comb, sqrt
 from statistics import quantiles
-from typing import NamedTuple
 
 import numpy as np
 
 from tuitune.measure.matrix import LatencyMatrix
 from tuitune.measure.order import ordered_pairs
 from tuitune.measure.probe import Miss, Pair, Source
+from tuitune.measure.progress import Progress
 
 # A pair is done when the standard error of its median is this share of it, or after this many visits.
 _TIGHT = 0.025
@@ -30,12 +30,6 @@ _WHY_SKIPPED = {
 # Long enough to spread the cost of asking, and short enough that stopping feels instant.
 _BATCH_SECONDS = 0.05
 _MAX_BATCH = 64
-
-
-class Progress(NamedTuple):
-    done: int
-    total: int
-    seconds_left: float | None
 
 
 class Survey:
@@ -84,7 +78,7 @@ class Survey:
         usable = ~np.isin(self._blank.cpus, list(self._skipped))
         done = int(np.isfinite(self._ns[np.ix_(usable, usable)]).sum()) // 2
         total = comb(int(usable.sum()), 2)
-        return Progress(done, total, self._seconds / done * (total - done) if done else None)
+        return Progress(done, total, "pairs", self._seconds / done * (total - done) if done else None)
 
     def _next_batch(self) -> list[Pair]:
         batch: list[Pair] = []

@@ -1,0 +1,61 @@
+"""The styles and glyphs of a heatmap."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from rich.color import Color
+from rich.style import Style
+
+from tuitune.measure.heatmap.scale import Scale
+from tuitune.measure.summary import nanoseconds
+
+Line = list[tuple[str, Style]]
+
+PLAIN = Style.null()
+_DIM, _BOLD = Style(dim=True), Style(bold=True)
+SHADES = ".:+*#@"
+ESTIMATE = "~"
+UNKNOWN = "-"
+
+# Steps of viridis. Its lightness only rises, so it reads with any colour blindness and in grey.
+VIRIDIS = (
+    *(Style.parse(f"#ffffff on {tone}") for tone in ("#440154", "#482173", "#433e85", "#38588c", "#2d708e", "#25858e")),
+    *(Style.parse(f"#000000 on {tone}") for tone in ("#1e9b8a", "#2ab07f", "#52c569", "#86d549", "#c2df23", "#fde725")),
+)
+
+
+@dataclass(frozen=True)
+class Inks:
+    heat: tuple[Style, ...] = VIRIDIS  # backgrounds with readable text, from close to far
+    muted: Style = _DIM
+    strong: Style = _BOLD
+    half_blocks: bool = True  # they need colour and Unicode; without them, glyphs show the heat
+
+    @cached_property
+    def estimated(self) -> tuple[Style, ...]:
+        """The same lightness without the colour."""
+        return tuple(style + Style(bgcolor=_grey(style)) for style in self.heat)
+
+
+def legend(scale: Scale, inks: Inks, *, numbers: bool, estimates: bool) -> Line:
+    if numbers or inks.half_blocks:
+        swatches = [("  " if inks.half_blocks else "", style) for style in inks.heat]
+    else:
+        swatches = [(shade * 2, inks.heat[step * len(inks.heat) // len(SHADES)]) for step, shade in enumerate(SHADES)]
+    line: Line = [
+        (f"{nanoseconds(scale.low)} ", PLAIN),
+        *(swatches if swatches[0][0] else [("to", PLAIN)]),
+        (f" {nanoseconds(scale.high)}", PLAIN),
+        (" ns, log scale" if swatches[0][0] else " ns", inks.muted),
+    ]
+    if estimates:
+        sample = ESTIMATE if numbers or not inks.half_blocks else "  "
+        line += [("   ", PLAIN), (sample, inks.estimated[len(inks.heat) // 2]), (" estimated", inks.muted)]
+    return line
+
+
+def _grey(style: Style) -> Color:
+    assert style.bgcolor, "a step of the scale has a background"
+    red, green, blue = style.bgcolor.get_truecolor()
+    lightness = round(0.3 * red + 0.59 * green + 0.11 * blue)
+    return Color.from_rgb(lightness, lightness, lightness)
