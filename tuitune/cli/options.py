@@ -58,3 +58,9 @@ def open_system(source: str | None = None, *, read_only: bool = False) -> "Syste
     if read_only:
         system.why_read_only = "tuitune was started with --read-only"
     return system
+
+
+def complete_selector(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    from tuitune.cli.completion import selectors_starting_with
+
+    return selectors_starting_with(incomplete, open_system())

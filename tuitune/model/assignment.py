@@ -10,6 +10,7 @@ from tuitune.model.layout import Layout, Placement
 from tuitune.model.matching import match, match_slots
 from tuitune.model.naming import label_for
 from tuitune.model.selectors import Selector
+from tuitune.model.subjects import overlay_settings
 
 
 class Assignment(NamedTuple):
@@ -50,8 +51,8 @@ def overlay(base: Layout, top: Layout, inventory: Inventory) -> Layout:
     replaced = {*top.pins, *top.settings}
     return Layout(
         pins={**{selector: place for selector, place in base.pins.items() if survives(selector)}, **top.pins},
-        # Later settings win where subjects overlap, so a replaced one moves to the end.
-        settings={**{key: value for key, value in base.settings.items() if key not in replaced}, **top.settings},
+        settings=overlay_settings(base.settings, top.settings, inventory),
         links=tuple(dict.fromkeys(base.links + top.links)),
         reasons={**{key: why for key, why in base.reasons.items() if key not in replaced}, **top.reasons},
+        made_for=top.made_for or base.made_for,
     )

@@ -66,6 +66,8 @@ class Layout:
     links: tuple[Link, ...] = ()
     # Why each entry is there; a layout file has them as comments.
     reasons: Mapping[Selector | SettingKey, str] = field(default_factory=dict, compare=False)
+    # The shape of the topology that an export was made for. It is refused on any other.
+    made_for: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:
         return bool(self.pins or self.settings)

@@ -54,10 +54,13 @@ class System(ABC):
     uid: int
     why_read_only: str | None
 
-    @property
-    def control(self) -> Control:
+    def require_writable(self) -> None:
         if self.why_read_only:
             raise TuituneError(f"nothing can be changed: {self.why_read_only}")
+
+    @property
+    def control(self) -> Control:
+        self.require_writable()
         return self._control()
 
     @property

@@ -13,11 +13,12 @@ from tuitune.tuning.knob import Knob, Value
 class Phase(IntEnum):
     """The order of an apply. After a phase that reshapes the machine, the rest is planned again."""
 
-    PORTS = 1  # channels, rings, MTU
-    FUNCTIONS = 2  # the number of VFs
+    FUNCTIONS = 1  # the number of VFs; first, because some drivers reset their channels for it
+    PORTS = 2  # channels, rings, MTU
     DEVICES = 3  # a VF's VLAN and driver, coalescing, RPS and XPS; loading a module
     HOST = 4  # idle states, governors, hugepages, module parameters
-    PINS = 5
+    FENCES = 5  # what must give way before a pin can hold: irqbalance, libvirt's cpusets
+    PINS = 6
 
 
 class Change(NamedTuple):
@@ -45,6 +46,9 @@ class Plan:
     notes: list[str] = field(default_factory=list)  # what is skipped, or will not be exact
     absent: list[str] = field(default_factory=list)  # what matches nothing: an error unless it is to be skipped
     problems: list[str] = field(default_factory=list)  # why it cannot be applied
+    needs_root: str | None = None  # the problem that says so
+    is_misspelt: bool = False  # a problem lies in the layout itself, not in the state of the machine
+    needs_irqbalance_stopped: bool = False  # a problem that the setting `host.irqbalance` would solve
 
     def add(self, change: Change) -> None:
         if change.before != change.after:

@@ -50,6 +50,10 @@ class Knob(ABC):
     def restore(self, system: System, original: Value) -> None:
         self.write(system, original)
 
+    def differs_in_detail(self, system: System, original: Value) -> bool:
+        """Whether `restore` still has work to do although `read` gives the original value."""
+        return False
+
     def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
         """The outcome of a write that raised no error. REFUSED rolls the whole apply back."""
         return Outcome.EFFECTIVE if found == wanted else Outcome.NARROWED

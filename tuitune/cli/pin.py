@@ -1,0 +1,40 @@
+from typing import Any
+
+import click
+
+from tuitune.cli.changing import apply_and_tell, change_options, preview
+from tuitune.cli.options import complete_selector, open_system
+
+_EXAMPLES = """\b
+Examples:
+  tuitune pin nic:eth0/queue:3 5
+  tuitune pin nic:bond0 1-3 --spread
+  tuitune pin vm:pg/vcpu 4-7 --spread
+  tuitune pin process:iperf3 any
+
+\b
+Selectors:
+  nic:NAME[/queue:N]   pci:ADDRESS[/vector:N]   irq:HANDLER
+  vm:NAME[/vcpu[:N] | /iothread[:ID] | /vhost | /emulator | /vfio]
+  process:NAME[/thread:GLOB]   pid:N[/thread:GLOB]
+"""
+
+
+@click.command("pin", epilog=_EXAMPLES)
+@click.argument("selector", shell_complete=complete_selector)
+@click.argument("cpus")
+@click.option("--spread", is_flag=True, help="Give each thing one of the CPUs, round robin.")
+@change_options
+def command(selector: str, cpus: str, spread: bool, dry_run: bool, stop_irqbalance: bool, **options: Any) -> None:
+    """Move what SELECTOR matches to CPUS: a list such as 0-3,8, or "any" to unpin."""
+    from tuitune.model.layout import Layout, parse_placement
+    from tuitune.model.selectors import parse_selector
+    from tuitune.tuning.irqbalance import with_irqbalance_stopped
+
+    layout = Layout({parse_selector(selector): parse_placement(cpus, spread=spread)})
+    if stop_irqbalance:
+        layout = with_irqbalance_stopped(layout)
+    if dry_run:
+        preview(open_system(), layout, skip_absent=options["skip_absent"])
+    else:
+        apply_and_tell(open_system(), layout, may_ask=True, **options)

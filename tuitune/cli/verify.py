@@ -1,0 +1,40 @@
+import click
+
+from tuitune.cli.changing import mention_interrupted
+from tuitune.cli.options import LAYOUT_FILE, from_option, open_system
+from tuitune.cli.output import say, show
+from tuitune.model.errors import InputError
+
+_EXAMPLES = """\b
+Example:
+  tuitune verify pg.toml || tuitune apply pg.toml
+"""
+
+
+@click.command("verify", epilog=_EXAMPLES)
+@click.argument("file", type=LAYOUT_FILE)
+@click.option("--skip-absent", is_flag=True, help="Skip selectors that match nothing.")
+@from_option
+@click.pass_context
+def command(ctx: click.Context, file: str, skip_absent: bool, source: str | None) -> None:
+    """Say whether the machine matches the layout in FILE now. The exit status is 1 if it does not."""
+    from tuitune.tuning.applied import find_drift
+    from tuitune.tuning.executor import Survey
+    from tuitune.tuning.journal import Journal
+    from tuitune.tuning.layout_file import load_layout
+    from tuitune.tuning.report import table
+
+    system = open_system(source)
+    survey = Survey(system, load_layout(file))
+    plan = survey.look(for_anyone=True)
+    if plan.is_misspelt:
+        raise InputError(f"{file}: {plan.problems[0]}")
+    mention_interrupted(system)
+    drift = find_drift(plan.changes, survey.inventory, Journal(system).open_entries())
+    differences = (
+        table(each.row for each in drift) + plan.deferred + plan.problems + ([] if skip_absent else plan.absent)
+    )
+    if differences:
+        show("\n".join(differences))
+    say(f"The machine {'differs from' if differences else 'matches'} {file}.")
+    ctx.exit(1 if differences else 0)

@@ -1,0 +1,241 @@
+"""One operator's work on one machine."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from threading import RLock
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from tuitune.discover.scope import Scope
+from tuitune.measure.cache import load_cached
+from tuitune.model.assignment import Assignment, assign, overlay
+from tuitune.model.errors import InputError, TuituneError
+from tuitune.model.inventory import HopKey, Inventory
+from tuitune.model.layout import Layout, SettingKey
+from tuitune.model.rates import Rates
+from tuitune.model.selectors import Selector
+from tuitune.sampling.monitor import Monitor
+from tuitune.session.staging import Staging
+from tuitune.system.base import System
+from tuitune.tuning.applied import Drift, combine, find_drift, layout_of
+from tuitune.tuning.change import Plan
+from tuitune.tuning.entry import Entry
+from tuitune.tuning.executor import apply_layout
+from tuitune.tuning.journal import Journal, JournalError
+from tuitune.tuning.planner import make_plan, scope_for
+from tuitune.tuning.reapply import reapply
+from tuitune.tuning.report import Report
+from tuitune.tuning.revert import confirm, entries_to_revert, revert, roll_back_overdue
+
+if TYPE_CHECKING:
+    from tuitune.measure.matrix import LatencyMatrix
+
+Result = TypeVar("Result")
+
+
+class _Memo(Generic[Result]):
+    """Remembers one result for as long as its arguments are the same objects."""
+
+    def __init__(self, compute: Callable[[Layout, Inventory], Result]) -> None:
+        self._compute = compute
+        self._last: tuple[Layout, Inventory, Result] | None = None
+
+    def __call__(self, layout: Layout, inventory: Inventory) -> Result:
+        last = self._last
+        if last is None or last[0] is not layout or last[1] is not inventory:
+            last = self._last = (layout, inventory, self._compute(layout, inventory))
+        return last[2]
+
+
+class Session:
+    """Creating one, `tick`, `watch`, `apply`, `revert`, `confirm` and `reapply` block, so they belong in a worker
+    thread; they take turns by themselves. Everything else is instant. Values are replaced and never changed, so any
+    thread may read them, and each stays the same object for as long as it holds.
+    """
+
+    inventory: Inventory
+    rates: Rates
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self.journal = Journal(system)
+        self.entries: list[Entry] = []  # the applies that can be reverted, oldest first
+        self.applied = Layout()
+        self.drift: list[Drift] = []
+        self.journal_problem: str | None = None
+        self._monitor = Monitor(system)
+        self.history = self._monitor.history
+        self._staging = Staging(Layout())
+        self._turn = RLock()
+        self._journal_stamp: object = object()
+        self._applied_layouts: list[Layout] = []
+        self._drift_inventory: Inventory | None = None
+        self._watched = Scope()
+        self._plan = _Memo(lambda layout, inventory: make_plan(layout, inventory, uid=system.uid))
+        self._assignments = _Memo(_assign_or_nothing)
+        self.tick()
+        self.latency: LatencyMatrix | None = load_cached(system, self.inventory.topology)
+
+    @property
+    def staged(self) -> Layout:
+        return self._staging.layout
+
+    @property
+    def plan(self) -> Plan:
+        """What applying the staged layout would do now."""
+        return self._plan(self.staged, self.inventory)
+
+    @property
+    def assignments(self) -> dict[HopKey, Assignment]:
+        """Where the staged layout puts each IRQ and thread that it names."""
+        return self._assignments(self.staged, self.inventory)
+
+    @property
+    def layout(self) -> Layout:
+        """What is applied with what is staged on top: what an export should hold."""
+        return overlay(self.applied, self.staged, self.inventory)
+
+    @property
+    def can_undo(self) -> bool:
+        return self._staging.can_undo
+
+    @property
+    def can_redo(self) -> bool:
+        return self._staging.can_redo
+
+    @property
+    def next_to_revert(self) -> Entry | None:
+        return next(iter(entries_to_revert(self.entries)), None)
+
+    @property
+    def interrupted(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.state == "interrupted"]
+
+    @property
+    def seconds_to_confirm(self) -> float | None:
+        """How long until an unconfirmed apply rolls back."""
+        deadlines = [entry.deadline for entry in self.entries if entry.deadline is not None]
+        return max(0.0, deadlines[0] - self.system.now()) if deadlines else None
+
+    def stage(self, layout: Layout) -> None:
+        """Lays it over what is staged, as one edit. What it names is discovered at the next tick."""
+        self._staging.edit(overlay(self.staged, layout, self.inventory))
+
+    def unstage(self, *keys: Selector | SettingKey) -> None:
+        pins = {selector: place for selector, place in self.staged.pins.items() if selector not in keys}
+        settings = {key: value for key, value in self.staged.settings.items() if key not in keys}
+        self._staging.edit(replace(self.staged, pins=pins, settings=settings))
+
+    def undo(self) -> None:
+        self._staging.undo()
+
+    def redo(self) -> None:
+        self._staging.redo()
+
+    def tick(self) -> None:
+        with self._turn:
+            if self.seconds_to_confirm == 0 and not self.system.why_read_only:
+                # The guard process does this too, but a simulated machine has none.
+                roll_back_overdue(self.system, next(entry.id for entry in self.entries if entry.deadline))
+                self._monitor.refresh()
+            self._read_journal()
+            self._widen(self._scope())
+            self.inventory, self.rates = self._monitor.tick()
+            self._compare()
+
+    def watch(self, scope: Scope) -> None:
+        """Discovers more from now on, such as the threads of a process that the operator has found."""
+        with self._turn:
+            self._widen(scope)
+            self._refresh()
+
+    def apply(self, *, confirm_within: float | None = None, skip_absent: bool = False) -> Report:
+        """Raises TuituneError, and then the layout stays staged. For IrqbalanceError, offer STOP_IRQBALANCE."""
+        with self._turn:
+            staged = self.staged
+            try:
+                report = apply_layout(self.system, staged, skip_absent=skip_absent, confirm_within=confirm_within)
+            finally:
+                self._refresh()
+            if self.staged is staged:
+                self._staging = Staging(Layout(links=staged.links))
+            return report
+
+    def revert(self, *, back_to: int | None = None, everything: bool = False, force: bool = False) -> Report:
+        """Reverting the last apply stages it again, so that apply and revert flip between after and before."""
+        with self._turn:
+            self._read_journal()
+            known = {entry.id: entry for entry in self.entries if entry.is_in_force}
+            try:
+                report = revert(self.system, back_to=back_to, everything=everything, force=force)
+            finally:
+                self._refresh()
+            if back_to is None and not everything and not self.staged and report.entry_id in known:
+                self.stage(layout_of(known[report.entry_id]))
+            return report
+
+    def confirm(self) -> None:
+        with self._turn:
+            try:
+                confirm(self.system)
+            finally:
+                self._refresh()
+
+    def reapply(self) -> Report:
+        """Mends the drift."""
+        with self._turn:
+            in_force = [entry.id for entry in self.entries if entry.is_in_force]
+            try:
+                report = reapply(self.system, self.applied, in_force[-1]) if in_force else None
+            finally:
+                self._refresh()
+            if report is None:
+                raise TuituneError("nothing is applied")
+            return report
+
+    def _scope(self) -> Scope:
+        layouts = [self.staged, *self._applied_layouts]
+        links = frozenset(link for layout in layouts for link in layout.links)
+        return reduce(Scope.union, map(scope_for, layouts), Scope(links=links))
+
+    def _widen(self, scope: Scope) -> None:
+        if self._watched.union(scope) != self._watched:
+            self._watched = self._watched.union(scope)
+            self._monitor.watch(scope)
+
+    def _refresh(self) -> None:
+        self._read_journal()
+        self._widen(self._scope())
+        self.inventory, self.rates = self._monitor.refresh()
+        self._compare()
+
+    def _read_journal(self) -> None:
+        stamp = self.journal.stamp()
+        # An apply in another process may be killed without a trace in the stamp.
+        if stamp == self._journal_stamp and all(entry.state != "applying" for entry in self.entries):
+            return
+        self._journal_stamp, self._drift_inventory = stamp, None
+        try:
+            self.entries, self.journal_problem = self.journal.open_entries(), None
+            self._applied_layouts = [layout_of(entry) for entry in self.entries if entry.is_in_force]
+        except (JournalError, InputError) as error:
+            self.entries, self._applied_layouts, self.journal_problem = [], [], str(error)
+
+    def _compare(self) -> None:
+        if self._drift_inventory is self.inventory:
+            return
+        self._drift_inventory = inventory = self.inventory
+        try:
+            self.applied = combine(self._applied_layouts, inventory)
+        except InputError as error:
+            self.applied, self.journal_problem = Layout(), str(error)
+        self._monitor.follow(_assign_or_nothing(self.applied, inventory))
+        changes = make_plan(self.applied, inventory, uid=self.system.uid).changes
+        self.drift = find_drift(changes, inventory, self.entries)
+
+
+def _assign_or_nothing(layout: Layout, inventory: Inventory) -> dict[HopKey, Assignment]:
+    try:
+        return assign(layout.pins, inventory)
+    except InputError:
+        return {}  # the plan says why

@@ -1,0 +1,124 @@
+"""One apply as the journal has it: the sum of its events. docs/safety.md gives the format."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from time import localtime, strftime
+from typing import Any, Literal
+
+from tuitune.tuning.irq_affinity import IrqAffinity
+from tuitune.tuning.irqbalance import IrqbalanceBans, IrqbalanceService
+from tuitune.tuning.knob import Knob, Outcome, Value
+from tuitune.tuning.thread_affinity import LibvirtPin, ThreadAffinity
+
+Event = dict[str, Any]
+State = Literal[
+    "applying",
+    "interrupted",
+    "applied",
+    "unconfirmed",
+    "partly reverted",
+    "reverted",
+    "rolled back",
+    "timed out",
+    "ended by a reboot",
+    "note",
+]
+
+_PIN_KNOBS = {knob.kind: knob for knob in (IrqAffinity, ThreadAffinity, LibvirtPin, IrqbalanceBans, IrqbalanceService)}
+
+
+@dataclass
+class Step:
+    number: int
+    knob: Knob
+    label: str
+    original: Value
+    wanted: Value
+    kept_for: int | None = None  # it is not written, only restored after that step, which may reset it
+    interrupts: str | None = None
+    outcome: Outcome | None = None  # None until the write has been read back
+    found: Value = None
+    detail: str = ""
+    undone: Outcome | None = None
+
+    @property
+    def before(self) -> Value:
+        return self.knob.value_of(self.original)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.undone in (Outcome.RESTORED, Outcome.VANISHED)
+
+    def as_event(self) -> Event:
+        return {
+            "event": "step",
+            "kind": self.knob.kind,
+            "knob": asdict(self.knob),
+            "label": self.label,
+            "original": self.original,
+            "wanted": self.wanted,
+            "kept_for": self.kept_for,
+            "interrupts": self.interrupts,
+        }
+
+
+@dataclass
+class Entry:
+    id: int
+    time: float
+    boot: str
+    layout: str  # as a layout file
+    note: str = ""
+    state: State = "applying"
+    deadline: float | None = None  # on the system's clock
+    is_reverting: bool = False  # a revert began and has not ended
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def when(self) -> str:
+        return strftime("%Y-%m-%d %H:%M:%S", localtime(self.time))
+
+    @property
+    def writes(self) -> list[Step]:
+        return [step for step in self.steps if step.kept_for is None]
+
+    @property
+    def is_in_force(self) -> bool:
+        return self.state in ("applied", "unconfirmed")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it holds originals that a revert has yet to restore."""
+        return self.is_in_force or self.state in ("applying", "interrupted", "partly reverted")
+
+    @property
+    def interrupted_ports(self) -> list[str]:
+        return list(dict.fromkeys(step.interrupts for step in self.steps if step.interrupts and not step.is_settled))
+
+    def absorb(self, event: Event) -> None:
+        match event["event"]:
+            case "step":
+                knob = _knob_class(event["kind"])(**event["knob"])
+                details = (event[name] for name in ("label", "original", "wanted", "kept_for", "interrupts"))
+                self.steps.append(Step(len(self.steps), knob, *details))
+            case "rewrite":
+                step = self.steps[event["step"]]
+                step.wanted, step.outcome = event["wanted"], None
+            case "outcome":
+                step = self.steps[event["step"]]
+                step.outcome, step.found, step.detail = Outcome(event["outcome"]), event["found"], event["detail"]
+            case "reverting":
+                self.state, self.deadline, self.is_reverting = "applying", None, True
+            case "undone":
+                self.steps[event["step"]].undone = Outcome(event["outcome"])
+            case "state":
+                self.state, self.deadline, self.is_reverting = event["state"], event.get("deadline"), False
+
+
+@cache
+def _knob_class(kind: str) -> type[Knob]:
+    if kind in _PIN_KNOBS:
+        return _PIN_KNOBS[kind]
+    from tuitune.tuning.settings.knobs import KNOBS
+
+    return {knob.kind: knob for knob in KNOBS}[kind]

@@ -1,0 +1,140 @@
+"""Applies a layout, all or nothing."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from tuitune.discover.inventory import Discoverer
+from tuitune.model.errors import InputError, TuituneError
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import Layout
+from tuitune.system.base import System
+from tuitune.tuning.change import Change, Phase, Plan
+from tuitune.tuning.entry import Entry, Step
+from tuitune.tuning.irqbalance import STOP_ADVICE, IrqbalanceBans
+from tuitune.tuning.journal import Journal
+from tuitune.tuning.knob import Outcome
+from tuitune.tuning.layout_file import dump_layout
+from tuitune.tuning.planner import make_plan, scope_for
+from tuitune.tuning.report import Report, Row, table
+from tuitune.tuning.restorer import restore_entry
+from tuitune.tuning.writer import Writer
+
+# For a change that interrupts traffic and is applied by someone at a terminal.
+ROLLBACK_SECONDS = 20
+
+_PROBLEMS_SHOWN = 10
+
+
+class IrqbalanceError(TuituneError):
+    """The pins would not hold, and stopping irqbalance would mend that."""
+
+
+def check(plan: Plan, *, skip_absent: bool) -> None:
+    """Raises what stands in the way of a plan."""
+    reasons = plan.problems if skip_absent else plan.problems + plan.absent
+    if not reasons:
+        return
+    more = [f"and {len(reasons) - _PROBLEMS_SHOWN} more"] if len(reasons) > _PROBLEMS_SHOWN else []
+    message = "\n".join(reasons[:_PROBLEMS_SHOWN] + more)
+    if plan.is_misspelt:
+        raise InputError(message)
+    raise (IrqbalanceError if plan.needs_irqbalance_stopped and len(reasons) == 1 else TuituneError)(message)
+
+
+def apply_layout(
+    system: System,
+    layout: Layout,
+    *,
+    skip_absent: bool = False,
+    confirm_within: float | None = None,
+    always_record: bool = False,
+    discoverer: Discoverer | None = None,
+) -> Report:
+    """`always_record` makes an entry even when nothing differs, so that there is one to amend or revert."""
+    system.require_writable()
+    journal, survey = Journal(system), Survey(system, layout, discoverer)
+    with journal.locked():
+        if waiting := [entry for entry in journal.open_entries() if entry.state == "unconfirmed"]:
+            raise TuituneError(f"apply {waiting[0].id} is waiting to be confirmed; confirm or revert it first")
+        check(survey.look(), skip_absent=skip_absent)
+        if not survey.plan.changes and not always_record:
+            return Report("Applied", notes=survey.notes)
+        if confirm_within is not None:
+            _start_guard(system, journal.next_id())
+        entry = journal.begin(dump_layout(layout))
+        try:
+            _write_all(Writer(system, journal, entry), survey, skip_absent)
+            state = "applied" if confirm_within is None else "unconfirmed"
+            deadline = None if confirm_within is None else system.now() + confirm_within
+            journal.record(entry, {"event": "state", "state": state, "deadline": deadline})
+        except BaseException as error:
+            aftermath = _roll_back(system, journal, entry)
+            if isinstance(error, TuituneError):
+                raise type(error)(f"{error}\n{aftermath}") from None
+            raise
+    return Report("Applied", entry.id, [Row.of_step(step) for step in entry.writes], survey.notes)
+
+
+class Survey:
+    """A layout's plan, made again whenever a change reshapes the machine."""
+
+    inventory: Inventory
+    plan: Plan
+
+    def __init__(self, system: System, layout: Layout, discoverer: Discoverer | None = None) -> None:
+        self._system = system
+        self._layout = layout
+        self._discoverer = discoverer or Discoverer(system)
+        self._notes: dict[str, None] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._notes)
+
+    def look(self, *, for_anyone: bool = False) -> Plan:
+        """`for_anyone` is for a preview, which needs no privileges."""
+        self.inventory = self._discoverer.discover(scope_for(self._layout))
+        self.plan = make_plan(self._layout, self.inventory, uid=self._system.uid)
+        if for_anyone and self.plan.needs_root:
+            self.plan.problems.remove(self.plan.needs_root)
+            self.plan.notes.append(self.plan.needs_root)
+        self._notes |= dict.fromkeys(self.plan.notes + [f"skipped: {absent}" for absent in self.plan.absent])
+        return self.plan
+
+    def batches(self, vet: Callable[[Plan], None]) -> Iterator[list[Change]]:
+        """Pins come in one batch. Settings come singly, since one may alter the original of the next."""
+        for phase in Phase:
+            changes = [change for change in self.plan.changes if change.phase == phase]
+            yield from [changes] if phase == Phase.PINS else ([change] for change in changes)
+            if phase != Phase.PINS and any(change.reshapes or change.interrupts for change in changes):
+                vet(self.look())
+
+
+def _write_all(writer: Writer, survey: Survey, skip_absent: bool) -> None:
+    for batch in survey.batches(lambda plan: check(plan, skip_absent=skip_absent)):
+        for step in writer.write_together(batch, survey.inventory):
+            if step.outcome == Outcome.REFUSED:
+                raise _refusal(step)
+    if survey.plan.deferred:
+        raise TuituneError(f"the earlier changes did not bring about what this needs: {survey.plan.deferred[0]}")
+
+
+def _refusal(step: Step) -> TuituneError:
+    if isinstance(step.knob, IrqbalanceBans):
+        return IrqbalanceError(f"irqbalance did not take a list of {len(step.wanted)} bans; {STOP_ADVICE}")
+    return TuituneError(f"{step.label} cannot be set to {Row.of_step(step).after}: {step.detail}")
+
+
+def _roll_back(system: System, journal: Journal, entry: Entry) -> str:
+    report = restore_entry(system, journal, entry, "rolled back")
+    if report.ok:
+        return "What had been done was rolled back." if report.rows else "Nothing was changed."
+    left = table(row for row in report.rows if row.outcome in (Outcome.REFUSED, Outcome.DRIFTED))
+    return "\n".join(["These could not be rolled back; `tuitune revert` tries again:", *left])
+
+
+def _start_guard(system: System, entry_id: int) -> None:
+    try:
+        system.control.detach("tuitune.tuning.guard", [os.fspath(system.state_dir), str(entry_id)])
+    except OSError as error:
+        raise TuituneError(f"the rollback timer did not start, so nothing was changed: {error.strerror}") from None

@@ -1,0 +1,61 @@
+"""Threads and processes inherit their creator's mask, so a revert releases those born from a pinned thread."""
+
+from collections.abc import Iterator
+
+from tuitune.discover.tasks import read_thread, read_threads
+from tuitune.model.cpus import format_cpus
+from tuitune.model.tasks import Thread
+from tuitune.model.text import printable
+from tuitune.system.base import System
+from tuitune.tuning.entry import Step
+from tuitune.tuning.knob import Outcome, VanishedError
+from tuitune.tuning.report import Row, explain
+from tuitune.tuning.thread_affinity import ThreadAffinity
+
+
+def release_offspring(system: System, steps: list[Step]) -> list[Row]:
+    # Nothing says which thread made which, so the mask does: the first thread that was given it stands as the parent.
+    parents: dict[int, dict[str, Step]] = {}
+    elders = set()
+    for step in steps:
+        if isinstance(step.knob, ThreadAffinity) and step.outcome != Outcome.REFUSED:
+            parent = parents.setdefault(step.knob.pid, {}).setdefault(step.found or step.wanted, step)
+            if step.knob.started <= parent.original["ticks"]:
+                elders.add(step.knob.tid)
+    rows = []
+    for pid, by_mask in parents.items():
+        since = min(step.original["ticks"] for step in by_mask.values())
+        leader = read_thread(system, pid, pid)
+        if leader is None or leader.started > since:
+            continue
+        for thread in _family(system, pid, since):
+            parent_step = by_mask.get(format_cpus(thread.allowed or ()))
+            if parent_step and thread.started >= parent_step.original["ticks"] and thread.tid not in elders:
+                rows += _release(system, thread, parent_step)
+    return rows
+
+
+def _family(system: System, pid: int, since: int) -> Iterator[Thread]:
+    """The threads of a process, and of the descendants that it has started since."""
+    pending = [pid]
+    while pending:
+        threads = read_threads(system, current := pending.pop())
+        if current != pid and any(thread.started < since for thread in threads):
+            continue
+        for thread in threads:
+            yield thread
+            pending += map(int, (system.files.text(f"/proc/{current}/task/{thread.tid}/children") or "").split())
+
+
+def _release(system: System, thread: Thread, parent: Step) -> list[Row]:
+    knob = ThreadAffinity.of(thread)
+    row = Row(printable(f"{thread.name} {thread.tid}"), format_cpus(thread.allowed or ()), parent.before)
+    if row.before == row.after:
+        return []
+    try:
+        knob.write(system, parent.before)
+    except VanishedError:
+        return []
+    except OSError as error:
+        return [row._replace(outcome=Outcome.REFUSED, detail=explain(knob, error))]
+    return [row._replace(outcome=Outcome.RESTORED, detail=f"it had inherited the pin of {parent.label}")]

@@ -1,0 +1,70 @@
+"""Puts one entry's originals back, last change first."""
+
+from tuitune.system.base import System
+from tuitune.tuning.entry import Entry, State, Step
+from tuitune.tuning.irq_affinity import IrqAffinity
+from tuitune.tuning.journal import Journal
+from tuitune.tuning.knob import Outcome, Value, VanishedError
+from tuitune.tuning.offspring import release_offspring
+from tuitune.tuning.report import Report, Row, explain, shown
+
+# x86 frees an IRQ's old vector a few jiffies after a move. Until then it defers the next move to the next interrupt.
+_VECTOR_CLEANUP_SECONDS = 0.025
+
+
+def restore_entry(system: System, journal: Journal, entry: Entry, state: State, *, force: bool = False) -> Report:
+    """Goes on past any failure. What it could not restore keeps the entry open, with its original."""
+    was_cut_short = entry.is_reverting
+    journal.remark(entry, {"event": "reverting"})
+    if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
+        system.sleep(_VECTOR_CLEANUP_SECONDS)
+    report = Report("Reverted", entry.id)
+    for step in reversed(entry.steps):
+        is_waiting = step.kept_for is not None and not _is_settled(entry, step.kept_for)
+        if step.is_settled or is_waiting:
+            continue
+        outcome, row = _restore(system, step, force=force, was_cut_short=was_cut_short)
+        journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
+        if row:
+            report.rows.append(row)
+    report.rows += release_offspring(system, entry.writes)
+    if all(step.is_settled for step in entry.steps):
+        journal.close(entry, state)
+    else:
+        journal.remark(entry, {"event": "state", "state": "partly reverted"})
+    return report
+
+
+def _is_settled(entry: Entry, number: int) -> bool:
+    # A crash can leave kept steps on disk without the step that they were kept for.
+    return number >= len(entry.steps) or entry.steps[number].is_settled
+
+
+def _restore(system: System, step: Step, *, force: bool, was_cut_short: bool) -> tuple[Outcome, Row | None]:
+    knob, found = step.knob, step.found
+
+    def result(outcome: Outcome, detail: str = "") -> tuple[Outcome, Row]:
+        return outcome, Row(step.label, shown(knob, found), shown(knob, step.before), outcome, detail)
+
+    try:
+        found = knob.read(system)
+        if found == step.before:
+            if knob.differs_in_detail(system, step.original):
+                knob.restore(system, step.original)
+            return Outcome.RESTORED, None
+        if not (force or step.kept_for is not None or _is_ours(step, found, was_cut_short)):
+            return result(Outcome.DRIFTED, "someone else has changed it since; `revert --force` overwrites that")
+        knob.restore(system, step.original)
+        now = knob.read(system)
+    except VanishedError:
+        return (Outcome.VANISHED, None) if step.kept_for is not None else result(Outcome.VANISHED)
+    except OSError as error:
+        return result(Outcome.REFUSED, explain(knob, error))
+    return result(Outcome.RESTORED, "" if now == step.before else f"it reads {shown(knob, now)}")
+
+
+def _is_ours(step: Step, found: Value, was_cut_short: bool) -> bool:
+    if found == step.wanted or (step.outcome and found == step.found):
+        return True
+    may_be_halfway = step.outcome is None or was_cut_short or step.undone == Outcome.REFUSED
+    return may_be_halfway and step.knob.is_halfway(step.original, step.wanted, found)

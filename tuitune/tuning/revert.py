@@ -1,0 +1,74 @@
+"""The ways an apply ends: reverted, confirmed, or rolled back at its deadline."""
+
+from tuitune.model.errors import InputError, TuituneError
+from tuitune.system.base import System
+from tuitune.tuning.entry import Entry
+from tuitune.tuning.journal import Journal
+from tuitune.tuning.knob import Outcome
+from tuitune.tuning.report import Report
+from tuitune.tuning.restorer import restore_entry
+
+
+def entries_to_revert(
+    entries: list[Entry], *, back_to: int | None = None, everything: bool = False, force: bool = False
+) -> list[Entry]:
+    """Newest first. `back_to` takes that apply and all later ones."""
+    if back_to is not None and back_to not in (entry.id for entry in entries):
+        raise InputError(f"apply {back_to} is not in force; `tuitune history` lists those that are")
+    if everything or back_to is not None:
+        return [entry for entry in reversed(entries) if entry.id >= (back_to or 0)]
+    # What was left to someone else must not block the way to older applies.
+    unforced = [entry for entry in entries if not _awaits_force(entry)]
+    return (entries if force else unforced or entries)[-1:]
+
+
+def revert(system: System, *, back_to: int | None = None, everything: bool = False, force: bool = False) -> Report:
+    system.require_writable()
+    journal, report = Journal(system), Report("Reverted")
+    with journal.locked():
+        entries = journal.open_entries()
+        for entry in entries_to_revert(entries, back_to=back_to, everything=everything, force=force):
+            report.rows += restore_entry(system, journal, entry, "reverted", force=force).rows
+            report.entry_id = entry.id
+            _settle_leftovers(journal, entry, entries)
+    return report
+
+
+def confirm(system: System) -> Entry:
+    system.require_writable()
+    journal = Journal(system)
+    with journal.locked():
+        for entry in journal.open_entries():
+            if entry.state == "unconfirmed":
+                journal.record(entry, {"event": "state", "state": "applied"})
+                return entry
+        last = journal.entries()[-1:]
+    too_late = f"; apply {last[0].id} was rolled back at its deadline" if last and last[0].state == "timed out" else ""
+    raise TuituneError(f"nothing is waiting to be confirmed{too_late}")
+
+
+def roll_back_overdue(system: System, entry_id: int) -> Report | None:
+    """Rolls back a timed apply whose deadline has passed, or that was killed before it had one."""
+    journal = Journal(system)
+    with journal.locked():
+        for entry in journal.open_entries():
+            is_overdue = entry.deadline is not None and entry.deadline <= system.now()
+            if entry.id == entry_id and (is_overdue or entry.state == "interrupted"):
+                return restore_entry(system, journal, entry, "timed out")
+    return None
+
+
+def _awaits_force(entry: Entry) -> bool:
+    return entry.state == "partly reverted" and not any(step.undone == Outcome.REFUSED for step in entry.steps)
+
+
+def _settle_leftovers(journal: Journal, reverted: Entry, entries: list[Entry]) -> None:
+    """Once an older original is back, forcing a newer one over it would lose it."""
+    restored = {step.knob for step in reverted.writes if step.undone == Outcome.RESTORED}
+    for entry in entries:
+        if entry.id > reverted.id and entry.state == "partly reverted":
+            for step in entry.steps:
+                if not step.is_settled and entry.steps[step.kept_for or step.number].knob in restored:
+                    journal.remark(entry, {"event": "undone", "step": step.number, "outcome": Outcome.RESTORED})
+            if all(step.is_settled for step in entry.steps):
+                journal.close(entry, "reverted")
