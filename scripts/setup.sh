@@ -28,7 +28,10 @@ apt_install() {
 # Each argument is COMMAND:PACKAGE or /FILE:PACKAGE. Prints the packages that are needed.
 missing_packages() {
     for pair in "$@"; do
-        [ -e "/${pair%%:*}" ] || command -v "${pair%%:*}" >/dev/null || printf '%s ' "${pair#*:}"
+        case $pair in
+        /*) [ -e "${pair%%:*}" ] ;;
+        *) command -v "${pair%%:*}" >/dev/null ;;
+        esac || printf '%s ' "${pair#*:}"
     done
 }
 
@@ -53,12 +56,17 @@ make_venv() {
     "$python" -m venv --clear "$venv"
 }
 
-# $1 is "run" or "test". A stamp holds the checksum of what the last install was made from.
+# It changes when the package must be installed again: new sources, a deleted probe, or a compiler at last.
+fingerprint() {
+    (cd "$root" && cat pyproject.toml setup.py tuitune/measure/probe.c && ls tuitune/measure/tuitune-probe) 2>&1 | cksum
+    command -v cc || true
+}
+
+# $1 is "run" or "test".
 install_package() (
     exec 9<"$root/scripts"
     flock 9
-    wanted=$(cat "$root"/pyproject.toml "$root"/setup.py "$root"/tuitune/*/*.c 2>/dev/null | cksum)
-    [ "$(cat "$venv/installed-$1" 2>/dev/null)" != "$wanted" ] || return 0
+    [ "$(cat "$venv/installed-$1" 2>/dev/null)" != "$(fingerprint)" ] || return 0
     install_missing lstopo-no-graphics:hwloc-nox cc:gcc /usr/include/stdio.h:libc6-dev ||
         say "Going on without them: the topology will come from sysfs, and measuring latency needs the compiler."
     "$venv/bin/python" -c 'import pip' 2>/dev/null || make_venv
@@ -66,12 +74,14 @@ install_package() (
     [ "$1" = run ] || extra='[test]'
     say "Installing tuitune$extra and the Python packages it needs into $venv"
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable "$root$extra" >&2
-    printf '%s\n' "$wanted" | tee "$venv/installed-run" >"$venv/installed-$1"
+    fingerprint | tee "$venv/installed-run" >"$venv/installed-$1"
 )
 
+# None of these enables a service. What does, such as irqbalance, exists only in the lab guest.
 set_up_tests() {
     install_missing git:git shellcheck:shellcheck lstopo-no-graphics:hwloc-nox cc:gcc /usr/include/stdio.h:libc6-dev \
-        ip:iproute2 ethtool:ethtool tmux:tmux ping:iputils-ping iperf3:iperf3 ||
+        ip:iproute2 ethtool:ethtool tmux:tmux ping:iputils-ping iperf3:iperf3 fio:fio perl:perl-base \
+        systemd-analyze:systemd xmllint:libxml2-utils /usr/share/libvirt/schemas:libvirt0 ||
         die "the tests need these packages"
     install_package test
 }
