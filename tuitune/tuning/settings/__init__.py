@@ -1,0 +1,1 @@
+"""Settings other than pins. Each is declared once, in `table`."""

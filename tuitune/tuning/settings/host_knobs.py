@@ -1,0 +1,131 @@
+"""The knobs of CPUs and of the host as a whole."""
+
+import errno
+import re
+from dataclasses import dataclass
+from posixpath import dirname
+
+from tuitune.model.cpus import format_cpus, format_mask, parse_cpus, parse_mask
+from tuitune.model.text import binary_size
+from tuitune.system.base import System
+from tuitune.tuning.knob import Knob, Outcome, Value, VanishedError
+
+CPUS = "/sys/devices/system/cpu"
+HALTPOLL = "haltpoll"
+
+_DEFAULT_AFFINITY = "/proc/irq/default_smp_affinity"
+_HALTPOLL_MODULE = "cpuidle-haltpoll"
+_SHARE_OF_MEMORY = 0.95
+
+
+def _text(system: System, path: str) -> str:
+    text = system.files.text(path)
+    if text is None:
+        raise VanishedError(path)
+    return text
+
+
+@dataclass(frozen=True)
+class TextFile(Knob):
+    kind = "file"
+    path: str
+
+    def read(self, system: System) -> Value:
+        return _text(system, self.path)
+
+    def write(self, system: System, value: Value) -> None:
+        self.read(system)
+        system.control.write(self.path, value)
+
+    def show(self, value: Value) -> str:
+        return {"Y": "on", "N": "off"}.get(value, str(value))
+
+
+@dataclass(frozen=True)
+class IdleStates(Knob):
+    """The names of one CPU's disabled states."""
+
+    kind = "idle-states"
+    cpu: int
+
+    def read(self, system: System) -> Value:
+        return [name for name, path in self._switches(system) if system.files.integer(path)]
+
+    def write(self, system: System, value: Value) -> None:
+        for name, path in self._switches(system):
+            if bool(system.files.integer(path)) != (name in value):
+                system.control.write(path, str(int(name in value)))
+
+    def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
+        return set(original) & set(wanted) <= set(found) <= {*original, *wanted}
+
+    def show(self, value: Value) -> str:
+        return f"{', '.join(value)} off" if value else "all on"
+
+    def _switches(self, system: System) -> list[tuple[str, str]]:
+        folder = f"{CPUS}/cpu{self.cpu}/cpuidle"
+        numbers = sorted(int(name[5:]) for name in system.files.names(folder) if name.startswith("state"))
+        if not numbers:
+            raise VanishedError(folder)
+        return [(_text(system, f"{folder}/state{n}/name"), f"{folder}/state{n}/disable") for n in numbers]
+
+
+@dataclass(frozen=True)
+class DefaultIrqCpus(Knob):
+    kind = "default-irq-cpus"
+
+    def read(self, system: System) -> Value:
+        return format_cpus(parse_mask(_text(system, _DEFAULT_AFFINITY)))
+
+    def write(self, system: System, value: Value) -> None:
+        system.control.write(_DEFAULT_AFFINITY, format_mask(parse_cpus(value)))
+
+
+@dataclass(frozen=True)
+class HaltpollDriver(Knob):
+    kind = "haltpoll-driver"
+
+    def read(self, system: System) -> Value:
+        return system.files.text(f"{CPUS}/cpuidle/current_driver") == HALTPOLL
+
+    def write(self, system: System, value: Value) -> None:
+        system.control.run("modprobe", *((_HALTPOLL_MODULE, "force=1") if value else ("-r", _HALTPOLL_MODULE)))
+
+    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
+        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
+
+
+@dataclass(frozen=True)
+class HugepagePool(Knob):
+    kind = "hugepages"
+    node: int
+    size_kib: int
+
+    @property
+    def path(self) -> str:
+        return f"/sys/devices/system/node/node{self.node}/hugepages/hugepages-{self.size_kib}kB/nr_hugepages"
+
+    def read(self, system: System) -> Value:
+        # Pages that are still in use after a shrink count as surplus, and go when they are freed.
+        surplus = system.files.integer(f"{dirname(self.path)}/surplus_hugepages") or 0
+        return int(_text(system, self.path)) - surplus
+
+    def write(self, system: System, value: Value) -> None:
+        # The kernel would take every last page, and leave the rest to the OOM killer.
+        needed, spare = (value - self.read(system)) * self.size_kib, self._spare_kib(system)
+        if spare is not None and needed > spare * _SHARE_OF_MEMORY:
+            more, free = binary_size(needed * 1024), binary_size(spare * 1024)
+            raise OSError(errno.ENOMEM, f"that takes {more} more, and node {self.node} can spare only {free}")
+        self.restore(system, value)
+
+    def restore(self, system: System, original: Value) -> None:
+        system.control.write(self.path, str(original))
+
+    def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
+        # A signal stops the kernel's allocation loop where it is.
+        return bool(min(original, wanted) <= found <= max(original, wanted))
+
+    def _spare_kib(self, system: System) -> int | None:
+        meminfo = system.files.text(f"/sys/devices/system/node/node{self.node}/meminfo") or ""
+        sizes = re.findall(r" (?:MemFree|Active\(file\)|Inactive\(file\)|SReclaimable): +([0-9]+)", meminfo)
+        return sum(map(int, sizes)) if sizes else None
