@@ -37,6 +37,7 @@ class TaskReader:
         self._system = system
         self._stats: dict[int, Stat] = {}
         self._processes: dict[int, Process] = {}
+        self._threads: dict[int, tuple[Thread, ...]] = {}
         self._vms: dict[int, Vm] = {}
 
     @property
@@ -48,11 +49,13 @@ class TaskReader:
         """Reads everything afresh, except what a QEMU monitor has already answered."""
         if Part.VMS in scope.parts:
             self._vm_reader.forget_devices()
+        self._threads = {}
         return self.update(scope, list_ids(self._system.files, "/proc") | self._stats.keys())
 
-    def update(self, scope: Scope, pids: Collection[int]) -> Tasks:
-        """Reads only these processes, which may be new or gone."""
-        threads = ThreadReader(self._system.files)
+    def update(self, scope: Scope, pids: Collection[int], tids: Collection[int] = ()) -> Tasks:
+        """Reads only these processes, which may be new or gone, and of their threads the new ones and `tids`."""
+        earlier = [thread for pid in pids for thread in self._threads.pop(pid, ())]
+        threads = ThreadReader(self._system.files, (thread for thread in earlier if thread.tid not in tids))
         unpinned = self._unpinned() if Part.PLACED in scope.parts else None
         for pid in pids:
             stat = read_process_stat(self._system.files, pid)
@@ -64,7 +67,8 @@ class TaskReader:
             wanted = wanted or (unpinned is not None and self._is_placed(pid, stat, unpinned))
             self._stats[pid] = stat
             self._processes[pid] = Process(pid, stat.name, threads.all(pid) if wanted else (), stat.kernel)
-        self._vms = self._vm_reader.update(scope, self._stats, pids) if Part.VMS in scope.parts else {}
+        self._vms = self._vm_reader.update(scope, self._stats, pids, threads) if Part.VMS in scope.parts else {}
+        self._threads.update(threads.by_pid)
         return self._tasks()
 
     def unsettled(self) -> set[int]:

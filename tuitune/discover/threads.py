@@ -1,6 +1,7 @@
 """One thread's files under /proc."""
 
 import re
+from collections.abc import Iterable
 from posixpath import dirname
 from typing import NamedTuple
 
@@ -88,10 +89,13 @@ def _parse_allowed(status: str) -> CpuSet | None:
 
 
 class ThreadReader:
-    """Reads each cgroup's limit once, so it serves one pass and no longer."""
+    """Reads each process and each cgroup once, so it serves one pass and no longer."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, trusted: Iterable[Thread] = ()) -> None:
+        """A `trusted` thread that still exists is taken as it is."""
+        self.by_pid: dict[int, tuple[Thread, ...]] = {}
         self._files = files
+        self._trusted = {(thread.pid, thread.tid): thread for thread in trusted}
         self._cpusets: dict[str, CpuSet | None] = {}
 
     def one(self, pid: int, tid: int) -> Thread | None:
@@ -118,8 +122,11 @@ class ThreadReader:
         )
 
     def all(self, pid: int) -> tuple[Thread, ...]:
-        threads = (self.one(pid, tid) for tid in sorted(list_ids(self._files, f"/proc/{pid}/task")))
-        return tuple(filter(None, threads))
+        if pid not in self.by_pid:
+            tids = sorted(list_ids(self._files, f"/proc/{pid}/task"))
+            threads = (self._trusted.get((pid, tid)) or self.one(pid, tid) for tid in tids)
+            self.by_pid[pid] = tuple(filter(None, threads))
+        return self.by_pid[pid]
 
 
 def read_cpuset(files: Files, cgroups: str) -> CpuSet | None:

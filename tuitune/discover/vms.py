@@ -55,9 +55,10 @@ class VmReader:
             if qemu.vm and qemu.vm.qmp and qemu.question.is_due and _has_unknown(qemu.vm.threads)
         }
 
-    def update(self, scope: Scope, stats: Mapping[int, Stat], pids: Collection[int]) -> dict[int, Vm]:
+    def update(
+        self, scope: Scope, stats: Mapping[int, Stat], pids: Collection[int], threads: ThreadReader
+    ) -> dict[int, Vm]:
         """Looks again at these pids, and returns every VM."""
-        threads = ThreadReader(self._system.files)
         for pid in pids:
             self._classify(pid, stats.get(pid), threads)
         changed = sorted(self._qemus.keys() & pids)

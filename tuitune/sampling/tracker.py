@@ -1,0 +1,160 @@
+"""Keeps an inventory true of a machine that changes, reading again only what there is cause to doubt."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tuitune.discover.inventory import Discoverer
+from tuitune.discover.irqs import reread_irq
+from tuitune.discover.scope import OVERVIEW, Part, Scope
+from tuitune.discover.threads import Stat, read_allowed
+from tuitune.model.devices import Irq
+from tuitune.model.inventory import HopKey, Inventory
+from tuitune.model.tasks import Thread
+from tuitune.sampling.links import LinkWatch
+from tuitune.sampling.rota import Rota
+from tuitune.sampling.tasks import TaskSample
+from tuitune.system.base import System
+
+_IRQS_A_TICK = 48
+_THREADS_A_TICK = 48
+# Nothing announces a change of coalescing, governor or temperature. A larger machine is read less often.
+_SURVEY_SECONDS = 20
+_HOPS_A_SURVEY_SECOND = 20
+_SOCKET_SECONDS = 5
+_BUSY_LOAD = 0.1
+_QUIET_SECONDS = 30
+# A new process may yet exec, name its threads or be claimed by its manager.
+_SETTLING_TICKS = 2
+
+
+class Tracker:
+    """`inventory` stays the same object until something in it changes."""
+
+    inventory: Inventory
+
+    def __init__(self, system: System, scope: Scope = OVERVIEW) -> None:
+        self.scope = scope
+        self._system = system
+        self._discoverer = Discoverer(system)
+        self._links = LinkWatch(system.files)
+        self._irq_rota, self._thread_rota = Rota(_IRQS_A_TICK), Rota(_THREADS_A_TICK)
+        self._busy: dict[int, float] = {}  # when each was last busy
+        self._settling: dict[int, int] = {}
+        self._links.remember()
+        self._adopt(self._discoverer.discover(scope))
+        self._note_survey()
+
+    @property
+    def stats(self) -> Mapping[int, Stat]:
+        return self._discoverer.tasks.stats
+
+    def survey(self) -> None:
+        """Discovers everything again."""
+        self._links.remember()
+        fresh = self._discoverer.discover(self._full_scope())
+        if fresh != self.inventory:
+            self._adopt(fresh)
+        self._note_survey()
+
+    def widen(self, scope: Scope) -> None:
+        """Takes a scope that holds the present one."""
+        old, self.scope = self.scope, scope
+        if self.scope.parts != old.parts:
+            self.survey()
+        elif self.scope != old:
+            named = self.inventory.processes_by_name
+            pids = {process.pid for name in scope.names - old.names for process in named.get(name, ())}
+            self._update_tasks(pids | scope.pids - old.pids, set())
+            self._update_paths()
+
+    def update(
+        self, tasks: TaskSample, moved_irqs: Iterable[int], followed: Collection[HopKey], *, reshaped: bool
+    ) -> None:
+        now = self._system.now()
+        pids = tasks.stale_pids | self._weigh(tasks.processes, now) | self._discoverer.tasks.unsettled()
+        settling = self._settle(tasks.stale_pids)
+        if reshaped or now >= self._next_survey or self._links.has_changed(self.inventory):
+            self.survey()
+            return
+        before = self.inventory
+        doubted = [*self._moved_threads(followed), *(thread for pid in settling for thread in self._threads_of(pid))]
+        pids |= settling | {thread.pid for thread in doubted}
+        self._update_tasks(pids, tasks.stale_tids | {thread.tid for thread in doubted})
+        if _with_hardware_ties(self.inventory) != _with_hardware_ties(before):
+            self.survey()
+            return
+        if now >= self._next_sockets:
+            self._next_sockets = now + _SOCKET_SECONDS
+            self._update_paths(sockets_of=tasks.processes)
+        elif self.inventory is not before and _path_ends(self.inventory) != _path_ends(before):
+            self._update_paths()
+        self._update_irqs([*(("irq", number) for number in moved_irqs), *followed])
+
+    def _full_scope(self) -> Scope:
+        return self.scope._replace(pids=self.scope.pids.union(self._busy))
+
+    def _note_survey(self) -> None:
+        now = self._system.now()
+        self._next_survey = now + max(_SURVEY_SECONDS, len(self.inventory.hops) / _HOPS_A_SURVEY_SECOND)
+        self._next_sockets = now + _SOCKET_SECONDS
+
+    def _adopt(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self._movable_irqs = [irq for irq in inventory.irqs if irq.movable is not False and irq.allowed is not None]
+        self._threads = [thread for process in inventory.processes for thread in process.threads]
+
+    def _change(self, **fields: Any) -> None:
+        if changed := {name: value for name, value in fields.items() if value != getattr(self.inventory, name)}:
+            self._adopt(replace(self.inventory, **changed))
+
+    def _threads_of(self, pid: int) -> tuple[Thread, ...]:
+        process = self.inventory.process_by_pid.get(pid)
+        return process.threads if process else ()
+
+    def _weigh(self, loads: Mapping[int, float], now: float) -> set[int]:
+        """Busy processes get their threads, and lose them after a long quiet. Returns those that do either."""
+        own = self._discoverer.tasks.own_pid
+        old = self._busy
+        self._busy = {pid: then for pid, then in old.items() if now - then < _QUIET_SECONDS and pid in self.stats}
+        self._busy.update({pid: now for pid, load in loads.items() if load >= _BUSY_LOAD and pid != own})
+        return {pid for pid in self._busy.keys() - old.keys() if not self._threads_of(pid)} | old.keys() - self._busy
+
+    def _settle(self, stale: set[int]) -> set[int]:
+        """Returns the processes that were new a tick or two ago."""
+        due = set(self._settling)
+        self._settling = {pid: left - 1 for pid, left in self._settling.items() if left > 1}
+        self._settling.update({pid: _SETTLING_TICKS for pid in stale if pid not in self.stats and pid not in due})
+        return due
+
+    def _moved_threads(self, keys: Iterable[HopKey]) -> list[Thread]:
+        hops = [*self._thread_rota.take(self._threads), *map(self.inventory.hops.get, keys)]
+        distinct = {hop.tid: hop for hop in hops if isinstance(hop, Thread)}.values()
+        return [each for each in distinct if read_allowed(self._system.files, each.pid, each.tid) != each.allowed]
+
+    def _update_tasks(self, pids: set[int], tids: set[int]) -> None:
+        if pids:
+            processes, vms = self._discoverer.tasks.update(self._full_scope(), pids, tids)
+            self._change(processes=processes, vms=vms)
+
+    def _update_paths(self, sockets_of: Iterable[int] = ()) -> None:
+        if Part.PATHS in self.scope.parts:
+            self._change(paths=self._discoverer.paths.update(self.inventory, self.scope.links, sockets_of=sockets_of))
+
+    def _update_irqs(self, keys: Iterable[HopKey]) -> None:
+        irqs = [*self._irq_rota.take(self._movable_irqs), *map(self.inventory.hops.get, keys)]
+        distinct = {irq.number: irq for irq in irqs if isinstance(irq, Irq)}.values()
+        if changed := {irq.number: fresh for irq in distinct if (fresh := reread_irq(self._system, irq)) != irq}:
+            self._change(irqs=tuple(changed.get(irq.number, irq) for irq in self.inventory.irqs))
+
+
+def _with_hardware_ties(inventory: Inventory) -> object:
+    """The processes that the rest of the inventory refers to."""
+    holders = [(vm.name, vm.vfio) for vm in inventory.vms if vm.vfio]
+    return holders, [process.pid for process in inventory.processes_by_name.get("irqbalance", ())]
+
+
+def _path_ends(inventory: Inventory) -> object:
+    """All that the paths take from the tasks, including whether a process's name is its alone."""
+    named = inventory.processes_by_name
+    return inventory.vms, [(each, len(named[each.name])) for each in inventory.processes if each.threads]
