@@ -6,8 +6,17 @@ from typing import NamedTuple
 
 
 class VfConfig(NamedTuple):
+    """None is unknown in an answer, and left alone in a write."""
+
     number: int
     vlan: int = 0
+    qos: int | None = None
+    mac: str | None = None
+    spoofchk: bool | None = None
+    trust: bool | None = None
+    link_state: int | None = None
+    min_tx_rate: int | None = None
+    max_tx_rate: int | None = None
 
 
 class Interface(NamedTuple):

@@ -1,0 +1,71 @@
+"""Puts the readers together, running only those that the scope needs."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tuitune.discover.host import read_identity, read_power, with_irq_policy, with_settings
+from tuitune.discover.scope import OVERVIEW, Part, Scope
+from tuitune.discover.tasks import TaskReader
+from tuitune.discover.topology import read_bare_topology, read_online_cpus, read_topology
+from tuitune.model.inventory import Inventory
+from tuitune.model.topology import Topology
+from tuitune.system.base import System
+
+if TYPE_CHECKING:
+    from tuitune.discover.paths import PathFinder
+
+
+class Discoverer:
+    """Keeps between calls what is slow to learn and does not change. Readers are imported as they are needed."""
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self.tasks = TaskReader(system)
+        self._topology: Topology | None = None
+
+    @cached_property
+    def paths(self) -> "PathFinder":
+        from tuitune.discover.paths import PathFinder
+
+        return PathFinder(self._system)
+
+    def discover(self, scope: Scope = OVERVIEW) -> Inventory:
+        files, parts = self._system.files, scope.parts
+        processes, vms = self.tasks.read(scope)
+        inventory = Inventory(self._read_topology(parts), read_identity(files), processes=processes, vms=vms)
+        if Part.HOST in parts:
+            power = read_power(files, inventory.topology.online)
+            inventory = replace(inventory, host=with_settings(inventory.host, files), power=power)
+        if parts & (Part.IRQS | Part.NIC_DETAILS | Part.PATHS):
+            inventory = self._with_devices(inventory, parts)
+        if Part.PATHS in parts:
+            inventory = replace(inventory, paths=self.paths.find(inventory, scope.links))
+        return inventory
+
+    def _read_topology(self, parts: Part) -> Topology:
+        online = read_online_cpus(self._system)
+        if self._topology is not None and self._topology.online == online:
+            return self._topology
+        if Part.TOPOLOGY not in parts:
+            return read_bare_topology(self._system.files, online)
+        self._topology = read_topology(self._system, online)
+        return self._topology
+
+    def _with_devices(self, inventory: Inventory, parts: Part) -> Inventory:
+        from tuitune.discover.irqs import read_irqs
+        from tuitune.discover.nic_details import with_details, with_holders
+        from tuitune.discover.nics import read_nics
+
+        nics = read_nics(self._system)
+        if parts & (Part.IRQS | Part.PATHS):
+            daemons = [process.pid for process in inventory.processes if process.name == "irqbalance"]
+            host = with_irq_policy(inventory.host, self._system, daemons)
+            inventory = replace(inventory, host=host, irqs=read_irqs(self._system, nics, host.kernel))
+        if Part.NIC_DETAILS in parts:
+            nics = with_details(self._system, nics)
+        return replace(inventory, nics=with_holders(nics, inventory.vms))
+
+
+def discover(system: System, scope: Scope = OVERVIEW) -> Inventory:
+    return Discoverer(system).discover(scope)

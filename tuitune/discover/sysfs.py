@@ -1,0 +1,42 @@
+"""Habits of sysfs that every reader meets."""
+
+import re
+
+from tuitune.model.cpus import MAX_CPUS, CpuSet, parse_mask
+from tuitune.system.files import Files
+
+CPU_DIR = "/sys/devices/system/cpu"
+NODE_DIR = "/sys/devices/system/node"
+NET_DIR = "/sys/class/net"
+PCI_DIR = "/sys/bus/pci/devices"
+
+PCI_ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
+
+_MASK = re.compile(rf"[0-9a-f]{{1,8}}(?:,[0-9a-f]{{8}}){{0,{MAX_CPUS // 32 - 1}}}")
+
+
+def whole_number(text: str | None) -> int | None:
+    return int(text) if text and len(text) < 20 and text.isdecimal() else None
+
+
+def numbered(files: Files, folder: str, prefix: str = "") -> list[int]:
+    """The numbers of the entries named like cpu0 or rx-3, in order."""
+    numbers = (whole_number(name[len(prefix) :]) for name in files.names(folder) if name.startswith(prefix))
+    return sorted(number for number in numbers if number is not None)
+
+
+def link_name(files: Files, path: str) -> str | None:
+    """The last part of a link's target: a driver, a device."""
+    target = files.link(path)
+    return target.rstrip("/").rpartition("/")[2] if target else None
+
+
+def cpu_mask(files: Files, path: str) -> CpuSet | None:
+    text = files.text(path)
+    return parse_mask(text) if text and _MASK.fullmatch(text) else None
+
+
+def cpu_set(files: Files, list_path: str, mask_path: str) -> CpuSet | None:
+    """Old kernels and some recordings have only the mask."""
+    cpus = files.cpus(list_path)
+    return cpu_mask(files, mask_path) if cpus is None else cpus
