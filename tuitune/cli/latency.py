@@ -70,7 +70,8 @@ def command(
         matrix, stopped = _measured(method or "cas", named)
     _write(matrix, as_csv, as_json, svg)
     if not matrix.pairs_known:
-        raise TuituneError("no pair of CPUs could be measured")
+        hint = "" if named or load or source else "; --cpus probes isolated and polling CPUs too"
+        raise TuituneError(f"no pair of CPUs could be measured{hint}")
     if stopped:
         raise TuituneError(f"stopped after {matrix.pairs_known:,} pairs")
 
@@ -154,15 +155,13 @@ def _write(matrix: "LatencyMatrix", as_csv: bool, as_json: bool, svg: str | None
 
 
 def _draw(matrix: "LatencyMatrix") -> None:
-    from tuitune.cli.terminal import has_unicode, output_console, show_lines
+    from tuitune.cli.terminal import has_unicode, output_console, show_lines, usable_width
     from tuitune.measure.heatmap.inks import Inks
     from tuitune.measure.heatmap.report import report
 
     console = output_console()
     inks = Inks(half_blocks=has_unicode(console) and console.color_system is not None and not console.no_color)
-    # A file or a pipe has no edge, and 32 CPUs fit in this.
-    width = console.width if console.is_terminal or "COLUMNS" in os.environ else 180
-    show_lines(console, report(matrix, inks, width, time.time()))
+    show_lines(console, report(matrix, inks, usable_width(console), time.time()))
 
 
 def _write_svg(matrix: "LatencyMatrix", path: str) -> None:

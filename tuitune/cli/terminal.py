@@ -1,5 +1,6 @@
 """What the measuring commands need of a terminal: colour, a progress bar, and a Ctrl+C that lets them finish."""
 
+import os
 import signal
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from tuitune.model.text import printable
 
 _BAR_WIDTH = 20
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_ASCII = str.maketrans("·×µ→±─│●•", "-xu>~-|Oo")
+_ASCII = str.maketrans("·×µ…●", ".xu~o")
 
 
 def output_console() -> Console:
@@ -26,6 +27,11 @@ def output_console() -> Console:
 
 def has_unicode(console: Console) -> bool:
     return not console.options.ascii_only
+
+
+def usable_width(console: Console) -> int:
+    # A file or a pipe has no edge, and the numbers of 32 CPUs fit in this.
+    return console.width if console.is_terminal or "COLUMNS" in os.environ else 160
 
 
 def show_lines(console: Console, lines: Iterable[Iterable[tuple[str, Style]]]) -> None:

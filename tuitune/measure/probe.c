@@ -18,11 +18,13 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -60,6 +62,13 @@ static bool pin(const struct player *player, int cpu) {
     cpu_set_t mask[MAX_CPUS / CPU_SETSIZE] = {0};
     CPU_SET_S(cpu, sizeof mask, mask);
     return pthread_setaffinity_np(player->thread, sizeof mask, mask) == 0;
+}
+
+/* Never real-time, whatever the parent is. A short slice lets a thread run as soon as it wakes (Linux 6.12 on). */
+static void take_short_turns(void) {
+    struct { uint32_t size, policy; uint64_t flags; int32_t nice; uint32_t priority; uint64_t slice, deadline, period; }
+        wish = {.size = sizeof wish, .policy = SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0), .slice = 500000};
+    syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
 /* Waits for the other side and answers it, `count` times. Counts are even, so each call starts as the first did. */
@@ -143,6 +152,7 @@ int main(int argc, char **argv) {
     if (argc != 3) return fputs("usage: tuitune-probe cas|load-store DEADLINE_MS\n", stderr), 2;
     /* A parent that died before this call has closed the input, which also ends the probe. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    take_short_turns();
     setvbuf(stdout, answers, _IOFBF, sizeof answers);
     use_cas = strcmp(argv[1], "cas") == 0;
     for (int attempt = 0; attempt < 100; attempt++) {

@@ -13,9 +13,9 @@ from tuitune.measure.order import ordered_pairs
 from tuitune.measure.probe import Miss, Pair, Source
 from tuitune.measure.progress import Progress
 
-# A pair is done when the standard error of its median is this share of it, or after this many visits.
+# A pair is done when its median is known to within this share, or after this many visits.
 _TIGHT = 0.025
-_VISITS = 3
+_VISITS = 4
 # The standard error of a median is this many interquartile ranges, over the root of the number of samples.
 _ERROR_PER_RANGE = 0.93
 
@@ -95,9 +95,12 @@ class Survey:
         pooled = [sample for visit in visits for sample in visit]
         low, median, high = quantiles(pooled)
         one, other = (self._blank.row_of[cpu] for cpu in pair)
+        # Lines differ by their place in the cache, so a wide spread can still have a median that no visit moves.
+        is_settled = abs(median - self._ns.item(one, other)) <= _TIGHT * median
+        is_tight = _ERROR_PER_RANGE * (high - low) / sqrt(len(pooled)) <= _TIGHT * median
         self._ns[one, other] = self._ns[other, one] = median
         self._spread[one, other] = self._spread[other, one] = high - low
-        if len(visits) < _VISITS and _ERROR_PER_RANGE * (high - low) / sqrt(len(pooled)) > _TIGHT * median:
+        if not (is_tight or is_settled or len(visits) == _VISITS):
             self._visits[pair] = visits
             self._again.append(pair)
 

@@ -38,19 +38,16 @@ class Inks:
 
 
 def legend(scale: Scale, inks: Inks, *, numbers: bool, estimates: bool) -> Line:
-    if numbers or inks.half_blocks:
-        swatches = [("  " if inks.half_blocks else "", style) for style in inks.heat]
+    if inks.half_blocks:
+        swatches = [("  ", style) for style in inks.heat]
     else:
         swatches = [(shade * 2, inks.heat[step * len(inks.heat) // len(SHADES)]) for step, shade in enumerate(SHADES)]
-    line: Line = [
-        (f"{nanoseconds(scale.low)} ", PLAIN),
-        *(swatches if swatches[0][0] else [("to", PLAIN)]),
-        (f" {nanoseconds(scale.high)}", PLAIN),
-        (" ns, log scale" if swatches[0][0] else " ns", inks.muted),
-    ]
+    ends = (f"{nanoseconds(scale.low)} ", PLAIN), (f" {nanoseconds(scale.high)}", PLAIN)
+    # Numbers without colour explain themselves.
+    line = [] if numbers and not inks.half_blocks else [ends[0], *swatches, ends[1], (" ns, log scale   ", inks.muted)]
     if estimates:
-        sample = ESTIMATE if numbers or not inks.half_blocks else "  "
-        line += [("   ", PLAIN), (sample, inks.estimated[len(inks.heat) // 2]), (" estimated", inks.muted)]
+        sample = "  " if inks.half_blocks and not numbers else ESTIMATE
+        line += [(sample, inks.estimated[len(inks.heat) // 2]), (" estimated", inks.muted)]
     return line
 
 

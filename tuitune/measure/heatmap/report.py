@@ -13,7 +13,7 @@ def report(matrix: LatencyMatrix, inks: Inks, width: int, now: float) -> list[Li
     if matrix.pairs_known:
         picture = whole_machine(matrix, inks, width)
         key = legend(picture.scale, inks, numbers=isinstance(picture, Numbers), estimates=bool(matrix.pairs_estimated))
-        sections += [picture.lines(), [key]]
+        sections += [picture.lines(), [key] if key else []]
         sections += _group_sections(matrix, inks, width)
         sections.append([_tier_line(tier, inks) for tier in tiers(matrix)])
     sections.append([[(note, PLAIN)] for note in caveats(matrix)])

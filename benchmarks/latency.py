@@ -1,0 +1,106 @@
+"""The latency probe beside `core-to-core-latency` at its defaults. Run it on an idle machine.
+
+    python benchmarks/latency.py [RUNS]
+
+It builds the reference with cargo, once, into ~/.cache/tuitune-benchmarks.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from platformdirs import user_cache_path
+
+from tuitune.measure.matrix import METHODS, Method, matrix_for
+from tuitune.measure.probe import Probe
+from tuitune.measure.survey import Survey
+from tuitune.model.topology import Cpu, Topology
+
+REFERENCE, VERSION = "core-to-core-latency", "1.2.0"
+BENCHES = {"cas": "1", "load-store": "2"}
+LEAST_SPEED_UP, MOST_DIFFERENCE = 30, 0.05
+
+
+class Reading(NamedTuple):
+    ns: float
+    seconds: float
+
+
+class Figures(NamedTuple):
+    method: Method
+    ours: Reading
+    theirs: Reading
+    speed_up: float
+    difference: float
+
+    @property
+    def ok(self) -> bool:
+        return self.speed_up >= LEAST_SPEED_UP and abs(self.difference) <= MOST_DIFFERENCE
+
+
+def reference_program() -> Path:
+    root = user_cache_path("tuitune-benchmarks")
+    program = root / "bin" / REFERENCE
+    if not program.exists():
+        subprocess.run(["cargo", "install", REFERENCE, "--version", VERSION, "--root", str(root)], check=True)
+    return program
+
+
+def run_reference(program: Path, method: Method, cpus: list[int], *sizes: str) -> Reading:
+    argv = [str(program), *sizes, "--csv", "--bench", BENCHES[method], "--cores", ",".join(map(str, cpus))]
+    started = time.perf_counter()
+    output = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    return Reading(float(output.splitlines()[1].rstrip(",")), time.perf_counter() - started)
+
+
+def run_probe(method: Method, cpus: list[int]) -> Reading:
+    """What `tuitune latency` does for a pair, from a cold probe."""
+    with closing(Probe(method)) as probe:
+        survey = Survey(matrix_for(Topology(tuple(map(Cpu, cpus))), method, "measured"), probe)
+        while survey.step():
+            pass
+    matrix = survey.matrix()
+    return Reading(matrix.between(*cpus) or float("nan"), matrix.seconds or 0)
+
+
+def compare(method: Method, runs: int = 201) -> Figures:
+    """The two take turns, and each turn gives a ratio: a VM's CPUs can move between runs.
+
+    The reference uses one cache line a run, and lines differ by a third, so it takes many runs to find its median.
+    """
+    program, cpus = reference_program(), sorted(os.sched_getaffinity(0))[:2]
+    start_up = median(run_reference(program, method, cpus, "1", "2").seconds for _ in range(11))
+    ours, theirs = [], []
+    for _ in range(runs):
+        ours.append(run_probe(method, cpus))
+        reading = run_reference(program, method, cpus)
+        theirs.append(reading._replace(seconds=reading.seconds - start_up))
+    turns = list(zip(ours, theirs, strict=True))
+    return Figures(
+        method,
+        Reading(*map(median, zip(*ours, strict=True))),
+        Reading(*map(median, zip(*theirs, strict=True))),
+        speed_up=median(other.seconds / one.seconds for one, other in turns),
+        difference=median(one.ns / other.ns for one, other in turns) - 1,
+    )
+
+
+def main() -> int:
+    results = [compare(method, *map(int, sys.argv[1:2])) for method in METHODS]
+    for result in results:
+        ours, theirs = result.ours, result.theirs
+        print(
+            f"{result.method:10}  tuitune {ours.ns:.1f} ns in {ours.seconds * 1000:.2f} ms, "
+            f"reference {theirs.ns:.1f} ns in {theirs.seconds * 1000:.1f} ms: "
+            f"{result.speed_up:.0f}× less time, {result.difference:+.1%}{'' if result.ok else '  MISSED'}"
+        )
+    return not all(result.ok for result in results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

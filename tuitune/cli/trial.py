@@ -1,0 +1,162 @@
+"""`tuitune trial`: compares layouts with the present state under a real workload."""
+
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tuitune.cli.changing import mention_interrupted
+from tuitune.cli.options import LAYOUT_FILE, json_option, open_system
+from tuitune.cli.output import say, show_json
+from tuitune.measure.trial.comparison import MAX_ROUNDS, TRIVIAL
+from tuitune.measure.trial.metrics import METRICS
+from tuitune.model.errors import TuituneError
+from tuitune.model.text import counted
+
+if TYPE_CHECKING:
+    from tuitune.measure.trial.candidates import Candidate
+    from tuitune.measure.trial.results import Results
+    from tuitune.measure.trial.runner import Trial
+    from tuitune.system.base import System
+
+_EXAMPLES = """\b
+Examples:
+  tuitune trial a.toml b.toml -- iperf3 -c 10.0.0.2 -t 5
+  tuitune trial pg.toml --each --keep -- ssh guest fio qd1.fio
+  tuitune trial --sweep nic.eth0.rx-usecs=1,8,64 -- ping -f -c 20000 10.0.0.2
+  tuitune trial --suggest --goal throughput --nic eth0 -- iperf3 -c 10.0.0.2
+  tuitune trial pg.toml --regex 'tps = ([0-9.]+)' --better higher -- pgbench -T 10
+"""
+_WORKLOAD = "tuitune.workload"
+
+
+class _TrialCommand(click.Command):
+    """Click drops the `--`, which is all that tells the files from the command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta[_WORKLOAD] = tuple(args[split + 1 :])
+        try:
+            return super().parse_args(ctx, args[:split])
+        except click.NoSuchOption as error:
+            if split == len(args):
+                error.message += " The command to run goes after --."
+            raise
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
+
+
+class _Finite(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(str(value).removesuffix("%"), param, ctx)
+        return number if number == number else self.fail(f"{value} is not a number.", param, ctx)
+
+
+@click.command("trial", cls=_TrialCommand, epilog=_EXAMPLES)
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=LAYOUT_FILE)
+@click.option("--each", is_flag=True, help="Add a layout's changes one kind at a time, and show what each earned.")
+@click.option("--sweep", metavar="KEY=V1,V2", help="Try these values of a setting or a selector, on top of each FILE.")
+@click.option("--keep", is_flag=True, help="Leave the winner applied, if it is better.")
+@click.option("--metric", metavar="NAME", help=f"What decides: {', '.join(METRICS)}. By default the output tells.")
+@click.option("--regex", metavar="PATTERN", help="Judge by the last number that this finds in the output.")
+@click.option("--better", type=click.Choice(["lower", "higher"], case_sensitive=False), help="Which way, for --regex.")
+@click.option(
+    "--rounds",
+    type=click.IntRange(1, MAX_ROUNDS),
+    metavar="N",
+    help="Runs of each layout. By default 12 or a few more.",
+)
+@click.option(
+    "--warm-up", type=click.IntRange(0, 100), default=1, metavar="N", help="Runs that do not count; 1 by default."
+)
+@click.option("--timeout", type=_Finite(0, min_open=True), metavar="S", help="Fail when one run takes longer.")
+@click.option(
+    "--trivial",
+    type=_Finite(0, 99),
+    default=TRIVIAL * 100,
+    metavar="PERCENT",
+    help="Too small to matter; 1 by default.",
+)
+@click.option("--skip-absent", is_flag=True, help="Skip selectors that match nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before interrupting traffic.")
+@json_option
+@click.pass_context
+def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: bool, **options: Any) -> None:
+    """Run COMMAND under the present state and under each layout, in shuffled rounds, and say which is better.
+
+    The machine ends as it began. The results of fio, iperf3 and ping are read from their output; anything else is
+    judged by --regex or by its wall time.
+    """
+    from tuitune.cli.terminal import ProgressBar, stop_requests
+    from tuitune.measure.trial.judge import make_judge
+    from tuitune.measure.trial.runner import Procedure, Trial
+    from tuitune.measure.trial.workload import Workload
+
+    if not ctx.meta[_WORKLOAD]:
+        raise click.UsageError("Give the command to run after --, as in: tuitune trial a.toml -- fio job.fio")
+    system = open_system()
+    judge = make_judge(options["metric"], options["regex"], options["better"])
+    procedure = Procedure(
+        judge, options["rounds"], options["warm_up"], options["trivial"] / 100, options["skip_absent"]
+    )
+    workload = Workload(ctx.meta[_WORKLOAD], options["timeout"])
+    trial = Trial(system, _candidates(system, files, options), workload, procedure)
+    mention_interrupted(system)
+    _announce(trial, may_interrupt=options["yes"])
+    with stop_requests() as signals:
+        with closing(ProgressBar()) as bar:
+            results = trial.run(bar.update, lambda: bool(signals))
+        if results:
+            _print(results, as_json)
+        if signals or not results:
+            raise TuituneError("the trial was stopped, and the machine is as it was")
+        if keep:
+            _keep(trial, results.winner)
+
+
+def _candidates(system: "System", files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]:
+    from tuitune.measure.trial.candidates import Candidate, in_steps, swept
+    from tuitune.tuning.layout_file import load_layout
+
+    given = [Candidate(file, load_layout(file)) for file in files]
+    candidates = [*map(in_steps, given)] if options["each"] else [*given]
+    if options["sweep"] is not None:
+        candidates += swept(given, options["sweep"])
+    if not candidates:
+        raise click.UsageError("Give a layout file, --sweep or --suggest.")
+    return candidates
+
+
+def _announce(trial: "Trial", *, may_interrupt: bool) -> None:
+    for note in trial.notes:
+        say(f"note: {note}")
+    if trial.interrupted_ports and not may_interrupt:
+        say(f"Each switch of layout interrupts traffic on {', '.join(trial.interrupted_ports)}.")
+        if not sys.stdin.isatty():
+            raise click.UsageError("there is no terminal to ask, so nothing was changed; give --yes.")
+        click.confirm("Go on?", abort=True, err=True)
+    say(f"Running the command {trial.runs} times, in {counted(trial.rounds, 'round')}. Ctrl+C stops and reverts.")
+
+
+def _print(results: "Results", as_json: bool) -> None:
+    from tuitune.cli.terminal import output_console, show_lines, usable_width
+    from tuitune.measure.trial.report import Tones, report
+
+    if as_json:
+        show_json(results.as_data())
+    else:
+        console = output_console()
+        show_lines(console, report(results, Tones(), usable_width(console)))
+
+
+def _keep(trial: "Trial", winner: "Candidate | None") -> None:
+    if winner is None:
+        say("Nothing was better, so nothing is kept.")
+        return
+    report = trial.keep(winner)
+    undo = " `tuitune revert` undoes it." if report.rows else ""
+    notes = (f"note: {note}" for note in report.notes)
+    # All on standard error, since standard output has the results.
+    say("\n".join([*report.lines, *notes, f"{winner.name} won. {report.summary}{undo}"]))

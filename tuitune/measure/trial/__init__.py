@@ -1,0 +1,1 @@
+"""Compares layouts with the present state under the operator's own workload."""

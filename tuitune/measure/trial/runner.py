@@ -1,0 +1,170 @@
+"""Runs a trial. Each layout is in force for one run only, so however it ends, at most one apply is to be reverted."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from tuitune.discover.inventory import Discoverer
+from tuitune.discover.scope import Scope
+from tuitune.measure.latency import why_unmeasurable
+from tuitune.measure.progress import Progress
+from tuitune.measure.trial.candidates import MAX_LAYOUTS, Candidate, count_comparisons
+from tuitune.measure.trial.comparison import TRIVIAL, default_rounds
+from tuitune.measure.trial.judge import Judge
+from tuitune.measure.trial.metrics import Readings
+from tuitune.measure.trial.own_pins import OwnPins, names_to_watch, pins_of_command
+from tuitune.measure.trial.report import history_note
+from tuitune.measure.trial.results import PRESENT, Results, Round
+from tuitune.measure.trial.workload import StoppedError, Workload
+from tuitune.model.errors import InputError, TuituneError
+from tuitune.model.layout import Layout, Placement
+from tuitune.model.matching import match
+from tuitune.model.selectors import Selector
+from tuitune.system.base import System
+from tuitune.tuning.executor import Survey, apply_layout, check
+from tuitune.tuning.journal import Journal
+from tuitune.tuning.report import Report
+from tuitune.tuning.revert import revert
+
+
+class Procedure(NamedTuple):
+    judge: Judge = Judge()
+    rounds: int | None = None  # None is enough for a verdict
+    warm_ups: int = 1
+    trivial: float = TRIVIAL
+    skip_absent: bool = False
+
+
+class Arm(NamedTuple):
+    """A candidate as it is run."""
+
+    machine: Layout  # what goes through the journal
+    own: Mapping[Selector, Placement]  # what names the command
+
+
+class Trial:
+    """Creating one checks every layout, and changes nothing."""
+
+    def __init__(
+        self, system: System, candidates: Sequence[Candidate], workload: Workload, procedure: Procedure
+    ) -> None:
+        everything = [step for candidate in candidates for step in candidate.steps or (candidate,)]
+        if len(everything) > MAX_LAYOUTS:
+            raise InputError(f"this makes {len(everything)} layouts, and a trial takes at most {MAX_LAYOUTS}")
+        if why := why_unmeasurable(system):
+            raise TuituneError(f"a trial needs a real machine, and {why}")
+        workload.check()
+        system.require_writable()
+        self.rounds = procedure.rounds or default_rounds(count_comparisons(candidates))
+        self.notes: list[str] = []
+        self.interrupted_ports: list[str] = []
+        self._system, self._candidates, self._workload, self._procedure = system, candidates, workload, procedure
+        self._judge = procedure.judge
+        self._discoverer = Discoverer(system)
+        self._topology = self._discoverer.discover(Scope()).topology
+        self._arms: dict[Candidate | None, Arm] = {None: Arm(Layout(), {})}
+        self._arms |= {candidate: self._checked(candidate) for candidate in everything}
+        self._watched = {name for arm in self._arms.values() for name in names_to_watch(arm.own, workload)}
+
+    @property
+    def runs(self) -> int:
+        return self._procedure.warm_ups + self.rounds * len(self._arms)
+
+    def run(self, report: Callable[[Progress], None], should_stop: Callable[[], bool]) -> Results | None:
+        """When it is stopped, the results are those of the whole rounds, if there are any."""
+        rounds: list[Round] = []
+        current: dict[Candidate | None, Readings] = {}
+        started = self._system.now()
+        try:
+            for done, candidate in enumerate(self._schedule()):
+                is_warm_up = done < self._procedure.warm_ups
+                left = (self._system.now() - started) / done * (self.runs - done) if done else None
+                name = "warm-up" if is_warm_up else candidate.name if candidate else PRESENT
+                report(Progress(done, self.runs, "runs", left, name))
+                readings = self._run_once(self._arms[candidate], name, should_stop)
+                if not is_warm_up:
+                    current[candidate] = readings
+                if len(current) == len(self._arms):
+                    rounds, current = [*rounds, current], {}
+        except StoppedError:
+            if not rounds:
+                return None
+        results = Results(str(self._workload), self._candidates, rounds, self._procedure.trivial)
+        Journal(self._system).note(history_note(results))
+        return results
+
+    def keep(self, candidate: Candidate) -> Report:
+        arm = self._arms[candidate]
+        report = self._apply(arm.machine)
+        report.notes += [
+            f"{selector} names the command, which has ended; it ran on CPU {placement}"
+            for selector, placement in arm.own.items()
+            if selector not in arm.machine.pins
+        ]
+        return report
+
+    def _checked(self, candidate: Candidate) -> Arm:
+        layout, own = candidate.layout, pins_of_command(candidate.layout, self._workload)
+        survey = Survey(self._system, layout, self._discoverer)
+        with _naming(candidate.name):
+            check(survey.look(), skip_absent=True)
+            unborn = {selector for selector in own if not match(selector, survey.inventory)}
+            machine = replace(layout, pins={key: place for key, place in layout.pins.items() if key not in unborn})
+            survey = Survey(self._system, machine, self._discoverer)
+            check(plan := survey.look(), skip_absent=self._procedure.skip_absent)
+        idle = [] if plan.changes or own else ["it changes nothing on this machine"]
+        self.notes += [f"{candidate.name}: {note}" for note in survey.notes + idle]
+        self.interrupted_ports += [port for port in plan.interrupted_ports if port not in self.interrupted_ports]
+        return Arm(machine, own)
+
+    def _schedule(self) -> Iterator[Candidate | None]:
+        yield from [None] * self._procedure.warm_ups
+        for _ in range(self.rounds):
+            yield from random.sample(list(self._arms), len(self._arms))
+
+    def _run_once(self, arm: Arm, name: str, should_stop: Callable[[], bool]) -> Readings:
+        pins = OwnPins(self._system, self._topology, arm.own, self._workload, self._watched)
+
+        def watch(pid: int) -> None:
+            if should_stop():
+                raise StoppedError
+            pins.follow(pid)
+
+        if should_stop():
+            raise StoppedError
+        with _naming(name):
+            with self._in_force(arm.machine):
+                run = self._workload.run(pins.starting_cpus, watch, keep_output=self._judge.needs_output)
+            if missed := [selector for selector in pins.unseen if selector not in arm.machine.pins]:
+                raise TuituneError(f"{missed[0]} matched nothing on this machine while the command ran")
+            readings = self._judge.read(run, self._workload)
+        # The first run settles the metric, so a later one that lacks it is an error and not a wall time.
+        self._judge = self._judge._replace(metric=next(iter(readings)))
+        return readings
+
+    def _apply(self, layout: Layout) -> Report:
+        return apply_layout(self._system, layout, skip_absent=self._procedure.skip_absent, discoverer=self._discoverer)
+
+    @contextmanager
+    def _in_force(self, layout: Layout) -> Iterator[None]:
+        entry_id = self._apply(layout).entry_id if layout else None
+        try:
+            yield
+        finally:
+            if entry_id is not None:
+                self._revert(entry_id)
+
+    def _revert(self, entry_id: int) -> None:
+        report = revert(self._system, back_to=entry_id)
+        if not report.ok:
+            raise TuituneError("\n".join(["not everything could be put back; see `tuitune history`:", *report.lines]))
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except TuituneError as error:
+        raise type(error)(f"{name}: {error}") from None
