@@ -48,11 +48,11 @@ def apply_layout(
     skip_absent: bool = False,
     confirm_within: float | None = None,
     always_record: bool = False,
-    discoverer: Discoverer | None = None,
+    note: str = "",
 ) -> Report:
     """`always_record` makes an entry even when nothing differs, so that there is one to amend or revert."""
     system.require_writable()
-    journal, survey = Journal(system), Survey(system, layout, discoverer)
+    journal, survey = Journal(system), Survey(system, layout)
     with journal.locked():
         if waiting := [entry for entry in journal.open_entries() if entry.state == "unconfirmed"]:
             raise TuituneError(f"apply {waiting[0].id} is waiting to be confirmed; confirm or revert it first")
@@ -61,7 +61,7 @@ def apply_layout(
             return Report("Applied", notes=survey.notes)
         if confirm_within is not None:
             _start_guard(system, journal.next_id())
-        entry = journal.begin(dump_layout(layout))
+        entry = journal.begin(dump_layout(layout), note)
         try:
             _write_all(Writer(system, journal, entry), survey, skip_absent)
             state = "applied" if confirm_within is None else "unconfirmed"

@@ -49,7 +49,8 @@ class Writer:
 
     def _steps_for(self, change: Change, number: int, inventory: Inventory) -> list[Step]:
         kept = []
-        for knob, label in (*change.keeps, *_irqs_of(change.interrupts, inventory)):
+        # A revert goes through them backwards, and IRQ pins must come back last.
+        for knob, label in (*_irqs_of(change.interrupts, inventory), *reversed(change.keeps)):
             with suppress(VanishedError):
                 kept.append(Step(0, knob, label, knob.original(self._system), None))
         for step in kept:

@@ -1,0 +1,143 @@
+"""The commands that write, on the real kernel, on a process that the test starts."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+
+import pytest
+
+ALL = os.sched_getaffinity(0)
+ONE = min(ALL)
+pytestmark = pytest.mark.skipif(len(ALL) < 2, reason="a pin changes nothing on one CPU")
+
+_VICTIM = """
+import subprocess, sys, threading
+open("/proc/self/comm", "w").write(sys.argv[1])
+print(flush=True)
+for line in sys.stdin:
+    thread = threading.Thread(target=threading.Event().wait, daemon=True)
+    thread.start()
+    print(thread.native_id, subprocess.Popen(["cat"], stdin=subprocess.PIPE).pid, flush=True)
+"""
+
+
+@pytest.fixture
+def victim():
+    name = f"$(\x1b[{uuid.uuid4().hex[:8]})"
+    with subprocess.Popen(
+        [sys.executable, "-c", _VICTIM, name], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        process.stdout.readline()
+        process.selector = f"process:{name}"
+        yield process
+
+
+def tuitune(*arguments, status=0):
+    finished = subprocess.run(
+        [sys.executable, "-m", "tuitune", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+    )
+    assert finished.returncode == status, finished.stderr
+    assert "Traceback" not in finished.stderr
+    assert "\x1b" not in finished.stdout + finished.stderr
+    return finished
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def layout(victim, tmp_path):
+    path = tmp_path / "layout.toml"
+    path.write_text(f'version = 1\n[pin]\n{json.dumps(victim.selector)} = "{ONE}"\n')
+    return path
+
+
+def test_pin_then_revert_from_a_new_process_releases_offspring_too(victim):
+    tuitune("pin", victim.selector, ONE)
+    print(file=victim.stdin, flush=True)
+    family = [victim.pid, *map(int, victim.stdout.readline().split())]
+    assert [os.sched_getaffinity(tid) for tid in family] == [{ONE}] * 3
+    tuitune("revert")
+    assert [os.sched_getaffinity(tid) for tid in family] == [ALL] * 3
+    (apply,) = json.loads(tuitune("history", "--json").stdout)["applies"]
+    assert (apply["state"], apply["changes"][0]["after"]) == ("reverted", str(ONE))
+
+
+def test_dry_run_apply_verify_and_drift(victim, layout):
+    assert f"→ {ONE}" in tuitune("apply", layout, "--dry-run").stdout
+    tuitune("verify", layout, status=1)
+    tuitune("apply", layout)
+    tuitune("verify", layout)
+    os.sched_setaffinity(victim.pid, {max(ALL)})
+    assert "drifted" in tuitune("verify", layout, status=1).stdout
+    assert "--force" in tuitune("revert", status=1).stdout
+    tuitune("revert", "--force")
+    assert os.sched_getaffinity(victim.pid) == ALL
+
+
+def test_the_guard_rolls_back_after_tuitune_has_gone(victim, layout):
+    assert "rolls back in 1 s" in tuitune("apply", layout, "--confirm-within", 1).stderr
+    wait_for(lambda: "timed out" in tuitune("history").stdout)
+    assert os.sched_getaffinity(victim.pid) == ALL
+    tuitune("confirm", status=1)
+
+
+def test_confirm_keeps_it(victim, layout):
+    tuitune("apply", layout, "--confirm-within", 120)
+    tuitune("confirm")
+    assert "  applied" in tuitune("history").stdout
+    assert os.sched_getaffinity(victim.pid) == {ONE}
+
+
+def test_a_watch_mends_drift_until_a_revert(victim, layout):
+    with subprocess.Popen([sys.executable, "-m", "tuitune", "apply", layout, "--watch"]) as watcher:
+        try:
+            wait_for(lambda: "  applied" in tuitune("history").stdout)
+            os.sched_setaffinity(victim.pid, {max(ALL)})
+            wait_for(lambda: os.sched_getaffinity(victim.pid) == {ONE})
+            tuitune("revert")
+            assert watcher.wait(60) == 0
+        finally:
+            watcher.send_signal(signal.SIGKILL)
+    assert os.sched_getaffinity(victim.pid) == ALL
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["pin", "{}", "3-1"], 2, "reversed"),
+        (["pin", "{}", "8000"], 2, "there is no CPU 8000"),
+        (["pin", "{}/thread:none", "0"], 1, "matches nothing"),
+        (["--read-only", "pin", "{}", "0"], 2, "--read-only"),
+        (["apply", "missing.toml"], 2, "missing.toml"),
+    ],
+)
+def test_bad_input_names_its_cause_and_changes_nothing(victim, arguments, status, cause):
+    assert cause in tuitune(*(word.replace("{}", victim.selector) for word in arguments), status=status).stderr
+    assert os.sched_getaffinity(victim.pid) == ALL
+
+
+def test_a_journal_that_cannot_be_written_changes_nothing(victim, state_dir):
+    state_dir.write_text("a file in the way")
+    assert "cannot be written" in tuitune("pin", victim.selector, ONE, status=1).stderr
+    assert os.sched_getaffinity(victim.pid) == ALL
+
+
+def test_the_quick_commands_load_nothing_heavy(victim):
+    for arguments in (["--help"], ["pin", victim.selector, str(ONE)], ["revert"]):
+        command = [sys.executable, "-X", "importtime", "-m", "tuitune", *arguments]
+        imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+        assert "click" in loaded
+        assert not loaded & {"textual", "numpy", "rich", "pyroute2", "psutil", "asyncio"}

@@ -1,0 +1,197 @@
+import errno
+
+import pytest
+
+from tests.tuning.bench import Bench, pins
+from tuitune.model.errors import TuituneError
+from tuitune.model.layout import SettingKey
+from tuitune.system.files import os_error
+from tuitune.tuning.executor import IrqbalanceError, apply_layout
+from tuitune.tuning.irqbalance import with_irqbalance_stopped
+from tuitune.tuning.journal import Journal
+from tuitune.tuning.knob import Outcome
+from tuitune.tuning.revert import confirm, revert, roll_back_overdue
+
+MIXED = pins({"nic:eth0": "spread 1-2", "process:db": "3", "vm:pg/vcpu": "spread 4-5", "vm:web": "6"})
+
+
+def test_apply_writes_and_revert_restores_masks_and_effective_cpus(bench):
+    before = bench.state()
+    report = apply_layout(bench.system, MIXED)
+    assert {row.outcome for row in report.rows} == {Outcome.EFFECTIVE}
+    assert (bench.queue(1).effective, bench.db.allowed, bench.web.vcpus[1].allowed) == (2, {3}, {6})
+    assert revert(bench.system).ok
+    assert bench.state() == before
+
+
+def test_a_second_apply_changes_and_records_nothing(bench):
+    apply_layout(bench.system, MIXED)
+    assert apply_layout(bench.system, MIXED).summary == "Nothing to change."
+    assert len(Journal(bench.system).entries()) == 1
+
+
+def test_a_refusal_at_any_write_rolls_everything_back():
+    writes = len(apply_layout(Bench().system, MIXED).rows)
+    for operation in range(writes):
+        bench = Bench()
+        before = bench.state()
+        bench.fail_at(operation, os_error(errno.EROFS))
+        with pytest.raises(TuituneError, match="read-only"):
+            apply_layout(bench.system, MIXED)
+        assert bench.state() == before
+        assert [entry.state for entry in Journal(bench.system).entries()] == ["rolled back"]
+
+
+def test_ctrl_c_rolls_back(bench):
+    before = bench.state()
+    bench.fail_at(5, KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        apply_layout(bench.system, MIXED)
+    assert bench.state() == before
+
+
+def test_a_full_vector_table_is_named(bench):
+    bench.kernel.irqs.vectors_per_cpu = 6
+    with pytest.raises(TuituneError, match="vector table"):
+        apply_layout(bench.system, pins({"nic:bond0": "1"}))
+
+
+def test_a_managed_irq_that_looks_writable_is_named():
+    with pytest.raises(TuituneError, match="kernel-managed"):
+        apply_layout(Bench("6.1.0").system, pins({"irq:nvme0q1": "5"}))
+
+
+def test_a_deferred_move_is_pending(bench):
+    bench.kernel.irqs.remapping = False
+    elsewhere = (bench.queue(0).effective + 1) % 8
+    report = apply_layout(bench.system, pins({"nic:eth0/queue:0": str(elsewhere)}))
+    assert report.ok
+    assert report.summary == "Applied 1 change (1 pending)."
+
+
+def test_a_cpuset_narrows_or_holds(bench):
+    with bench.kernel.outside():
+        bench.kernel.tasks.set_cpuset("/db", frozenset({0, 1}))
+    with pytest.raises(TuituneError, match="held by its cpuset to 0-1"):
+        apply_layout(bench.system, pins({"process:db": "5"}))
+    row = apply_layout(bench.system, pins({"process:db": "1-2"})).rows[0]
+    assert (row.outcome, row.detail) == (Outcome.NARROWED, "it reads 1")
+    assert revert(bench.system).ok
+    assert bench.db.allowed == {0, 1}
+
+
+def test_absent_selectors_stop_an_apply_unless_skipped(bench):
+    layout = pins({"process:db": "1", "vm:gone": "2"})
+    before = bench.state()
+    with pytest.raises(TuituneError, match="vm:gone matches nothing"):
+        apply_layout(bench.system, layout)
+    assert bench.state() == before
+    assert "vm:gone" in apply_layout(bench.system, layout, skip_absent=True).notes[0]
+    assert bench.db.allowed == {1}
+
+
+def test_a_read_only_system_has_no_control_and_gets_no_journal(bench):
+    bench.system.why_read_only = "asked for"
+    for change in (
+        lambda: apply_layout(bench.system, MIXED),
+        lambda: revert(bench.system),
+        lambda: bench.system.control,
+    ):
+        with pytest.raises(TuituneError, match="asked for"):
+            change()
+    assert not Journal(bench.system).folder.exists()
+
+
+def test_channels_come_first_and_revert_restores_the_pins_that_the_driver_wiped(bench):
+    apply_layout(bench.system, pins({"nic:eth0": "spread 4-7"}))
+    before = bench.state()
+    apply_layout(bench.system, pins({"nic:eth0": "spread 1-2"}, {SettingKey("nic", "eth0", "combined"): 2}))
+    masks = bench.masks()
+    assert [masks[f"eth0-{direction}-{queue}"] for queue in (0, 1) for direction in ("rx", "tx")] == [
+        {1},
+        {1},
+        {2},
+        {2},
+    ]
+    assert revert(bench.system).ok
+    assert bench.state() == before
+
+
+def test_a_driver_that_resets_its_masks_does_not_undo_earlier_pins():
+    bench = Bench(driver="bnxt_en")
+    apply_layout(bench.system, pins({"nic:eth0": "5"}))
+    apply_layout(bench.system, pins({}, {SettingKey("nic", "eth0", "rx-ring"): 512}))
+    assert bench.queue(0).allowed == {5}
+
+
+def test_libvirt_makes_room_for_vhost_beside_the_emulator(bench):
+    before = bench.state()
+    apply_layout(bench.system, pins({"vm:web/emulator": "0", "vm:web/vhost": "5"}))
+    assert (bench.web.main.allowed, bench.web.vhost.allowed) == ({0}, {5})
+    assert revert(bench.system).ok
+    assert bench.state() == before
+
+
+def test_libvirt_threads_that_follow_the_emulator_come_back(bench):
+    apply_layout(bench.system, pins({"vm:web/vhost": "5"}))
+    before = bench.state()
+    assert "confines" in apply_layout(bench.system, pins({"vm:web/emulator": "0"})).notes[0]
+    assert revert(bench.system).ok
+    assert bench.state() == before
+
+
+class TestIrqbalance:
+    @pytest.fixture(autouse=True)
+    def daemon(self, bench):
+        with bench.kernel.outside():
+            bench.kernel.irqbalance.start()
+        return bench.kernel.irqbalance
+
+    def test_pins_hold_and_its_own_bans_stay(self, bench, daemon):
+        daemon.ban(daemon.task.pid, frozenset({7}))
+        apply_layout(bench.system, pins({"nic:eth0/queue:0": "5"}))
+        assert bench.system.services.irqbalance_bans(daemon.task.pid) == {7, bench.queue(0).number}
+        daemon.rebalance()
+        assert bench.queue(0).allowed == {5}
+        revert(bench.system)
+        assert bench.system.services.irqbalance_bans(daemon.task.pid) == {7}
+
+    def test_a_list_that_it_cuts_is_put_back(self, bench, daemon):
+        daemon.command_bytes = 30
+        before = bench.state()
+        with pytest.raises(IrqbalanceError, match="stop it"):
+            apply_layout(bench.system, pins({"nic:bond0": "5"}))
+        assert bench.system.services.irqbalance_bans(daemon.task.pid) == set()
+        assert bench.state() == before
+
+    def test_without_a_socket_it_is_stopped_and_started_again(self, bench, daemon):
+        bench.system.services.known_irqbalance_bans.clear()
+        layout = pins({"nic:eth0": "5"})
+        with pytest.raises(IrqbalanceError, match="socket"):
+            apply_layout(bench.system, layout)
+        apply_layout(bench.system, with_irqbalance_stopped(layout))
+        assert daemon.task is None
+        assert revert(bench.system).ok
+        assert daemon.task is not None
+
+
+class TestTimed:
+    def test_it_rolls_back_at_its_deadline_and_no_sooner(self, bench):
+        before = bench.state()
+        entry_id = apply_layout(bench.system, MIXED, confirm_within=30).entry_id
+        bench.system.sleep(29)
+        assert roll_back_overdue(bench.system, entry_id) is None
+        bench.system.sleep(2)
+        assert roll_back_overdue(bench.system, entry_id).ok
+        assert bench.state() == before
+        with pytest.raises(TuituneError, match="rolled back at its deadline"):
+            confirm(bench.system)
+
+    def test_confirmed_it_stays(self, bench):
+        entry_id = apply_layout(bench.system, MIXED, confirm_within=30).entry_id
+        with pytest.raises(TuituneError, match="waiting to be confirmed"):
+            apply_layout(bench.system, pins({"process:db": "1"}))
+        confirm(bench.system)
+        bench.system.sleep(60)
+        assert roll_back_overdue(bench.system, entry_id) is None
+        assert bench.db.allowed == {3}

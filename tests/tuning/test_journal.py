@@ -1,0 +1,138 @@
+import errno
+import os
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.tuning.bench import Bench, pins
+from tuitune.model.layout import SettingKey
+from tuitune.system.files import os_error
+from tuitune.tuning import executor, journal
+from tuitune.tuning.executor import apply_layout
+from tuitune.tuning.journal import Journal, JournalError
+from tuitune.tuning.revert import revert
+
+LAYOUT = pins(
+    {"nic:eth0": "spread 1-2", "process:db": "3", "vm:web/vcpu:0": "4"}, {SettingKey("nic", "eth0", "combined"): 2}
+)
+VERSION_1 = Path(__file__).with_name("journal-v1.jsonl")
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def no_rollback(monkeypatch):
+    """A process that is killed does not get to clean up."""
+    monkeypatch.setattr(executor, "_roll_back", lambda *_: "")
+
+
+def test_it_is_private_and_on_disk_before_each_write(bench):
+    seen = []
+    bench.kernel.intercept = lambda *_: seen.append(len(Journal(bench.system).entries()[0].steps))
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    folder = Journal(bench.system).folder
+    assert seen == [3, 3, 3]
+    assert (folder.stat().st_mode & 0o777, (folder / "1.jsonl").stat().st_mode & 0o777) == (0o700, 0o600)
+
+
+def test_an_apply_killed_at_any_write_is_announced_and_restored(no_rollback):
+    for operation in range(len(apply_layout(Bench().system, LAYOUT).rows)):
+        bench = Bench()
+        before = bench.state()
+        bench.fail_at(operation, Killed())
+        with pytest.raises(Killed):
+            apply_layout(bench.system, LAYOUT)
+        assert [entry.state for entry in Journal(bench.system).open_entries()] == ["interrupted"]
+        assert revert(bench.system).ok
+        assert bench.state() == before
+
+
+def test_a_revert_killed_at_any_write_is_finished_by_the_next():
+    for operation in range(100):
+        bench = Bench()
+        before = bench.state()
+        apply_layout(bench.system, LAYOUT)
+        bench.fail_at(operation, Killed())
+        try:
+            revert(bench.system)
+        except Killed:
+            assert revert(bench.system).ok
+            assert bench.state() == before
+        else:
+            break
+    assert operation > 10
+
+
+def test_a_file_torn_at_any_byte_still_opens(bench):
+    apply_layout(bench.system, pins({"process:db/thread:db": "3"}))
+    path = Journal(bench.system).folder / "1.jsonl"
+    whole = path.read_bytes()
+    states = set()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        states |= {entry.state for entry in Journal(bench.system).entries()}
+    assert states == {"interrupted"}
+
+
+def test_a_full_disk_changes_nothing_and_stops_no_revert(bench, monkeypatch):
+    def full(*_, **__):
+        raise os_error(errno.ENOSPC)
+
+    before = bench.state()
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    applied = bench.state()
+    monkeypatch.setattr(Journal, "_append", full)
+    with pytest.raises(JournalError, match="No space left"):
+        apply_layout(bench.system, LAYOUT)
+    assert bench.state() == applied
+    assert revert(bench.system).ok
+    assert bench.state() == before
+    assert [entry.state for entry in Journal(bench.system).entries()] == ["reverted"]
+
+
+def test_a_second_tuitune_waits_its_turn(bench):
+    second = threading.Thread(target=apply_layout, args=(bench.system, pins({"process:db": "3"})))
+    with Journal(bench.system).locked():
+        second.start()
+        second.join(0.2)
+        assert len(bench.db.allowed) == 8
+    second.join()
+    assert bench.db.allowed == {3}
+
+
+def test_a_journal_that_others_can_write_is_not_trusted(bench):
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    os.chmod(Journal(bench.system).folder, 0o777)
+    with pytest.raises(JournalError, match="nobody else can write"):
+        revert(bench.system)
+
+
+def test_only_closed_entries_are_ever_dropped(bench, monkeypatch):
+    monkeypatch.setattr(journal, "CLOSED_ENTRIES_KEPT", 3)
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    for number in range(5):
+        Journal(bench.system).note(f"note {number}")
+    assert [entry.id for entry in Journal(bench.system).entries()] == [1, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [('{"version": 2}', "newer tuitune"), ('{"version": 1}', "damaged"), ("[]", "damaged")]
+)
+def test_a_file_that_cannot_be_understood_is_named(bench, text, cause):
+    Journal(bench.system).note("makes the folder")
+    (Journal(bench.system).folder / "2.jsonl").write_text(text)
+    with pytest.raises(JournalError, match=f"2.jsonl .*{cause}"):
+        revert(bench.system)
+
+
+def test_a_version_1_journal_opens_whole(bench):
+    Journal(bench.system).note("makes the folder")
+    shutil.copy(VERSION_1, Journal(bench.system).folder / "2.jsonl")
+    entry = Journal(bench.system).entries()[-1]
+    assert len(entry.steps) == VERSION_1.read_text().count('"event": "step"')
+    assert {"irq", "thread", "libvirt", "irqbalance-bans"} < {step.knob.kind for step in entry.steps}
+    assert all(step.knob.show(step.before) for step in entry.steps)

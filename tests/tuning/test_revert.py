@@ -1,0 +1,132 @@
+import pytest
+
+from tests.tuning.bench import pins
+from tuitune.model.errors import InputError
+from tuitune.tuning.applied import applied_layout, find_drift
+from tuitune.tuning.executor import Survey, apply_layout
+from tuitune.tuning.journal import Journal
+from tuitune.tuning.knob import Outcome
+from tuitune.tuning.reapply import reapply, watch
+from tuitune.tuning.revert import revert
+
+ALL = frozenset(range(8))
+MAIN = "process:db/thread:db"
+
+
+def move(bench, task, *cpus):
+    with bench.kernel.outside():
+        bench.kernel.tasks.set_affinity(task.tid, frozenset(cpus))
+
+
+def test_applies_come_off_one_by_one_or_back_to_any(bench):
+    for cpu in "1234":
+        apply_layout(bench.system, pins({MAIN: cpu}))
+    revert(bench.system)
+    assert bench.db.allowed == {3}
+    revert(bench.system, back_to=2)
+    assert bench.db.allowed == {1}
+    with pytest.raises(InputError, match="apply 2 is not in force"):
+        revert(bench.system, back_to=2)
+    revert(bench.system, everything=True)
+    assert bench.db.allowed == ALL
+    assert revert(bench.system).summary == "Nothing to revert."
+
+
+def test_someone_elses_value_is_reported_until_forced(bench):
+    apply_layout(bench.system, pins({"process:db": "1"}))
+    move(bench, bench.db, 6)
+    report = revert(bench.system)
+    assert (report.ok, report.summary) == (False, "Reverted 2 changes (1 drifted).")
+    assert (bench.db.allowed, bench.workers[0].allowed) == ({6}, ALL)
+    assert revert(bench.system, force=True).ok
+    assert bench.db.allowed == ALL
+
+
+def test_a_leftover_does_not_block_older_applies_or_outlive_their_original(bench):
+    apply_layout(bench.system, pins({MAIN: "1"}))
+    apply_layout(bench.system, pins({MAIN: "2"}))
+    move(bench, bench.db, 6)
+    assert revert(bench.system).entry_id == 2
+    move(bench, bench.db, *ALL)
+    assert revert(bench.system).entry_id == 1
+    assert revert(bench.system, force=True).entry_id is None
+    assert bench.db.allowed == ALL
+
+
+def test_threads_born_from_a_pinned_one_are_released_and_no_others(bench):
+    move(bench, bench.workers[0], 1)
+    apply_layout(bench.system, pins({MAIN: "1"}))
+    with bench.kernel.outside():
+        heir, rebel = (bench.kernel.tasks.clone(bench.db, name) for name in ("heir", "rebel"))
+    move(bench, rebel, 4)
+    assert revert(bench.system).ok
+    assert (heir.allowed, rebel.allowed, bench.workers[0].allowed) == (ALL, {4}, {1})
+
+
+def test_a_reused_id_is_left_alone(bench):
+    apply_layout(bench.system, pins({MAIN: "1"}))
+    bench.system.sleep(1)
+    with bench.kernel.outside():
+        bench.kernel.tasks.exit(bench.db)
+        bench.kernel.tasks.next_tid = bench.db.tid
+        stranger = bench.kernel.tasks.spawn("db", cpus=frozenset({1}))
+    assert [row.outcome for row in revert(bench.system).rows] == [Outcome.VANISHED]
+    assert stranger.allowed == {1}
+
+
+def test_nothing_is_replayed_into_another_boot(bench):
+    apply_layout(bench.system, pins({"nic:eth0": "1"}))
+    bench.kernel.files.put("/proc/sys/kernel/random/boot_id", "another\n")
+    assert revert(bench.system, everything=True, force=True).rows == []
+    assert bench.queue(0).allowed == {1}
+    assert [entry.state for entry in Journal(bench.system).entries()] == ["ended by a reboot"]
+
+
+def test_what_is_applied_is_the_sum_of_the_applies_in_force(bench):
+    for entry in ({"nic:eth0/queue:1": "7"}, {"nic:eth0": "1"}, {"vm:pg": "2"}, {MAIN: "3"}):
+        apply_layout(bench.system, pins(entry))
+    revert(bench.system)
+    assert applied_layout(bench.system) == pins({"nic:eth0": "1", "vm:pg": "2"})
+
+
+def test_drift_has_a_cause_and_a_reapply_keeps_the_first_originals(bench):
+    before, layout = bench.masks(), pins({"nic:eth0/queue:0": "5", "process:db": "1"})
+    entry_id = apply_layout(bench.system, layout).entry_id
+    move(bench, bench.db, 6)
+    with bench.kernel.outside():
+        bench.kernel.irqs.set_affinity(bench.queue(0), frozenset({2}))
+        late = bench.kernel.tasks.spawn("db")
+    survey = Survey(bench.system, layout)
+    drift = find_drift(survey.look().changes, survey.inventory, Journal(bench.system).open_entries())
+    assert [each.cause.split()[1] for each in drift] == ["driver", "program", "is"]
+    assert reapply(bench.system, layout, entry_id).summary == "Reapplied 3 changes."
+    assert (bench.queue(0).allowed, bench.db.allowed, late.allowed) == ({5}, {1}, {1})
+    assert revert(bench.system).ok
+    assert bench.masks() == {**before, late.tid: ALL}
+
+
+def test_a_reapply_yields_to_later_applies(bench):
+    layout = pins({"process:db": "1"})
+    entry_id = apply_layout(bench.system, layout).entry_id
+    apply_layout(bench.system, pins({MAIN: "2"}))
+    assert reapply(bench.system, layout, entry_id).rows == []
+
+
+def test_a_watch_waits_for_what_is_absent_and_ends_with_a_revert(bench):
+    layout = pins({"process:late": "3"})
+    entry_id = apply_layout(bench.system, layout, skip_absent=True, always_record=True).entry_id
+    sleep, spawned, seen = bench.system.sleep, [], []
+
+    def spawn_while_it_sleeps(seconds):
+        sleep(seconds)
+        if not spawned:
+            with bench.kernel.outside():
+                spawned.append(bench.kernel.tasks.spawn("late"))
+
+    def revert_when_told(report):
+        seen.append(spawned[0].allowed)
+        revert(bench.system)
+
+    bench.system.sleep = spawn_while_it_sleeps
+    watch(bench.system, layout, entry_id, revert_when_told)
+    assert (seen, spawned[0].allowed) == ([{3}], ALL)
