@@ -40,8 +40,8 @@ def read_disks(options: Sequence[Option]) -> tuple[tuple[Disk, ...], str | None]
         if (entry := _disk(option, nodes, devices))
     ]  # fmt: skip
     disks = tuple(
-        disk._replace(name=disk.name or image.title or "disk", aio=image.aio, source=image.source)
-        for disk, image in found
+        disk._replace(name=disk.name or f"disk{number}", aio=image.aio, source=image.source)
+        for number, (disk, image) in enumerate(found)
     )
     return disks, next((image.title for _, image in found if image.title), None)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tuitune.system.files import Files
 
-_TARGET_ADDRESS = re.compile(r"(?:^|,)traddr=([^,\s]+)")
+TARGET_ADDRESS = re.compile(r"(?:^|,)traddr=([^,\s]+)")
 _NFS_SERVER = re.compile(r"(?:^|,)addr=([^,]+)")
 _ISCSI_SESSION = re.compile(r"/session([0-9]+)/")
 _NVME_CONTROLLER = re.compile(r"nvme[0-9]+")
@@ -64,7 +64,7 @@ def _nvme_peers(files: Files, disk: str) -> list[Peer]:
         Peer(fabric, target[1])
         for controller in controllers or [device]
         if (fabric := _FABRICS.get(files.text(f"{controller}/transport") or ""))
-        and (target := _TARGET_ADDRESS.search(files.text(f"{controller}/address") or ""))
+        and (target := TARGET_ADDRESS.search(files.text(f"{controller}/address") or ""))
     ]
 
 

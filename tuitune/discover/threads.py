@@ -19,6 +19,7 @@ _EFFECTIVE_UID = re.compile(r"\nUid:\s+[0-9]+\s+([0-9]{1,10})")
 _CPUSET_V1 = re.compile(r"^[0-9]+:(?:[^:\n]*,)?cpuset(?:,[^:\n]*)?:(/.*)", re.MULTILINE)
 _CGROUP_V2 = re.compile(r"^0::(/.*)", re.MULTILINE)
 _MAX_PATH = 4096
+_MAX_DIGITS = 40
 
 
 class Stat(NamedTuple):
@@ -46,6 +47,8 @@ def parse_stat(text: str) -> Stat | None:
     # The name may hold spaces, parentheses and newlines.
     head, _, tail = text.rpartition(")")
     fields = tail.split(None, 39)
+    if len(fields) < 39 or len(fields[11]) + len(fields[12]) > _MAX_DIGITS:
+        return None
     try:
         return Stat(
             head.partition("(")[2],
@@ -57,7 +60,7 @@ def parse_stat(text: str) -> Stat | None:
             int(fields[36]),
             int(fields[38]),
         )
-    except (IndexError, ValueError):
+    except ValueError:
         return None
 
 

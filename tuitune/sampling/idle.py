@@ -26,6 +26,7 @@ class IdleSampler:
                 state.name: spent
                 for state in power[cpu].idle_states
                 if (spent := self._files.integer(f"{directory}/state{state.number}/time")) is not None
+                and 0 <= spent < 1 << 64
             }
             then, before = self._last.get(cpu, (now, {}))
             self._last[cpu] = now, microseconds

@@ -77,13 +77,15 @@ class IrqSampler:
         row = split_row(line, len(self._cpus))
         if row.number is None:
             return None
-        return _Row(row.number, row.tail, line, _fit(parse_counts(row.counts), len(self._cpus)) if parse else None)
+        return _Row(row.number, row.tail, line, parse_counts(row.counts) if parse else None)
 
     def _rates(self, pairs: list[tuple[_Row, _Row]], old_cpus: tuple[int, ...], seconds: float) -> IrqSample:
-        if not pairs or not self._cpus or seconds <= 0:
+        shape = len(old_cpus), len(self._cpus)
+        counted = ((new.number, _counts(old, shape[0]), _counts(new, shape[1])) for old, new in pairs)
+        whole = [(number, old, new) for number, old, new in counted if (len(old), len(new)) == shape]
+        if not whole or not all(shape) or seconds <= 0:
             return IrqSample({}, {}, {}, changed=True, reshaped=False)
-        old = np.array([_counts(row, len(old_cpus)) for row, _ in pairs])
-        new = np.array([_counts(row, len(self._cpus)) for _, row in pairs])
+        numbers, old, new = map(np.array, zip(*whole, strict=True))
         if old_cpus != self._cpus:
             _, old_columns, columns = np.intersect1d(old_cpus, self._cpus, return_indices=True)
             old, kept = new.copy(), old[:, old_columns]
@@ -91,14 +93,14 @@ class IrqSampler:
         risen = rise(old, new, _MOST_A_SECOND * seconds)
         sums = risen.sum(axis=1)
         fired = np.flatnonzero(sums)
-        numbers = [pairs[index][1].number for index in fired.tolist()]
+        irqs = numbers[fired].tolist()
         return IrqSample(
-            rates=dict(zip(numbers, (sums[fired] / seconds).tolist(), strict=True)),
-            cpus=dict(zip(numbers, np.take(self._cpus, risen.argmax(axis=1)[fired]).tolist(), strict=True)),
+            rates=dict(zip(irqs, (sums[fired] / seconds).tolist(), strict=True)),
+            cpus=dict(zip(irqs, np.take(self._cpus, risen.argmax(axis=1)[fired]).tolist(), strict=True)),
             by_cpu=dict(zip(self._cpus, (risen.sum(axis=0) / seconds).tolist(), strict=True)),
             changed=True,
             # A driver that frees an IRQ and takes the same number again has also reset its affinity.
-            reshaped=len(fired) < len(pairs),
+            reshaped=bool(len(fired) < len(whole) and (new < old)[sums == 0].any()),
         )
 
 
@@ -107,8 +109,4 @@ def _identity(row: _Row | None) -> tuple[int, str] | None:
 
 
 def _counts(row: _Row, columns: int) -> Counts:
-    return _fit(parse_counts(split_row(row.line, columns).counts), columns) if row.counts is None else row.counts
-
-
-def _fit(counts: Counts, columns: int) -> Counts:
-    return counts if len(counts) == columns else np.append(counts, np.zeros(columns, np.int64))[:columns]
+    return parse_counts(split_row(row.line, columns).counts) if row.counts is None else row.counts

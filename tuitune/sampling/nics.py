@@ -12,13 +12,14 @@ NicCounts = tuple[int, int, int, int, int]  # in the order of NicRates
 _NAPI_BUDGET = 64  # the most packets that one poll takes
 _BUSY_PACKETS = 1000
 _QUIET_IRQS = 100
+_LONGEST_LINE = 300
 _IDLE = NicRates()
 
 
 def parse_net_dev(text: str) -> dict[str, NicCounts]:
     counts = {}
     for line in text.split("\n")[2:]:
-        name, _, rest = line.rpartition(":")
+        name, _, rest = line[:_LONGEST_LINE].rpartition(":")
         try:
             rx_bytes, rx_packets, _errors, rx_drops, *_rest, tx_bytes, tx_packets, _errors, tx_drops = rest.split()[:12]
             drops = int(rx_drops) + int(tx_drops)
