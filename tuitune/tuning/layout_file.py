@@ -3,7 +3,7 @@
 import re
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -176,6 +176,7 @@ class _Reader:
 
     def _read_section(self, section: str, table: object) -> None:
         from tuitune.tuning.settings.keys import SUBJECT_EXAMPLES, example_header, parse_subject
+        from tuitune.tuning.settings.table import SECTIONS
 
         with _at(section):
             entries = _table(table, example_header(section))
@@ -185,7 +186,7 @@ class _Reader:
         for name, subtable in entries.items():
             with _at(f"[{section}] {toml_key(name)}"):
                 _table(subtable, example_header(section))
-            for written, settings in _subjects(name, subtable):
+            for written, settings in _subjects(name, subtable, SECTIONS[section]):
                 with _at(header := f"[{section}.{toml_key(written)}]"):
                     subject = parse_subject(section, written)
                 self._read_settings(section, subject, header, settings)
@@ -205,10 +206,11 @@ class _Reader:
         self._places[key] = place
 
 
-def _subjects(name: str, table: Table) -> Iterator[tuple[str, Table]]:
+def _subjects(name: str, table: Table, settings: Container[str]) -> Iterator[tuple[str, Table]]:
     """To TOML, [nic.eth0.100] is a table inside eth0's. To an operator it is the VLAN eth0.100."""
-    inner = {key: value for key, value in table.items() if isinstance(value, dict) and name.count(".") < _MOST_DOTS}
+    tables = {key: value for key, value in table.items() if isinstance(value, dict) and _word(key) not in settings}
+    inner = tables if name.count(".") < _MOST_DOTS else {}
     if own := {key: value for key, value in table.items() if key not in inner}:
         yield name, own
     for key, value in inner.items():
-        yield from _subjects(f"{name}.{key}", value)
+        yield from _subjects(f"{name}.{key}", value, settings)
