@@ -41,7 +41,7 @@ class _TrialCommand(click.Command):
             return super().parse_args(ctx, args[:split])
         except click.NoSuchOption as error:
             if split == len(args):
-                error.message += " The command to run goes after --."
+                raise click.UsageError(f"{error.format_message()} The command to run goes after --.", ctx) from None
             raise
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -50,7 +50,7 @@ class _TrialCommand(click.Command):
 
 class _Finite(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(str(value).removesuffix("%"), param, ctx)
+        number = super().convert(value, param, ctx)
         return number if number == number else self.fail(f"{value} is not a number.", param, ctx)
 
 

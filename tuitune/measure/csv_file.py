@@ -79,10 +79,13 @@ def _table(lines: list[str], delimiter: str) -> list[_Row]:
             cells.pop()
         if cells or width > 1:
             rows.append(_Row(number, cells, width))
-    data = [index for index, row in enumerate(rows) if _is_data(row)]
+    data = [index for index, row in enumerate(rows) if _is_data(row) and (row.width > 1 or len(rows) == 1)]
     if not data:
         raise InputError("it holds no rows of numbers; make one with `core-to-core-latency --csv > FILE`")
     first, last = data[0], data[-1]
+    # Where the empty cells were left out, the first row is one bare number.
+    if first > 0 and len(rows[first].cells) == 2 and _is_data(rows[first - 1]):
+        first -= 1
     while first > 0 and not rows[first - 1].cells:
         first -= 1
     while last + 1 < len(rows) and not rows[last + 1].cells:
@@ -135,7 +138,8 @@ def _square(rows: list[_Row]) -> list[_Row]:
         square = [*filled, nothing]
     else:
         raise InputError(_why_not_square(filled, width))
-    if width > len(square) + 1:
+    # One column too many is a delimiter at the end of each line, unless it leaves an odd number of CPUs.
+    if width > len(square) + 1 - len(square) % 2:
         raise InputError(f"it has {width} columns but only {len(square)} rows; is its end missing?")
     return square
 
@@ -163,7 +167,8 @@ def _values(rows: list[_Row]) -> Cells:
     if np.isnan(cells).all():
         raise InputError("it holds no latency between two CPUs")
     # The tool's third benchmark fills both halves.
-    return (np.fmin(cells, cells.T) + np.fmax(cells, cells.T)) / 2
+    symmetric: Cells = (np.fmin(cells, cells.T) + np.fmax(cells, cells.T)) / 2
+    return symmetric
 
 
 def _value(cell: str, row: _Row) -> float:

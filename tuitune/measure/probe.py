@@ -44,10 +44,10 @@ class Source(Protocol):
 class Probe:
     """Use it from one thread: the kernel kills the child when the thread that started it ends."""
 
-    def __init__(self, method: Method, command: Sequence[str] = ()) -> None:
-        if not command and not PROGRAM.exists():
+    def __init__(self, method: Method) -> None:
+        if not PROGRAM.exists():
             raise TuituneError(_NOT_BUILT)
-        self._argv = [*(command or [str(PROGRAM)]), method, str(round(DEADLINE_SECONDS * 1000))]
+        self._argv = [str(PROGRAM), method, str(round(DEADLINE_SECONDS * 1000))]
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:

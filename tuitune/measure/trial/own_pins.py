@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from tuitune.discover.tasks import read_threads
-from tuitune.measure.trial.workload import STARTING_CPUS, Workload, descendants
-from tuitune.model.assignment import assign
+from tuitune.measure import STARTING_CPUS
+from tuitune.measure.trial.workload import Workload, descendants
+from tuitune.model.assignment import Assignment, assign
 from tuitune.model.cpus import CpuSet
 from tuitune.model.errors import TuituneError
-from tuitune.model.inventory import Inventory
+from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.matching import match
 from tuitune.model.selectors import Selector
@@ -70,7 +71,7 @@ class OwnPins:
         self._seen.update(selector for selector in self._pins if match(selector, inventory))
         # A process that has not yet started its other threads would make a tie of these.
         specific_last = sorted(self._pins, key=lambda selector: selector.detail is not None)
-        wanted = {}
+        wanted: dict[HopKey, Assignment] = {}
         for selector in specific_last:
             wanted |= assign({selector: self._pins[selector]}, inventory)
         for thread, cpus, _ in wanted.values():

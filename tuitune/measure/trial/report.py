@@ -42,15 +42,27 @@ def report(results: Results, tones: Tones, width: int) -> list[Line]:
     return [line for section in sections if section for line in (*section, [])][:-1]
 
 
+def outcome(series: Series) -> str:
+    """Such as "better, -12.0% (-14.1% to -9.8%)"."""
+    assert series.comparison
+    return f"{series.comparison.verdict}, {_percent(series.comparison.change)} ({_interval(series.comparison)})"
+
+
 def history_note(results: Results) -> str:
-    metric = results.metric
-    outcomes = (
-        f"{name.strip()} {metric.show(series.median)}, {_percent(found.change)} ({_interval(found)}), {found.verdict}"
-        for name, series in _named_rows(results.layouts)
-        if (found := series.comparison)
+    show = results.metric.show
+    verdicts = (f"{printable(series.name)} {outcome(series)}" for series in results.layouts)
+    return "\n".join(
+        [
+            f"Trial: {'; '.join(verdicts)}",
+            printable(results.command),
+            f"{printable(results.metric.title)} over {counted(len(results.rounds), 'round')}",
+            f"{results.present.name}: {show(results.present.median)}",
+            *(
+                f"{name}: {show(series.median)}{'' if series in results.layouts else f', {outcome(series)}'}"
+                for name, series in _named_rows(results.layouts)
+            ),
+        ]
     )
-    present = f"{metric.title} {metric.show(results.present.median)} at present"
-    return f"Trial: {'; '.join(outcomes)}; {present}; {counted(len(results.rounds), 'round')} of {results.command}"
 
 
 def _named_rows(layouts: list[Series]) -> Iterator[tuple[str, Series]]:

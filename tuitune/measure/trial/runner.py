@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from tuitune.discover.inventory import Discoverer
+from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Scope
 from tuitune.measure.latency import why_unmeasurable
 from tuitune.measure.progress import Progress
@@ -62,8 +62,7 @@ class Trial:
         self.interrupted_ports: list[str] = []
         self._system, self._candidates, self._workload, self._procedure = system, candidates, workload, procedure
         self._judge = procedure.judge
-        self._discoverer = Discoverer(system)
-        self._topology = self._discoverer.discover(Scope()).topology
+        self._topology = discover(system, Scope()).topology
         self._arms: dict[Candidate | None, Arm] = {None: Arm(Layout(), {})}
         self._arms |= {candidate: self._checked(candidate) for candidate in everything}
         self._watched = {name for arm in self._arms.values() for name in names_to_watch(arm.own, workload)}
@@ -97,7 +96,7 @@ class Trial:
 
     def keep(self, candidate: Candidate) -> Report:
         arm = self._arms[candidate]
-        report = self._apply(arm.machine)
+        report = self._apply(arm.machine, f"{candidate.name}, kept after a trial")
         report.notes += [
             f"{selector} names the command, which has ended; it ran on CPU {placement}"
             for selector, placement in arm.own.items()
@@ -107,12 +106,12 @@ class Trial:
 
     def _checked(self, candidate: Candidate) -> Arm:
         layout, own = candidate.layout, pins_of_command(candidate.layout, self._workload)
-        survey = Survey(self._system, layout, self._discoverer)
+        survey = Survey(self._system, layout)
         with _naming(candidate.name):
             check(survey.look(), skip_absent=True)
             unborn = {selector for selector in own if not match(selector, survey.inventory)}
             machine = replace(layout, pins={key: place for key, place in layout.pins.items() if key not in unborn})
-            survey = Survey(self._system, machine, self._discoverer)
+            survey = Survey(self._system, machine)
             check(plan := survey.look(), skip_absent=self._procedure.skip_absent)
         idle = [] if plan.changes or own else ["it changes nothing on this machine"]
         self.notes += [f"{candidate.name}: {note}" for note in survey.notes + idle]
@@ -135,7 +134,7 @@ class Trial:
         if should_stop():
             raise StoppedError
         with _naming(name):
-            with self._in_force(arm.machine):
+            with self._in_force(arm.machine, name):
                 run = self._workload.run(pins.starting_cpus, watch, keep_output=self._judge.needs_output)
             if missed := [selector for selector in pins.unseen if selector not in arm.machine.pins]:
                 raise TuituneError(f"{missed[0]} matched nothing on this machine while the command ran")
@@ -144,12 +143,12 @@ class Trial:
         self._judge = self._judge._replace(metric=next(iter(readings)))
         return readings
 
-    def _apply(self, layout: Layout) -> Report:
-        return apply_layout(self._system, layout, skip_absent=self._procedure.skip_absent, discoverer=self._discoverer)
+    def _apply(self, layout: Layout, note: str) -> Report:
+        return apply_layout(self._system, layout, skip_absent=self._procedure.skip_absent, note=note)
 
     @contextmanager
-    def _in_force(self, layout: Layout) -> Iterator[None]:
-        entry_id = self._apply(layout).entry_id if layout else None
+    def _in_force(self, layout: Layout, name: str) -> Iterator[None]:
+        entry_id = self._apply(layout, f"a trial run of {name}").entry_id if layout else None
         try:
             yield
         finally:
@@ -157,7 +156,10 @@ class Trial:
                 self._revert(entry_id)
 
     def _revert(self, entry_id: int) -> None:
-        report = revert(self._system, back_to=entry_id)
+        try:
+            report = revert(self._system, back_to=entry_id)
+        except InputError:
+            raise TuituneError("someone reverted the layout while the command ran, which spoils the trial") from None
         if not report.ok:
             raise TuituneError("\n".join(["not everything could be put back; see `tuitune history`:", *report.lines]))
 

@@ -26,9 +26,6 @@ _GRACE_SECONDS = 2
 # It looks often while the command starts its processes, and seldom once looking would only disturb it.
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.25
 
-# Taken on import, before any layout can have moved tuitune itself.
-STARTING_CPUS: CpuSet = frozenset(os.sched_getaffinity(0))
-
 
 class StoppedError(Exception):
     """The operator asked the trial to stop."""

@@ -1,0 +1,1 @@
+"""A trial of the staged layout."""
