@@ -59,8 +59,8 @@ def test_a_pair_that_cannot_finish_misses_its_deadline_and_the_probe_starts_agai
     with closing(Probe("cas")) as running:
         running.start()
         pid = running._child.pid
-        # Two spinning threads on one CPU pass the line only once a time slice, as beside a real-time thread.
-        assert running.sample([(PAIR[0], PAIR[0]), PAIR]) == [Miss("stalled", PAIR[0])]
+        # Two spinning threads on one CPU pass the line only once a time slice.
+        assert running.sample([(PAIR[0], PAIR[0]), PAIR]) in ([Miss(kind, PAIR[0])] for kind in ("late", "held"))
         assert is_gone(pid)
         running.start()
         assert running.sample([(8000, 0)]) == [Miss("refused", 8000)]

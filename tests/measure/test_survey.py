@@ -86,7 +86,7 @@ def test_interrupted_bursts_do_not_move_the_result():
 
 
 @pytest.mark.parametrize(
-    ("kind", "tries", "word"), [("stalled", 3, "real-time"), ("refused", 1, "cpuset"), ("moved", 3, "moved")]
+    ("kind", "tries", "word"), [("held", 3, "real-time"), ("refused", 1, "cpuset"), ("moved", 3, "moved")]
 )
 def test_a_cpu_that_keeps_missing_is_marked_and_the_rest_is_measured(kind, tries, word):
     topology = chiplets()
@@ -104,7 +104,7 @@ def test_one_missed_deadline_loses_no_pair():
     class Unlucky(Replay):
         def sample(self, pairs):
             readings = super().sample(pairs)
-            return [readings[0], Miss("stalled", pairs[1][0])] if len(self.asked) == len(pairs) else readings
+            return [readings[0], Miss("held", pairs[1][0])] if len(self.asked) == len(pairs) else readings
 
     topology = chiplets()
     matrix = finished(Unlucky(ideal(topology)), blank_of(topology)).matrix()

@@ -9,7 +9,8 @@
  *   ok PS...     half a round trip in picoseconds, for each burst
  *   refused CPU  the kernel will not run a thread there
  *   moved CPU    the thread found itself on another CPU
- *   stalled CPU  the deadline passed and this CPU had run the least; the probe then exits
+ *   held CPU     the deadline passed, and the thread there had hardly run; the probe then exits
+ *   late CPU     the same, but both threads had run, only not at the same time
  */
 #define _GNU_SOURCE
 #include <linux/futex.h>
@@ -138,7 +139,9 @@ static bool measure(long long deadline) {
     atomic_fetch_add(&started.value, 1);
     futex(&started, FUTEX_WAKE_PRIVATE, 2, NULL);
     if (!finishes_within(deadline)) {
-        printf("stalled %d\n", players[time_run(&players[1]) - ran[1] < time_run(&players[0]) - ran[0]].cpu);
+        for (int side = 0; side < 2; side++) ran[side] = time_run(&players[side]) - ran[side];
+        int slower = ran[1] < ran[0];
+        printf("%s %d\n", 4 * ran[slower] <= ran[!slower] ? "held" : "late", players[slower].cpu);
         return false;
     }
     if (players[0].moved || players[1].moved) return printf("moved %d\n", players[players[1].moved].cpu) > 0;

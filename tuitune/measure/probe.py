@@ -20,12 +20,14 @@ _NOT_BUILT = (
 )
 # The probe keeps each pair's deadline itself. This is for a probe that gets no CPU at all.
 _GRACE_SECONDS = 10
+# After a missed deadline its threads are stuck, so it exits.
+_LAST_WORDS = ("held", "late")
 
 Pair = tuple[int, int]
 
 
 class Miss(NamedTuple):
-    kind: str  # "refused", "moved" or "stalled"
+    kind: str  # "refused", "moved", "held" or "late"
     cpu: int
 
 
@@ -76,7 +78,7 @@ class Probe:
         readings: list[Reading] = []
         for kind, *numbers in map(str.split, self._answers(len(pairs))):
             readings.append([int(ps) / 1000 for ps in numbers] if kind == "ok" else Miss(kind, int(numbers[0])))
-            if kind == "stalled":
+            if kind in _LAST_WORDS:
                 self.close()
         return readings
 
@@ -96,7 +98,7 @@ class Probe:
         assert self._child
         assert self._child.stdout
         descriptor, text = self._child.stdout.fileno(), ""
-        while not (text.endswith("\n") and (text.count("\n") >= count or "stalled" in text)):
+        while not (text.endswith("\n") and (text.count("\n") >= count or any(word in text for word in _LAST_WORDS))):
             if not select.select([descriptor], [], [], count * DEADLINE_SECONDS + _GRACE_SECONDS)[0]:
                 raise TuituneError("the latency probe stopped answering")
             chunk = os.read(descriptor, 1 << 16)

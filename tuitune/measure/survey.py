@@ -20,11 +20,12 @@ _VISITS = 4
 _ERROR_PER_RANGE = 0.93
 
 # A busy CPU can miss a deadline by chance; a held one keeps missing it.
-_MISSES_ALLOWED = {"refused": 0, "moved": 2, "stalled": 2}
+_MISSES_ALLOWED = {"refused": 0, "moved": 2, "held": 2, "late": 2}
 _WHY_SKIPPED = {
     "refused": "offline or outside the cpuset",
     "moved": "the probe was moved off it",
-    "stalled": "held by a real-time or polling thread",
+    "held": "held by a real-time or polling thread",
+    "late": "too busy, or a virtual CPU that shares its host CPU",
 }
 
 # Long enough to spread the cost of asking, and short enough that stopping feels instant.
