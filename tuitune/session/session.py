@@ -6,6 +6,7 @@ from functools import reduce
 from threading import RLock
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from tuitune.advice.finding import Finding
 from tuitune.discover.scope import Scope
 from tuitune.measure.cache import load_cached
 from tuitune.model.assignment import Assignment, assign, overlay
@@ -15,6 +16,7 @@ from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.rates import Rates
 from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import Monitor
+from tuitune.session.advice import Advisor
 from tuitune.session.staging import Staging
 from tuitune.system.base import System
 from tuitune.tuning.applied import Drift, combine, find_drift, layout_of
@@ -65,6 +67,7 @@ class Session:
         self.journal_problem: str | None = None
         self._monitor = Monitor(system)
         self.history = self._monitor.history
+        self.advice = Advisor()
         self._staging = Staging(Layout())
         self._turn = RLock()
         self._journal_stamp: object = object()
@@ -94,6 +97,11 @@ class Session:
     def layout(self) -> Layout:
         """What is applied with what is staged on top: what an export should hold."""
         return overlay(self.applied, self.staged, self.inventory)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Worst first, for the machine as the staged layout would leave it."""
+        return self.advice.findings(self.inventory, self.rates, self.staged, self.applied)
 
     @property
     def can_undo(self) -> bool:
@@ -142,6 +150,7 @@ class Session:
             self._widen(self._scope())
             self.inventory, self.rates = self._monitor.tick()
             self._compare()
+            self.findings  # noqa: B018  # worked out here, so that the interface finds them ready
 
     def watch(self, scope: Scope) -> None:
         """Discovers more from now on, such as the threads of a process that the operator has found."""

@@ -38,7 +38,7 @@ class IrqbalanceBans(Knob):
         return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
-        return not _is_safe_to_send(wanted)
+        return not fits_one_command(wanted)
 
     def show(self, value: Value) -> str:
         return format_cpu_order(value) or "none"
@@ -72,7 +72,7 @@ def plan_irqbalance(layout: Layout, daemon: Irqbalance, pinned: set[int], plan: 
         plan.add(Change(IrqbalanceService(), "irqbalance", "running", "stopped", STOP_KEY, Phase.FENCES))
     elif pinned <= (daemon.banned or set()):
         return
-    elif daemon.banned is not None and _is_safe_to_send(daemon.banned):
+    elif daemon.banned is not None and fits_one_command(daemon.banned):
         before, after = sorted(daemon.banned), sorted(daemon.banned | pinned)
         plan.add(Change(IrqbalanceBans(daemon.pid), "irqbalance bans", before, after, None, Phase.FENCES))
     else:
@@ -81,5 +81,5 @@ def plan_irqbalance(layout: Layout, daemon: Irqbalance, pinned: set[int], plan: 
         plan.needs_irqbalance_stopped = True
 
 
-def _is_safe_to_send(irqs: Iterable[int]) -> bool:
+def fits_one_command(irqs: Iterable[int]) -> bool:
     return len("settings ban irqs") + sum(len(f" {irq}") for irq in irqs) < _SAFE_COMMAND_BYTES
