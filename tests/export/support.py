@@ -1,0 +1,107 @@
+"""Scripts run here change only processes that the test started, under names that nothing else has."""
+
+import os
+import secrets
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tuitune.demo.catalog import open_demo
+from tuitune.discover.inventory import discover
+from tuitune.discover.scope import Part, Scope
+from tuitune.model.layout import Layout, parse_placement
+from tuitune.model.selectors import Selector, parse_selector
+from tuitune.system.live import LiveSystem
+from tuitune.tuning.export.formats import render
+from tuitune.tuning.layout_file import load_layout
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CPUS = sorted(os.sched_getaffinity(0))
+needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="a pin needs two CPUs to show")
+
+# Each line that it reads starts a thread of that name, and is answered with the thread's id.
+_THREADS = """
+import sys, threading
+def name(text): open("/proc/thread-self/comm", "w").write(text); print(threading.get_native_id(), flush=True)
+name(sys.argv[1])
+for line in sys.stdin:
+    threading.Thread(target=lambda line=line: (name(line.strip()), threading.Event().wait()), daemon=True).start()
+"""
+
+
+def unique_name():
+    return f"x{secrets.token_hex(3)}"
+
+
+class Worker:
+    def __init__(self, process, name):
+        self.process, self.name, self.pid = process, name, process.pid
+        process.stdout.readline()
+
+    def thread(self, name):
+        self.process.stdin.write(f"{name}\n".encode())
+        self.process.stdin.flush()
+        return int(self.process.stdout.readline())
+
+
+@contextmanager
+def worker(name=None, *, threads=False, **options):
+    name = name or unique_name()
+    program = [sys.executable, "-S", "-c", _THREADS]
+    if not threads:
+        program = ["sh", "-c", 'printf %s "$0" >/proc/$$/comm; echo; read -r _']
+    with subprocess.Popen([*program, name], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as process:
+        yield Worker(process, name)
+
+
+def cpus_of(tid):
+    return sorted(os.sched_getaffinity(tid))
+
+
+def pins(placements):
+    """From selectors to "2" or "spread 1-3"."""
+    return Layout(
+        {
+            key if isinstance(key, Selector) else parse_selector(key): parse_placement(
+                str(text).removeprefix("spread "), spread=str(text).startswith("spread")
+            )
+            for key, text in placements.items()
+        }
+    )
+
+
+@cache
+def _this_machine():
+    return discover(LiveSystem(), Scope(Part.TOPOLOGY))
+
+
+def export_here(layout, format_name="sh", file_name="", **changes):
+    assert not layout.settings
+    assert {selector.kind for selector in layout.pins} <= {"process", "pid"}
+    return render(format_name, replace(layout, **changes), _this_machine(), LiveSystem().files, file_name)
+
+
+@cache
+def demo(name):
+    system = open_demo(name, clock=lambda: 0.0)
+    return system, discover(system)
+
+
+def export_demo(name, format_name, layout=None):
+    system, inventory = demo(name)
+    return render(format_name, layout or load_layout(str(EXAMPLES / f"{name}.toml")), inventory, system.files)
+
+
+def run(*argv, status=0, **options):
+    done = subprocess.run([str(word) for word in argv], capture_output=True, errors="replace", timeout=120, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def shellcheck(*paths):
+    run("shellcheck", "--shell=sh", *paths)

@@ -1,0 +1,175 @@
+"""The script resolves selectors as tuitune does. Both read one folder that holds a machine's /proc and /sys."""
+
+import os
+import re
+from contextlib import suppress
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.export.support import demo, pins, run
+from tuitune.discover.interrupts import read_irq_tails
+from tuitune.discover.inventory import discover
+from tuitune.discover.queue_names import NAMINGS
+from tuitune.discover.recordings import open_recording
+from tuitune.discover.scope import Part, Scope
+from tuitune.model.assignment import assign
+from tuitune.model.cpus import format_cpus
+from tuitune.model.errors import InputError
+from tuitune.model.naming import selector_for
+from tuitune.model.selectors import Selector
+from tuitune.system.memory import MemorySystem
+from tuitune.system.tree import FileTree
+from tuitune.tuning.export.formats import render
+
+# Instead of applying: checks the topology, and lists what the layout's lines have claimed.
+_LIST_CLAIMS = """
+set_up; skip_absent=yes; made_for; layout
+for key in $claimed; do recall_hop "$key"; echo "$key $given ${stuck:+stuck}${rival:+tie}"; done
+"""
+_EVERYTHING = Scope(Part.TOPOLOGY | Part.IRQS | Part.VMS | Part.ALL_THREADS)
+_QUEUES = ("0", "1", "2", "3", "10")
+
+
+class Machine:
+    def __init__(self, system, folder):
+        self.files, self.folder = system.files, folder
+        self.inventory = discover(system, _EVERYTHING)
+        _write_tree(system, folder)
+
+    def assert_agrees(self, layout):
+        text = render("sh", layout, self.inventory, self.files).text.removesuffix('main "$@"\n')
+        inside = re.sub(r"(?<![\w$}])/(?=proc\b|sys/|run/libvirt|var/run)", "./", text)
+        done = run("dash", input=inside + _LIST_CLAIMS, cwd=self.folder)
+        assert done.stderr == ""
+        try:
+            assigned = assign(layout.pins, self.inventory)
+        except InputError:
+            assert "tie" in done.stdout
+            return None
+        assert done.stdout.splitlines() == [
+            f"{kind[0]}{number} {format_cpus(cpus)} {'stuck' if hop.movable is False else ''}"
+            for (kind, number), (hop, cpus, _) in assigned.items()
+        ]
+        return len(assigned)
+
+
+def _write_tree(system, folder):
+    files = system.files
+    for path in files.directories:
+        (folder / path[1:]).mkdir(parents=True, exist_ok=True)
+    for path in list(files.contents):
+        with suppress(OSError):
+            (folder / path[1:]).write_text(files.read(path))
+            (folder / path[1:]).chmod(files.stat(path).mode | 0o400)
+    for path, target in files.links.items():
+        # Only root's scratch files are root's. For anyone else the binary cannot be seen, as on a real machine.
+        if os.geteuid() == 0 or not path.endswith("/exe"):
+            (folder / path[1:]).symlink_to(f"{folder}{target}" if re.match("/(?!dev)", target) else target)
+    for number, tail in read_irq_tails(system).items():
+        facts = {"actions": tail.name.replace(", ", ","), "chip_name": tail.chip, "hwirq": tail.hwirq}
+        (folder / f"sys/kernel/irq/{number}").mkdir(parents=True, exist_ok=True)
+        for name, fact in facts.items():
+            (folder / f"sys/kernel/irq/{number}/{name}").write_text("" if fact is None else f"{fact}\n")
+
+
+@pytest.fixture(scope="module")
+def demo_machine(tmp_path_factory):
+    @cache
+    def demo_machine(name):
+        # The same files without the simulated QMP sockets, which a folder cannot have.
+        system = MemorySystem(demo(name)[0].files, "recorded")
+        return Machine(system, tmp_path_factory.mktemp(name))
+
+    return demo_machine
+
+
+def _selectors(inventory):
+    found = {selector_for(hop, inventory) for hop in inventory.hops.values()}
+    found |= {Selector("nic", nic.name, *part) for nic in inventory.nics for part in ((), ("queue", "1"))}
+    found |= {Selector("irq", irq.name) for irq in inventory.irqs[::5]}
+    for vm in inventory.vms:
+        found |= {Selector("vm", vm.vmid or vm.name, part) for part in ("vcpu", "iothread", "vhost", "vfio")}
+    found |= {Selector(selector.kind, selector.name) for selector in found}
+    return sorted((selector for selector in found if selector.kind != "pid"), key=str)
+
+
+@pytest.mark.parametrize("name", ["proxmox", "sriov", "gigabit"])
+def test_each_group_matches_the_same_things_in_the_same_order(demo_machine, name):
+    machine = demo_machine(name)
+    for kind in ("nic", "pci", "vm", "process"):
+        groups = [each for each in _selectors(machine.inventory) if each.kind == kind and each.detail is None]
+        matched = [machine.assert_agrees(pins({group: "spread 3,1-2"})) for group in groups[:8]]
+        assert any(matched) or (name, kind) == ("gigabit", "vm")
+
+
+@pytest.mark.parametrize("name", ["proxmox", "sriov"])
+@settings(max_examples=15)
+@given(data=st.data())
+def test_overlapping_selectors_resolve_alike(demo_machine, name, data):
+    machine = demo_machine(name)
+    choices = _selectors(machine.inventory)
+    selectors = st.sampled_from(choices) | st.sampled_from([each for each in choices if each.detail is None])
+    placements = st.sampled_from(["1", "2-3,9", "any", "spread 4-6", "spread 7,0"])
+    machine.assert_agrees(pins(data.draw(st.dictionaries(selectors, placements, min_size=2, max_size=6))))
+
+
+def _ports(ports):
+    """A machine of ports with eight channels each, from (driver, names of its IRQs)."""
+    system, rows = MemorySystem(FileTree(), "recorded"), ["    CPU0 CPU1 CPU2 CPU3"]
+    files = system.files
+    files.put("/sys/devices/system/cpu/online", "0-3\n")
+    for index, (driver, names) in enumerate(ports):
+        address, port = f"0000:{index + 1:02x}:00.0", f"eth{index}"
+        device = f"/sys/devices/pci0000:00/{address}"
+        for queue in range(8):
+            for way in ("rx", "tx"):
+                files.put_directory(f"{device}/net/{port}/queues/{way}-{queue}")
+        files.put_link(f"{device}/driver", f"../drivers/{driver}")
+        files.put_link(f"{device}/net/{port}/device", device)
+        files.put_link(f"/sys/class/net/{port}", f"{device}/net/{port}")
+        files.put_link(f"/sys/bus/pci/devices/{address}", device)
+        for vector, name in enumerate(names):
+            number = 999 - len(rows)
+            files.put(f"{device}/msi_irqs/{number}", "msix\n")
+            files.put(f"/proc/irq/{number}/smp_affinity_list", "0-3\n")
+            rows.insert(1, f"{number}: 0 0 0 0 PCI-MSIX-{address} {vector}-edge {name}")
+    files.put("/proc/interrupts", "\n".join([*rows, ""]))
+    return system
+
+
+def test_every_drivers_queue_names(tmp_path):
+    ports = [
+        ("any", ["eth9", *(naming.template.format(queue=queue, nic="old0", any="7") for queue in _QUEUES)])
+        for naming in NAMINGS
+    ]
+    ports += [
+        ("tg3", ["old0-0", "old0-txrx-1", "old0-rx-2"]),
+        ("i40e", ["i40e-0000:01:00.0:misc", "i40e-enp129s0f1np1v1-TxRx-0", "i40e-0000:01:00.0:fdir-TxRx-0"]),
+        ("iavf", ["iavf-0000:01:00.0:mbx", "iavf-enp129s0f1v10-TxRx-", "iavf-enp129s0f1v10-TxRx-"]),
+        ("e1000e", ["old0-rx-0", "old0-tx-0", "old0"]),
+        ("r8169", ["old0"]),
+        ("virtio_net", ["virtio0-config", "virtio0-virtqueues"]),
+    ]
+    machine = Machine(_ports(ports), tmp_path)
+    names = [f"nic:eth{index}" for index in range(len(ports))]
+    assert machine.assert_agrees(pins(dict.fromkeys(names, "spread 0-3"))) > 4 * len(NAMINGS)
+    assert machine.assert_agrees(pins({f"{name}/queue:1": 2 for name in names})) > len(NAMINGS)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "kni-xeon6230R-104cpu-i40e-iavf-mlx5.tgz",
+        "nto-kvm-12cpu-virtio.tgz",
+        "hwloc-16em64t-4s2c2t-offlines.tar.bz2",
+        "hwloc-20em64t-hybrid-1p6c2t+2ca4co1t.tar.bz2",
+        "hwloc-48amd64-4pa2n6c-sparse.tar.bz2",
+    ],
+)
+def test_real_machines_pass_their_own_topology_check_and_agree(machines, tmp_path, name):
+    machine = Machine(open_recording(str(machines / "sysroots" / name)), tmp_path)
+    ports = [nic.name for nic in machine.inventory.nics if nic.kind in ("port", "vf")]
+    assert machine.assert_agrees(pins({f"nic:{port}": "spread 0-1" for port in [*ports, "absent"]})) is not None

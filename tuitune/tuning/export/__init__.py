@@ -1,0 +1,1 @@
+"""Layouts as scripts, units, hooks, XML and playbooks."""

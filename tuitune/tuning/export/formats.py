@@ -1,0 +1,75 @@
+"""The formats of `tuitune export`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from tuitune.discover.scope import Part, Scope, scope_of
+from tuitune.model.cpus import format_cpus
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import Layout
+from tuitune.model.shape import shape_of
+from tuitune.model.text import printable
+from tuitune.system.files import Files
+from tuitune.tuning.export.ansible import playbook
+from tuitune.tuning.export.job import Export, Job
+from tuitune.tuning.export.libvirt import cputune
+from tuitune.tuning.export.proxmox import hookscript
+from tuitune.tuning.export.quoting import comment_head
+from tuitune.tuning.export.script import script
+from tuitune.tuning.export.systemd import installer
+from tuitune.tuning.layout_file import dump_layout
+
+
+class Format(NamedTuple):
+    summary: str
+    file_name: str
+    write: Callable[[Job], Export]
+
+
+def _layout_file(job: Job) -> Export:
+    head = comment_head(f"A tuitune layout, made for {job.machine}.", (), job.notices)
+    return Export("\n".join([*head, dump_layout(replace(job.layout, made_for=job.shape))]), job.notices)
+
+
+FORMATS = {
+    "sh": Format("a shell script that can undo itself", "tuitune-layout.sh", script),
+    "toml": Format("a layout file for tuitune apply", "layout.toml", _layout_file),
+    "systemd": Format("units that apply it at boot and at link-up", "tuitune-install.sh", installer),
+    "proxmox": Format("a hookscript that applies it when a VM starts", "tuitune-hook.sh", hookscript),
+    "libvirt": Format("a VM's <cputune> block", "cputune.xml", cputune),
+    "ansible": Format("a playbook that installs the units on a fleet", "tuitune-playbook.yml", playbook),
+}
+
+
+def export_scope(layout: Layout) -> Scope:
+    return scope_of(layout.pins).union(Scope(Part.TOPOLOGY))
+
+
+def render(format_name: str, layout: Layout, inventory: Inventory, files: Files, file_name: str = "") -> Export:
+    """`files` are those of the machine that `inventory` describes."""
+    chosen = FORMATS[format_name]
+    lasting = {selector: place for selector, place in layout.pins.items() if selector.kind != "pid"}
+    notices = tuple(
+        f"{selector} is left out: a process id does not last. Name it with process:NAME or vm:NAME."
+        for selector in layout.pins
+        if selector not in lasting
+    )
+    if not layout.made_for:
+        _check_cpus(layout, inventory)
+    shape = layout.made_for or shape_of(inventory.topology)
+    job = Job(replace(layout, pins=lasting), inventory, files, file_name or chosen.file_name, shape, notices)
+    export = chosen.write(job)
+    return export._replace(notices=tuple(map(printable, export.notices)), usage=tuple(map(printable, export.usage)))
+
+
+def _check_cpus(layout: Layout, inventory: Inventory) -> None:
+    """An export runs only on this topology, so one that names other CPUs could never run."""
+    online = inventory.topology.online
+    for selector, place in layout.pins.items():
+        if missing := set(place.cpus) - online:
+            raise InputError(
+                f"{selector} names CPU {format_cpus(missing)}, but the online CPUs are {format_cpus(online)}; "
+                "export on the machine that the layout is for, or with --from and a capture of it"
+            )

@@ -1,0 +1,24 @@
+"""The drivers' names for their queues' IRQs, as shell functions made from the table that discovery uses."""
+
+from shlex import join, quote
+
+from tuitune.discover.queue_names import CONTROL_WORDS, NAMINGS, Naming
+from tuitune.tuning.export.library import function
+
+
+def naming_functions() -> dict[str, str]:
+    tries = [f"    {join(_call(naming))} ||" for naming in NAMINGS]
+    control = " | ".join(f"*{quote(word)}*" for word in CONTROL_WORDS)
+    return {
+        "queue_of_name": function(
+            "queue_of_name",
+            ["! is_control_name && {", *tries[:-1], tries[-1].removesuffix(" ||"), "}"],
+            ["# Sets $queue from $irq_name. The first that matches wins."],
+        ),
+        "is_control_name": function("is_control_name", [f"case $irq_name in {control}) ;; *) return 1 ;; esac"]),
+    }
+
+
+def _call(naming: Naming) -> list[str]:
+    before, after = naming.template.format(queue="\n", nic="*", any="*").split("\n")
+    return ["named_like", before, after, *filter(None, [naming.family or naming.direction])]

@@ -1,0 +1,51 @@
+# shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
+
+# With DESTDIR set, the files go under that folder, and nothing is started or reverted.
+run_installer() {
+    root=${DESTDIR:-} units='' in_the_way=''
+    case $* in
+    '' | --force) install_units "$@" ;;
+    remove) remove_units ;;
+    *) echo "usage: ${0##*/} [--force] | remove" >&2 && exit 2 ;;
+    esac
+}
+
+install_units() {
+    each_file check_file
+    if [ -n "$in_the_way" ] && [ -z "${1:-}" ]; then
+        warn_that "nothing was installed, because --force is needed to replace$in_the_way"
+        exit 1
+    fi
+    each_file put_file
+    # shellcheck disable=SC2086 # a list of unit names
+    systemctl --root="$root/" enable $units || exit
+    # shellcheck disable=SC2086
+    [ -n "$root" ] || { systemctl daemon-reload && systemctl restart $units; }
+}
+
+check_file() {
+    text=$(cat)
+    if [ "$1" = "$script" ]; then
+        printf '%s\n' "$text" | sh -s -- --dry-run --skip-absent || exit
+    else
+        units="$units ${1##*/}"
+    fi
+    [ ! -e "$root$1" ] || [ "$(cat "$root$1")" = "$text" ] || in_the_way="$in_the_way $root$1"
+}
+
+put_file() {
+    mode=644
+    [ "$1" != "$script" ] || mode=755
+    # A new file, because a shell may be reading the old one.
+    { mkdir -p "$root${1%/*}" && rm -f "$root$1" && cat >"$root$1" && chmod "$mode" "$root$1"; } || exit
+}
+
+remove_units() {
+    for unit in "$root"/etc/systemd/system/tuitune-layout*.service; do
+        [ -e "$unit" ] || continue
+        [ -n "$root" ] || systemctl stop "${unit##*/}" || exit
+        { systemctl --root="$root/" disable "${unit##*/}" && rm "$unit"; } || exit
+    done
+    [ -n "$root" ] || [ ! -e "$script" ] || { systemctl daemon-reload && "$script" revert; } || exit
+    rm -f "$root$script"
+}

@@ -1,0 +1,129 @@
+# shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
+
+# A knob is a function for one kind of value. `KNOB get ID` sets $value, or fails if the thing is gone; after an @
+# it may add what else it takes to restore it. `KNOB put ID VALUE` and `KNOB undo ID ORIGINAL` write.
+# change_knob KNOB ID VALUE LABEL records the original, writes, and reads back.
+change_knob() {
+    owner=0
+    would_change "$@" || return 0
+    before=$value
+    if [ -z "$writing" ]; then
+        [ -z "$dry_run" ] || printf '%s: %s -> %s\n' "$4" "${before%%@*}" "$3"
+        [ -n "$dry_run" ] || [ "$user" = 0 ] || [ "$user" = "$owner" ] || fail_with "$4: changing it needs root"
+        return 0
+    fi
+    record_original "$1" "$2" "$before" "$3" "$4"
+    if ! refusal=$("$1" put "$2" "$3" 2>&1); then
+        "$1" get "$2" || return 0
+        explain_refusal "$1" "$refusal"
+        [ -n "$may_refuse" ] || fail_with "$4 cannot be set to $3: $refusal"
+        warn_that "$4 stays: $refusal"
+        return 0
+    fi
+    "$1" get "$2" || return 0
+    if [ "${value%%@*}" != "$3" ]; then
+        warn_that "$4 was set to $3, but the kernel made it ${value%%@*}"
+        record_original "$1" "$2" "$before" "${value%%@*}" "$4"
+    fi
+    printf '%s: %s -> %s\n' "$4" "${before%%@*}" "${value%%@*}"
+}
+
+would_change() {
+    "$1" get "$2" && [ "${value%%@*}" != "$3" ]
+}
+
+# keep_knob KNOB ID LABEL records a value that the next change may reset. It is restored after that change.
+keep_knob() {
+    [ -z "$writing" ] || ! "$1" get "$2" || record_original "$1" "$2" "$value" '*' "$3"
+}
+
+explain_refusal() {
+    case $1:$2 in
+    *'Operation not supported'*) refusal='not supported by this driver' ;;
+    *'Read-only file system'*) refusal='/proc or /sys is read-only here, as in a container' ;;
+    irq_*'No space left'*) refusal='the vector table of those CPUs is full' ;;
+    irq_*'Input/output error'* | irq_*'not permitted'*) refusal='the kernel manages this IRQ itself' ;;
+    thread_*'Invalid argument'*) refusal='its cpuset holds none of those CPUs' ;;
+    *) refusal=$(printf %s "$2" | tr -c '[:print:]' ' ') ;;
+    esac
+}
+
+# The journal has a line for each write: knob, id, old value, new value, label. It is private, and of this boot only.
+open_journal() {
+    find_run_folder
+    read -r boot </proc/sys/kernel/random/boot_id
+    journal=$run_folder/$layout_name.$boot
+    exec 9>>"$run_folder/lock"
+    flock -w 300 9 || fail_with 'another exported script is still running'
+    true >>"$journal" || fail_with "cannot write $journal"
+    journal_size=$(stat -c %s "$journal")
+    trap '' PIPE
+}
+
+find_run_folder() {
+    run_folder=/run/tuitune-export
+    [ "$user" = 0 ] || run_folder=${XDG_RUNTIME_DIR:-/run/user/$user}/tuitune-export
+    run_folder=${TUITUNE_RUN_DIR:-$run_folder}
+    umask 077
+    mkdir -p -- "$run_folder" || fail_with 'set TUITUNE_RUN_DIR to a folder for the original values'
+    case $(stat -c %u:%A -- "$run_folder") in
+    "$user":d????-??-?) ;;
+    *) fail_with "$run_folder must be a folder that only you can write to" ;;
+    esac
+}
+
+record_original() {
+    record=$1$tab$2$tab$3$tab$4$tab$5
+    # The newline in front ends a line that a full disk cut short.
+    printf '\n%s\n' "$record" >>"$journal" || fail_with "cannot write $journal"
+    undo=$record$newline$undo
+}
+
+# Restores each knob's first original, last knob first. What could not be restored stays for another try.
+revert_layout() {
+    trap '' HUP INT TERM
+    true >"$journal.reverted"
+    records=$(cat "$journal")
+    [ -n "$records" ] || echo 'Nothing to revert.' >&2
+    cat -n "$journal" | sort -s -u -t "$tab" -k 2,3 | sort -rn | cut -f 2- | restore_records || exit 1
+    rm "$journal"
+}
+
+restore_records() {
+    status=0
+    while IFS=$tab read -r knob id old new label; do
+        [ -z "$label" ] || restore_record </dev/null || status=1
+    done
+    return "$status"
+}
+
+restore_record() {
+    [ "$knob" = "${last_knob:-}" ] || irqs_scanned='' last_knob=$knob
+    if ! "$knob" get "$id"; then
+        [ "$new" = '*' ] || warn_that "$label is gone"
+        return 0
+    fi
+    now=${value%%@*}
+    [ "$value" != "$old" ] || return 0
+    if [ -z "$force" ] && [ "$now" != "${old%%@*}" ] && ! was_written "$knob$tab$id" "$now"; then
+        warn_that "$label was changed to $now by someone else, and stays so; \"revert --force\" restores ${old%%@*}"
+        return 1
+    fi
+    if ! refusal=$("$knob" undo "$id" "$old" 2>&1) && "$knob" get "$id"; then
+        explain_refusal "$knob" "$refusal"
+        warn_that "$label cannot be restored to ${old%%@*}: $refusal"
+        return 1
+    fi
+    [ "$now" = "${old%%@*}" ] || printf '%s: %s -> %s\n' "$label" "$now" "${old%%@*}" || true
+}
+
+# was_written KNOB_AND_ID VALUE. A new value of * stands for whatever a driver made of it.
+was_written() {
+    [ "$new" != "$2" ] && [ "$new" != '*' ] || return 0
+    while IFS=$tab read -r its_knob its_id _ its_value _; do
+        case $its_knob$tab$its_id$tab$its_value in "$1$tab$2" | "$1$tab*") return 0 ;; esac
+    done <<END
+$records
+END
+    return 1
+}
