@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 import struct
 import subprocess
@@ -78,6 +79,10 @@ class Irqbalance:
             connection.connect(str(self.socket))
             connection.sendmsg([command.encode()], credentials)
             return reply.read()
+
+    def rescan(self):
+        """Makes it place every IRQ again."""
+        os.kill(self.pid, signal.SIGHUP)
 
     def banned(self):
         return {int(number) for number in re.findall(r"IRQ (\d+)", self.send("setup"))}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 IN_GUEST = "tuitune_lab" in Path("/proc/cmdline").read_text().split()
 # Only a failing test waits this long: emulation on a busy host is very slow.
-PATIENCE = 240
+PATIENCE = 120
 
 
 def require_guest():
