@@ -36,7 +36,13 @@ def test_a_list_as_people_type_it(text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("7-4", "did you mean 4-7"), ("99999", "no CPU 99999"), ("0xff", "not a CPU list"), ("-1", "list")],
+    [
+        ("7-4", "did you mean 4-7"),
+        ("99999", "no CPU 99999"),
+        ("0xff", "not a CPU list"),
+        ("-1", "list"),
+        ("0-8000,1-8000,2-8000", "over and over"),
+    ],
 )
 def test_a_bad_list_names_its_fault(text, cause):
     with pytest.raises(InputError, match=cause):

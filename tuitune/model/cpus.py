@@ -16,7 +16,7 @@ _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
 def parse_cpu_order(text: str) -> tuple[int, ...]:
     """The CPUs of a list, in the order written and without repeats."""
-    cpus: dict[int, None] = {}
+    cpus: list[int] = []
     parts = re.sub(r" ?[-–] ?", "-", " ".join(text.split())).replace(",", " ").split()
     for part in dict.fromkeys(parts):
         bounds = _RANGE.fullmatch(part)
@@ -27,8 +27,10 @@ def parse_cpu_order(text: str) -> tuple[int, ...]:
             raise InputError(f"the CPU range {part} is reversed; did you mean {last}-{first}?")
         if last >= MAX_CPUS:
             raise InputError(f"there is no CPU {last}: Linux numbers CPUs from 0 to at most {MAX_CPUS - 1}")
-        cpus.update(dict.fromkeys(range(first, last + 1)))
-    return tuple(cpus)
+        cpus += range(first, last + 1)
+        if len(cpus) > 2 * MAX_CPUS:
+            raise InputError("the CPU list names the same CPUs over and over")
+    return tuple(dict.fromkeys(cpus))
 
 
 # Thousands of IRQs and threads share a few masks, so they also share the sets.
