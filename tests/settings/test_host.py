@@ -1,6 +1,7 @@
 import pytest
 
 from tests.settings.support import CPUS, apply, layout, machine, plan_of, state_of
+from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.discover.inventory import discover
 from tuitune.model.assignment import overlay
 from tuitune.model.errors import InputError, TuituneError
@@ -110,6 +111,14 @@ def test_guest_halt_polling():
     assert discover(kernel.system).host.idle_driver != "haltpoll"
     assert revert(kernel.system, everything=True).ok
     assert state_of(kernel.system) == before
+
+
+def test_clearing_leaves_what_libvirt_holds_on_the_core(kernel):
+    vm = Qemu(kernel, Guest("db", [Busy(0.5)] * 2, "libvirt"))
+    apply(kernel.system, '[pin]\n"vm:db/vcpu:0" = "1"')
+    notes = apply(kernel.system, '[cpu."1,5"]\nclear = true').notes
+    assert [vcpu.allowed for vcpu in vm.vcpus] == [{1}, {0, 2, 3, 4, 6, 7}]
+    assert "db vCPU 0 cannot leave" in notes[0]
 
 
 def test_clearing_a_core_moves_all_that_can_move(kernel):

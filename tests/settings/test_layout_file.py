@@ -130,6 +130,8 @@ def test_a_layout_as_people_type_it_reads_like_a_clean_one(typed, clean):
         ("root@pve1:~# cat pg.toml", "pasted"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a = " + "9" * 5000, "too many digits"),
+        ("a." * 100_000 + "a = 1", "line 2 has more than 100 dots"),
+        ("[pin]\n" + "".join(f'"pid:{n}" = "0-8191"\n' for n in range(600)), "at most 4,096,000 CPUs together"),
     ],
     ids=lambda text: text[:40],
 )

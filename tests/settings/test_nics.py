@@ -53,6 +53,18 @@ def test_the_ports_of_a_bond_are_never_down_together(kernel, setting):
     assert state_of(system) == before
 
 
+def test_the_next_port_also_waits_for_lacp(kernel):
+    system, changed_at = kernel.system, {}
+
+    def state():
+        return "13" if system.now() < changed_at.get("eth0", -9) + 3 else "61"
+
+    kernel.files.put("/sys/class/net/eth0/bonding_slave/ad_actor_oper_port_state", state)
+    kernel.intercept = lambda name, nic, values: changed_at.setdefault(nic, system.now())
+    apply(system, "[nic.bond0]\nrx-ring = 4096")
+    assert changed_at["eth1"] >= changed_at["eth0"] + 3
+
+
 def test_a_link_that_stays_down_rolls_back_before_the_next_port(kernel):
     touched = []
 

@@ -3,28 +3,31 @@
 import re
 import sys
 import tomllib
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sized
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from tuitune.model.cpus import format_cpu_order
+from tuitune.model.cpus import format_cpu_order, parse_cpus
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import Layout, Link, Placement, SettingKey, SettingValue, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
 from tuitune.model.text import binary_size, printable
-from tuitune.tuning.settings.values import cpu_list_text, quoted
+from tuitune.tuning.settings.values import OFF, CpusOrOff, cpu_list_text, quoted
 from tuitune.tuning.toml_text import explain_syntax, toml_key, toml_value
 
 VERSION = 1
 # A pin for every IRQ and thread of a 512-CPU host, each with a comment, is half of this.
 MAX_BYTES = 1024 * 1024
+# A range is short to write and long to hold. This is 8,000 lists of 512 CPUs.
+MAX_LISTED_CPUS = 4_096_000
 
 Table = Mapping[str, Any]
 
 _SETTING_SECTIONS = ("nic", "vf", "cpu", "host", "haltpoll", "hugepages")
 _SECTIONS = ("pin", *_SETTING_SECTIONS, "link", "made-for")
 _SHAPE_KEYS = ("cpus", "cores", "l3", "nodes")
-_MOST_DOTS = 7
+_DOTS_A_NAME = 7
+_DOTS_A_LINE = 100
 
 
 def load_layout(path: str) -> Layout:
@@ -66,10 +69,11 @@ def dump_layout(layout: Layout) -> str:
         subject = toml_value(key.subject) if key.section == "cpu" else toml_key(key.subject)
         header = f"{key.section}.{subject}" if key.subject else key.section
         add(header, key.name, toml_value(setting), layout.reasons.get(key, ""))
-    for source in dict.fromkeys(link.source for link in layout.links):
-        add(
-            "link", str(source), toml_value(tuple(str(link.consumer) for link in layout.links if link.source == source))
-        )
+    consumers: dict[Selector, list[str]] = {}
+    for link in layout.links:
+        consumers.setdefault(link.source, []).append(str(link.consumer))
+    for source, selectors in consumers.items():
+        add("link", str(source), toml_value(tuple(selectors)))
     for name, shape in layout.made_for.items():
         add("made-for", name, toml_value(shape))
     blocks = [f"version = {VERSION}", *("\n".join([f"[{header}]", *lines]) for header, lines in tables.items())]
@@ -78,6 +82,10 @@ def dump_layout(layout: Layout) -> str:
 
 def _parse_toml(text: str) -> Table:
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    # tomllib takes time and memory by the square of a key's parts.
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.count(".") > _DOTS_A_LINE and not line.lstrip().startswith("#"):
+            raise InputError(f"line {number} has more than {_DOTS_A_LINE} dots")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -132,6 +140,7 @@ class _Reader:
         self._links: dict[Link, None] = {}
         self._made_for: dict[str, str] = {}
         self._places: dict[Selector | SettingKey, str] = {}
+        self._listed_cpus = 0
 
     def read(self, document: Table) -> Layout:
         _check_version(document)
@@ -156,6 +165,7 @@ class _Reader:
                     selector = parse_selector(key)
                     self._claim(selector, place)
                     self._pins[selector] = _placement(value)
+                    self._count(self._pins[selector].cpus)
                 elif section == "link":
                     self._read_links(parse_selector(key), value)
                 else:
@@ -189,6 +199,7 @@ class _Reader:
             for written, settings in _subjects(name, subtable, SECTIONS[section]):
                 with _at(header := f"[{section}.{toml_key(written)}]"):
                     subject = parse_subject(section, written)
+                    self._count(parse_cpus(subject) if section == "cpu" else ())
                 self._read_settings(section, subject, header, settings)
 
     def _read_settings(self, section: str, subject: str, header: str, entries: Table) -> None:
@@ -198,7 +209,13 @@ class _Reader:
             with _at(place := f"{header} {toml_key(name)}"):
                 setting = find_setting(section, name)
                 self._claim(key := SettingKey(section, subject, setting.name), place)
-                self._settings[key] = setting.kind.parse(value)
+                parsed = self._settings[key] = setting.kind.parse(value)
+                self._count(parse_cpus(str(parsed)) if isinstance(setting.kind, CpusOrOff) and parsed != OFF else ())
+
+    def _count(self, cpus: Sized) -> None:
+        self._listed_cpus += len(cpus)
+        if self._listed_cpus > MAX_LISTED_CPUS:
+            raise InputError(f"a layout's CPU lists hold at most {MAX_LISTED_CPUS:,} CPUs together")
 
     def _claim(self, key: Selector | SettingKey, place: str) -> None:
         if key in self._places:
@@ -209,7 +226,7 @@ class _Reader:
 def _subjects(name: str, table: Table, settings: Container[str]) -> Iterator[tuple[str, Table]]:
     """To TOML, [nic.eth0.100] is a table inside eth0's. To an operator it is the VLAN eth0.100."""
     tables = {key: value for key, value in table.items() if isinstance(value, dict) and _word(key) not in settings}
-    inner = tables if name.count(".") < _MOST_DOTS else {}
+    inner = tables if name.count(".") < _DOTS_A_NAME else {}
     if own := {key: value for key, value in table.items() if key not in inner}:
         yield name, own
     for key, value in inner.items():

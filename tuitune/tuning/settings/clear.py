@@ -31,6 +31,8 @@ class Clear(CpuSetting):
 
     def changes(self, wish: Wish, planning: Planning) -> Iterator[Change | Note]:
         if not wish.value:
+            if self.current(wish.target, planning.inventory):
+                yield Note("turning this off moves nothing back; a revert does")
             return
         inventory, cleared = planning.inventory, planning.cleared
         if any(sibling not in cleared for sibling in inventory.topology.core_of[int(wish.target)]):
@@ -59,7 +61,7 @@ def _moves(key: SettingKey, cleared: CpuSet, refuge: CpuSet, inventory: Inventor
         if not hop.allowed or hop.allowed.isdisjoint(cleared) or _is_kernels_own(hop, inventory):
             continue
         cpus = _without(hop.allowed, cleared, refuge, inventory)
-        if not isinstance(hop, Irq) and hop.cpuset is not None and not _is_libvirts(hop.tid, inventory):
+        if not isinstance(hop, Irq) and hop.cpuset is not None:
             cpus &= hop.cpuset
         if cpus and why_unmovable(hop) is None:
             yield pin_change(hop, cpus, key, inventory)
@@ -77,9 +79,3 @@ def _is_kernels_own(hop: Hop, inventory: Inventory) -> bool:
         return False
     process = inventory.process_by_pid.get(hop.pid)
     return process is not None and process.kernel
-
-
-def _is_libvirts(tid: int, inventory: Inventory) -> bool:
-    """libvirt widens the cpuset itself."""
-    vm = inventory.vm_of_thread.get(tid)
-    return vm is not None and vm.manager == "libvirt"

@@ -4,20 +4,24 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-class _Throttle(NamedTuple):
+class Throttle(NamedTuple):
+    """What rx-usecs and tx-usecs take: a few modes, and a range of times."""
+
     modes: Mapping[int, str]
     shortest: int
     longest: int
 
 
-_IGB = _Throttle({0: "no throttling", 1: "dynamic", 3: "dynamic, conservative"}, 10, 10_000)
-_THROTTLES = {
+_IGB = Throttle({0: "no throttling", 1: "dynamic", 3: "dynamic, conservative"}, 10, 10_000)
+_IXGBE = Throttle({0: "no throttling", 1: "dynamic"}, 2, 1022)
+THROTTLES = {
     "igb": _IGB,
     "igc": _IGB,
     "e1000e": _IGB._replace(modes={**_IGB.modes, 4: "simplified balancing"}),
-    "ixgbe": _Throttle({0: "no throttling", 1: "dynamic"}, 2, 1022),
+    "ixgbe": _IXGBE,
+    "ixgbevf": _IXGBE,
 }
-_PAIRING_DRIVERS = ("igb", "igc", "ixgbe")
+_PAIRING_DRIVERS = ("igb", "igc", "ixgbe", "ixgbevf")
 
 _RING_STEPS = {"igb": 8, "igbvf": 8, "igc": 8, "e1000e": 8, "ixgbe": 8, "ixgbevf": 8, "i40e": 32, "iavf": 32, "ice": 32}
 _POWER_OF_TWO_RINGS = ("mlx5_core", "mlx4_en", "mlx4_core", "ena")
@@ -26,20 +30,12 @@ _SMALLEST_RING = 64
 
 def usecs_mode(driver: str | None, usecs: int) -> str | None:
     """The mode that a small rx-usecs or tx-usecs selects, or None where it is a time."""
-    throttle = _THROTTLES.get(driver or "")
+    throttle = THROTTLES.get(driver or "")
     return throttle.modes.get(usecs) if throttle else None
 
 
-def usecs_offered(driver: str | None) -> str | None:
-    throttle = _THROTTLES.get(driver or "")
-    if throttle is None:
-        return None
-    modes = ", ".join(f"{value} ({mode})" for value, mode in throttle.modes.items())
-    return f"{throttle.shortest} to {throttle.longest} µs, or {modes}"
-
-
 def takes_usecs(driver: str | None, usecs: int) -> bool:
-    throttle = _THROTTLES.get(driver or "")
+    throttle = THROTTLES.get(driver or "")
     return throttle is None or usecs in throttle.modes or throttle.shortest <= usecs <= throttle.longest
 
 

@@ -105,7 +105,7 @@ class StopIrqbalance(_HostSetting):
     parts = Part.IRQS
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
-        return "running" if inventory.host.irqbalance else "stop"
+        return "running" if inventory.host.irqbalance else "stopped"
 
     def changes(self, wish: Wish, planning: Planning) -> Iterable[Change]:
         return ()
@@ -135,7 +135,7 @@ class HugepageCount(_HostSetting):
             yield Note("freed pages may fragment, and then a revert gets fewer of them back")
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_file", self._knob(subject).path, str(values[self.name]))
+        return ("set_hugepages", self._knob(subject).path, str(values[self.name]))
 
     def _knob(self, subject: str) -> HugepagePool:
         return HugepagePool(int(subject.removeprefix("node")), self.size_kib)

@@ -8,7 +8,7 @@ from posixpath import dirname
 from tuitune.model.cpus import format_cpus, format_mask, parse_cpus, parse_mask
 from tuitune.model.text import binary_size
 from tuitune.system.base import System
-from tuitune.tuning.knob import Knob, Outcome, Value, VanishedError
+from tuitune.tuning.knob import Knob, Value, VanishedError
 
 CPUS = "/sys/devices/system/cpu"
 HALTPOLL = "haltpoll"
@@ -90,9 +90,9 @@ class HaltpollDriver(Knob):
 
     def write(self, system: System, value: Value) -> None:
         system.control.run("modprobe", *((_HALTPOLL_MODULE, "force=1") if value else ("-r", _HALTPOLL_MODULE)))
-
-    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
-        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
+        # modprobe is content with a driver that is built in, though that declined to start at boot.
+        if value and not self.read(system):
+            raise OSError(errno.ENODEV, "it is built into this kernel; boot with cpuidle_haltpoll.force=1")
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,8 @@ class Timer(_EthtoolSetting):
 
     def offered(self, target: str, inventory: Inventory) -> ValueType:
         driver = inventory.nic_by_name[target].driver
-        return _Usecs(driver) if self.name.endswith("usecs") and drivers.usecs_offered(driver) else self.kind
+        throttle = drivers.THROTTLES.get(driver or "") if self.name.endswith("usecs") else None
+        return _Usecs(driver, throttle) if throttle else self.kind
 
     def meaning(self, target: str, value: SettingValue, inventory: Inventory) -> str | None:
         driver = inventory.nic_by_name[target].driver
@@ -117,11 +118,16 @@ class Timer(_EthtoolSetting):
 
 
 class _Usecs(Number):
-    def __init__(self, driver: str | None) -> None:
+    def __init__(self, driver: str | None, throttle: drivers.Throttle) -> None:
         super().__init__(unit="µs")
-        self._driver = driver
-        self.span = drivers.usecs_offered(driver) or self.span
-        self.expected = f"what {driver} takes: {self.span}"
+        self._driver, self._throttle = driver, throttle
+        self._times = f"{throttle.shortest} to {throttle.longest} µs"
+        modes = ", ".join(f"{value} ({mode})" for value, mode in throttle.modes.items())
+        self.expected = f"what {driver} takes: {self._times}, or {modes}"
+
+    @property
+    def brief(self) -> str:
+        return f"{self._times}, or mode {', '.join(map(str, self._throttle.modes))}"
 
     def parse(self, raw: object) -> int:
         usecs = super().parse(raw)

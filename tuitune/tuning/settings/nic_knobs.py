@@ -1,6 +1,7 @@
 """The knobs of a network interface."""
 
 import errno
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ RINGS = ("rx-ring", "tx-ring")
 LINK_SECONDS = 30
 
 _POLL_SECONDS = 0.1
+_LACP_SECONDS = 10
+_COLLECTING_AND_DISTRIBUTING = 0x30
 # Drivers report a lost link from a work queue, a moment after the call that reset it has returned.
 _SETTLE_SECONDS = 0.5
 
@@ -43,12 +46,19 @@ def link_returning(system: System, nic: str, *, insist: bool = True) -> Iterator
         in_bond = system.files.text(f"{folder}/bonding_slave/mii_status")
         return system.files.integer(f"{folder}/carrier") == 1 and in_bond in (None, "up")
 
-    was_up = is_up()
+    def is_aggregated() -> bool:
+        state = system.files.integer(f"{folder}/bonding_slave/ad_actor_oper_port_state") or 0
+        return state & _COLLECTING_AND_DISTRIBUTING == _COLLECTING_AND_DISTRIBUTING
+
+    was_up, was_aggregated = is_up(), is_aggregated()
     yield
     if was_up:
         system.sleep(_SETTLE_SECONDS)
         if not wait_until(system, is_up, LINK_SECONDS) and insist:
             raise OSError(errno.ENOLINK, f"the link of {nic} did not return within {LINK_SECONDS} s")
+    if was_aggregated and is_up():
+        # No error: the bond may have chosen another aggregator meanwhile, and then this port is its standby.
+        wait_until(system, is_aggregated, _LACP_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -63,8 +73,8 @@ class ResettingKnob(Knob):
     def restore(self, system: System, original: Value) -> None:
         self._set(system, original, insist=False)
 
-    def _set(self, system: System, value: Value, *, insist: bool) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _set(self, system: System, value: Value, *, insist: bool) -> None: ...
 
 
 def _ethtool(system: System, nic: str) -> Mapping[str, int]:
@@ -156,7 +166,8 @@ class Mtu(ResettingKnob):
         return system.files.integer(f"{nic_folder(system, self.nic)}/mtu")
 
     def explain(self, error: OSError) -> str | None:
-        return "the driver, or the interface beneath, does not take this MTU" if error.errno in _BAD_MTU else None
+        is_the_value = error.errno in (errno.EINVAL, errno.ERANGE)
+        return "the driver, or the interface beneath, does not take this MTU" if is_the_value else None
 
     def _set(self, system: System, value: Value, *, insist: bool) -> None:
         # A bond would reset all its ports at once.
@@ -165,9 +176,6 @@ class Mtu(ResettingKnob):
             if Mtu(nic).read(system) != value:
                 with link_returning(system, nic, insist=insist):
                     system.control.set_mtu(nic, value)
-
-
-_BAD_MTU = (errno.EINVAL, errno.ERANGE)
 
 
 def steering_of(masks: Mapping[int, CpuSet]) -> dict[str, str]:

@@ -51,6 +51,11 @@ class ValueType(ABC):
     expected: str  # completes "expected ..."
     choices: tuple[str, ...] = ()  # every value, where they are few
 
+    @property
+    def brief(self) -> str:
+        """What it takes, for a column of the editor."""
+        return " | ".join(self.choices) or self.expected
+
     @abstractmethod
     def parse(self, raw: object) -> SettingValue:
         """Raises InputError."""
@@ -73,8 +78,14 @@ class Switch(ValueType):
 class Number(ValueType):
     def __init__(self, low: int = 0, high: int = U32_MAX, unit: str = "") -> None:
         self.low, self.high, self.unit = low, high, unit
-        self.span = f"{low} or more" if high == U32_MAX else str(low) if low == high else f"{low} to {high}"
-        self.expected = f"a whole number{f' of {unit}' if unit else ''}, {self.span}"
+        span = f"{low} or more" if high == U32_MAX else f"{low} to {high}"
+        self.expected = f"a whole number{f' of {unit}' if unit else ''}, {span}"
+
+    @property
+    def brief(self) -> str:
+        if self.high == U32_MAX:
+            return self.unit
+        return f"up to {self.high}" if self.low <= 1 else f"{self.low} to {self.high}"
 
     def parse(self, raw: object) -> int:
         written = re.fullmatch(r"\+?([0-9]{1,20})(?:\.0)?\s*(\S*)", str(raw).strip().lower())

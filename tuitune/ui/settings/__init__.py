@@ -1,0 +1,1 @@
+"""The editor for NIC, VF, CPU and host settings."""
