@@ -38,3 +38,12 @@ def test_a_trial_sets_a_nic_step_by_step_and_ends_as_it_began(tuitune, peer, tmp
     states = [(cpus == "5", usecs == "20") for cpus, _, usecs in map(str.split, log.read_text().splitlines())]
     assert sorted(states) == [(False, False)] * 3 + [(False, True)] * 2 + [(True, True)] * 2
     assert kernel.snapshot() == before
+
+
+def test_the_planners_candidates_are_tried(tuitune, peer):
+    before = kernel.snapshot()
+    options = ("--suggest", "--goal", "latency", "--nic", "eth0", "--rounds", "1", "--warm-up", "0", "--json")
+    result = tuitune("trial", *options, "--", "ping", "-q", "-A", "-c", "3", peer)
+    assert "nic:eth0 = " in result.stderr
+    assert [found["layout"] for found in json.loads(result.stdout)["results"]][:2] == ["suggestion 1", "suggestion 2"]
+    assert kernel.snapshot() == before

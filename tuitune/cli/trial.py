@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tuitune.advice.request import Request
 from tuitune.cli.changing import mention_interrupted
 from tuitune.cli.options import LAYOUT_FILE, json_option, open_system
 from tuitune.cli.output import say, show_json
+from tuitune.cli.suggest import request_options
 from tuitune.measure.trial.comparison import MAX_ROUNDS, TRIVIAL
 from tuitune.measure.trial.metrics import METRICS
 from tuitune.model.errors import TuituneError
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from tuitune.measure.trial.candidates import Candidate
     from tuitune.measure.trial.results import Results
     from tuitune.measure.trial.runner import Trial
+    from tuitune.measure.trial.workload import Workload
     from tuitune.system.base import System
 
 _EXAMPLES = """\b
@@ -58,6 +61,8 @@ class _Finite(click.FloatRange):
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=LAYOUT_FILE)
 @click.option("--each", is_flag=True, help="Add a layout's changes one kind at a time, and show what each earned.")
 @click.option("--sweep", metavar="KEY=V1,V2", help="Try these values of a setting or a selector, on top of each FILE.")
+@click.option("--suggest", is_flag=True, help="Try the planner's best few layouts, for the next four options.")
+@request_options
 @click.option("--keep", is_flag=True, help="Leave the winner applied, if it is better.")
 @click.option("--metric", metavar="NAME", help=f"What decides: {', '.join(METRICS)}. By default the output tells.")
 @click.option("--regex", metavar="PATTERN", help="Judge by the last number that this finds in the output.")
@@ -102,7 +107,7 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
         judge, options["rounds"], options["warm_up"], options["trivial"] / 100, options["skip_absent"]
     )
     workload = Workload(ctx.meta[_WORKLOAD], options["timeout"])
-    trial = Trial(system, _candidates(system, files, options), workload, procedure)
+    trial = Trial(system, _candidates(system, files, workload, options), workload, procedure)
     mention_interrupted(system)
     _announce(trial, may_interrupt=options["yes"])
     with stop_requests() as signals:
@@ -116,11 +121,20 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
             _keep(trial, results.winner)
 
 
-def _candidates(system: "System", files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]:
+def _candidates(
+    system: "System", files: tuple[str, ...], workload: "Workload", options: dict[str, Any]
+) -> list["Candidate"]:
     from tuitune.measure.trial.candidates import Candidate, in_steps, swept
     from tuitune.tuning.layout_file import load_layout
 
     given = [Candidate(file, load_layout(file)) for file in files]
+    if options["suggest"]:
+        from tuitune.cli.trial_suggestions import suggested
+
+        goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
+        given += suggested(system, Request(goal, options["nic"], options["vm"], options["process"]), workload)
+    elif stray := [name for name in ("goal", "nic", "vm", "process") if options[name] is not None]:
+        raise click.UsageError(f"--{stray[0]} goes with --suggest.")
     candidates = [*map(in_steps, given)] if options["each"] else [*given]
     if options["sweep"] is not None:
         candidates += swept(given, options["sweep"])

@@ -1,9 +1,10 @@
 """The styles and glyphs of a heatmap."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import pairwise
 
-from rich.color import Color
+from rich.color import Color, ColorType, blend_rgb
 from rich.style import Style
 
 from tuitune.measure.heatmap.scale import Scale
@@ -37,9 +38,22 @@ class Inks:
         return tuple(style + Style(bgcolor=_grey(style)) for style in self.heat)
 
 
+@cache
+def smoothed(steps: tuple[Style, ...]) -> tuple[Style, ...]:
+    """With two more colours between each pair. In a few steps, nearly equal pairs can look far apart."""
+    fine = [steps[0]]
+    for lower, upper in pairwise(steps):
+        if lower.bgcolor and upper.bgcolor and lower.bgcolor.type == ColorType.TRUECOLOR:
+            for nearest, share in ((lower, 1 / 3), (upper, 2 / 3)):
+                blend = blend_rgb(lower.bgcolor.get_truecolor(), upper.bgcolor.get_truecolor(), share)
+                fine.append(nearest + Style(bgcolor=Color.from_triplet(blend)))
+        fine.append(upper)
+    return tuple(fine)
+
+
 def legend(scale: Scale, inks: Inks, *, numbers: bool, estimates: bool) -> Line:
     if inks.half_blocks:
-        swatches = [("  ", style) for style in inks.heat]
+        swatches = [(" " if len(inks.heat) > 12 else "  ", style) for style in inks.heat]
     else:
         swatches = [(shade * 2, inks.heat[step * len(inks.heat) // len(SHADES)]) for step, shade in enumerate(SHADES)]
     ends = (f"{nanoseconds(scale.low)} ", PLAIN), (f" {nanoseconds(scale.high)}", PLAIN)

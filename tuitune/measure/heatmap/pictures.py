@@ -140,8 +140,10 @@ class Blocks(Picture):
         if height is not None:
             dots = min(dots, (height - 1) * self._dots_a_line)
         super().__init__(matrix, at_most(matrix, max(dots, 1)), inks)
-        repeat = min(max(dots // len(self.grid.bins), 1), _LARGEST_BLOCK)
-        self._dots = [index for index in range(len(self.grid.bins)) for _ in range(repeat)]
+        size = len(self.grid.bins)
+        # Cells are of one size, unless that would leave most of the room empty.
+        side = dots if 1.5 * size <= dots < 2 * size else size * min(max(dots // size, 1), _LARGEST_BLOCK)
+        self._dots = [dot * size // side for dot in range(side)]
         self._shades: list[list[int]] = self.scale.steps(self.grid.ns, len(SHADES)).tolist()
 
     def lines(self, cursor: Cell | None = None) -> list[Line]:

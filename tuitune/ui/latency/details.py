@@ -10,15 +10,13 @@ from tuitune.measure.heatmap.pictures import Numbers
 from tuitune.measure.matrix import LatencyMatrix
 from tuitune.measure.summary import caveats, nanoseconds, tiers
 from tuitune.model.cpus import format_cpus
-from tuitune.model.text import counted, printable
+from tuitune.model.text import printable
 from tuitune.ui.canvas import Canvas
 from tuitune.ui.latency.heatmap import Heatmap
 from tuitune.ui.lines import PLAIN, Line, clip
 from tuitune.ui.palette import Palette
 
 Cpus = tuple[int, ...]
-
-_CURSOR_LINES = 4
 
 
 class Details(Canvas):
@@ -31,21 +29,21 @@ class Details(Canvas):
         # The heatmap may not have drawn a new matrix yet.
         if matrix is None or cursor is None or not matrix.row_of.keys() >= {*cursor[0], *cursor[1]}:
             return []
-        pair = [*self._cursor_lines(matrix, *cursor, width), [], []][:_CURSOR_LINES]
-        return [*pair, *_summary(matrix, self._heatmap.inks, self.palette, width, height - _CURSOR_LINES)]
+        pair = [*self._cursor_lines(matrix, *cursor, width), []]
+        return [*pair, *_summary(matrix, self._heatmap.inks, self.palette, width, height - len(pair))]
 
     def _cursor_lines(self, matrix: LatencyMatrix, rows: Cpus, columns: Cpus, width: int) -> list[Line]:
         one, other = (printable(matrix.group_of[cpus[0]].label) for cpus in (rows, columns))
-        is_one_pair = len(rows) == len(columns) == 1
-        if is_one_pair and matrix.siblings[matrix.row_of[rows[0]], matrix.row_of[columns[0]]]:
-            where = f"one {'CPU' if rows == columns else 'core'} of {one}"
+        where = f"inside {one}" if one == other else f"{one} ↔ {other}"
+        if len(rows) == len(columns) == 1:
+            if matrix.siblings[matrix.row_of[rows[0]], matrix.row_of[columns[0]]]:
+                where = f"one {'CPU' if rows == columns else 'core'} of {one}"
+            titles, value = [f"CPU {rows[0]} ↔ {columns[0]}"], self._pair_value(matrix, rows[0], columns[0])
         else:
-            where = f"inside {one}" if one == other else f"{one} ↔ {other}"
-        value = (
-            self._pair_value(matrix, rows[0], columns[0]) if is_one_pair else self._block_value(matrix, rows, columns)
-        )
-        title = clip(f"CPU {format_cpus(rows)} ↔ {format_cpus(columns)}", width)
-        return [[(title, self.palette.accent)], [(clip(where, width), self.palette.muted)], value]
+            titles = [f"CPU {format_cpus(rows)}", f"  ↔ {format_cpus(columns)}"]
+            value = self._block_value(matrix, rows, columns)
+        heading: list[Line] = [[(clip(title, width), self.palette.accent)] for title in titles]
+        return [*heading, [(clip(where, width), self.palette.muted)], value]
 
     def _pair_value(self, matrix: LatencyMatrix, one: int, other: int) -> Line:
         ns, spread = matrix.between(one, other), matrix.spread_between(one, other)
@@ -84,6 +82,6 @@ def _summary(matrix: LatencyMatrix, inks: Inks, palette: Palette, width: int, he
     notes: list[Line] = [[(part, palette.warning)] for note in caveats(matrix) for part in wrap(note, width)]
     if len(matrix.groups) > 1:
         table = Numbers(matrix, inks, width, height - len(lines) - len(notes) - 2, of_groups=True)
-        hint: Line = [(f"z shows all {counted(len(matrix.groups), printable(matrix.group_noun))}", palette.muted)]
+        hint: Line = [(f"z zooms: CPUs, {printable(matrix.group_noun)}s, all", palette.muted)]
         lines += [[], *(table.lines() if table.fits else [hint])]
     return [*lines, [], *notes]

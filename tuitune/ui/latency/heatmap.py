@@ -6,7 +6,7 @@ from textual import events
 from textual.message import Message
 
 from tuitune.measure.heatmap.grid import Cell
-from tuitune.measure.heatmap.inks import Inks
+from tuitune.measure.heatmap.inks import Inks, smoothed
 from tuitune.measure.heatmap.pictures import Numbers, Picture, whole_machine
 from tuitune.measure.matrix import LatencyMatrix
 from tuitune.ui.canvas import Canvas
@@ -35,7 +35,7 @@ class Heatmap(Canvas, can_focus=True):
     @property
     def inks(self) -> Inks:
         palette, shell = self.palette, self.shell
-        return Inks(palette.scale, palette.muted, palette.strong, not (shell.no_color or shell.ascii_only))
+        return Inks(smoothed(palette.scale), palette.muted, palette.strong, not (shell.no_color or shell.ascii_only))
 
     @property
     def under_cursor(self) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
