@@ -56,9 +56,16 @@ def test_a_full_vector_table_is_named(bench):
         apply_layout(bench.system, pins({"nic:bond0": "1"}))
 
 
-def test_a_managed_irq_that_looks_writable_is_named():
+def test_a_managed_irq_that_looks_writable_is_an_error_alone_and_skipped_in_a_group():
+    bench = Bench("6.1.0")
+    with bench.kernel.outside():
+        plain, _ = (bench.kernel.irqs.add("hba", managed=managed) for managed in (False, True))
+        bench.kernel.irqs.add("alone", managed=True)
     with pytest.raises(TuituneError, match="kernel-managed"):
-        apply_layout(Bench("6.1.0").system, pins({"irq:nvme0q1": "5"}))
+        apply_layout(bench.system, pins({"irq:alone": "5"}))
+    assert apply_layout(bench.system, pins({"irq:hba": "5"})).summary == "Applied 1 change (1 skipped)."
+    assert plain.allowed == {5}
+    assert revert(bench.system).ok
 
 
 def test_a_deferred_move_is_pending(bench):

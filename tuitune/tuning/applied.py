@@ -49,15 +49,15 @@ def find_drift(changes: list[Change], inventory: Inventory, entries: list[Entry]
     return [
         Drift(change, _likely_cause(change, inventory, written) if written else "")
         for change in changes
-        if not _is_as_narrowed(change, written.get(change.knob))
+        if not _is_as_it_was_left(change, written.get(change.knob))
     ]
 
 
-def _is_as_narrowed(change: Change, step: Step | None) -> bool:
-    """What the kernel narrowed or rounded at the time has not drifted since."""
-    return bool(
-        step and step.outcome == Outcome.NARROWED and (step.found, step.wanted) == (change.before, change.after)
-    )
+def _is_as_it_was_left(change: Change, step: Step | None) -> bool:
+    """What the kernel narrowed or would not move at the time has not drifted since."""
+    if step is None or step.outcome not in (Outcome.NARROWED, Outcome.SKIPPED):
+        return False
+    return bool((step.found, step.wanted) == (change.before, change.after))
 
 
 def _likely_cause(change: Change, inventory: Inventory, written: dict[Knob, Step]) -> str:

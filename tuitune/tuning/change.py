@@ -1,5 +1,6 @@
 """The parts of a plan."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)  # what is skipped, or will not be exact
     absent: list[str] = field(default_factory=list)  # what matches nothing: an error unless it is to be skipped
     problems: list[str] = field(default_factory=list)  # why it cannot be applied
+    movable_members: Counter[Selector] = field(default_factory=Counter)  # as far as can be told without a write
     needs_root: str | None = None  # the problem that says so
     is_misspelt: bool = False  # a problem lies in the layout itself, not in the state of the machine
     needs_irqbalance_stopped: bool = False  # a problem that the setting `host.irqbalance` would solve

@@ -7,6 +7,7 @@ from tuitune.discover.inventory import Discoverer
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
+from tuitune.model.selectors import Selector
 from tuitune.system.base import System
 from tuitune.tuning.change import Change, Phase, Plan
 from tuitune.tuning.entry import Entry, Step
@@ -112,7 +113,14 @@ class Survey:
 
 def _write_all(writer: Writer, survey: Survey, skip_absent: bool) -> None:
     for batch in survey.batches(lambda plan: check(plan, skip_absent=skip_absent)):
+        sources = {change.knob: change.source for change in batch}
+        members = survey.plan.movable_members.copy()
         for step in writer.write_together(batch, survey.inventory):
+            source = sources[step.knob]
+            if step.outcome == Outcome.SKIPPED and isinstance(source, Selector):
+                members[source] -= 1
+                if not members[source]:
+                    raise _refusal(step)
             if step.outcome == Outcome.REFUSED:
                 raise _refusal(step)
     if survey.plan.deferred:

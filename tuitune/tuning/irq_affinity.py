@@ -69,6 +69,9 @@ class IrqAffinity(Knob):
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         return bool(found == original["effective"])
 
+    def is_immovable(self, error: OSError) -> bool:
+        return self.explain(error) == _KERNEL_MANAGED
+
     def explain(self, error: OSError) -> str | None:
         return _REFUSALS.get(error.errno or 0)
 

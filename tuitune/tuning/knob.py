@@ -16,6 +16,7 @@ class Outcome(StrEnum):
     PENDING = "pending"  # accepted, and takes effect later
     NARROWED = "narrowed"  # the kernel gave less than was asked
     REFUSED = "refused"
+    SKIPPED = "skipped"  # a member of a group that only the write showed to be unmovable
     VANISHED = "vanished"
     DRIFTED = "drifted"  # someone else has changed it since
     RESTORED = "restored"
@@ -64,6 +65,10 @@ class Knob(ABC):
 
     def show(self, value: Value) -> str:
         return ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+    def is_immovable(self, error: OSError) -> bool:
+        """Whether a refusal says that the kernel would take no value at all."""
+        return False
 
     def explain(self, error: OSError) -> str | None:
         """A refusal in the operator's words, where the errno means something special here."""

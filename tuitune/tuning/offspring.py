@@ -18,7 +18,7 @@ def release_offspring(system: System, steps: list[Step]) -> list[Row]:
     parents: dict[int, dict[str, Step]] = {}
     elders = set()
     for step in steps:
-        if isinstance(step.knob, ThreadAffinity) and step.outcome != Outcome.REFUSED:
+        if isinstance(step.knob, ThreadAffinity) and step.outcome not in (Outcome.REFUSED, Outcome.SKIPPED):
             parent = parents.setdefault(step.knob.pid, {}).setdefault(step.found or step.wanted, step)
             if step.knob.started <= parent.original["ticks"]:
                 elders.add(step.knob.tid)

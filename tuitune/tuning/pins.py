@@ -43,6 +43,7 @@ def pin_change(hop: Hop, cpus: CpuSet, source: Selector | SettingKey, inventory:
 def plan_pins(assignments: Iterable[Assignment], inventory: Inventory, plan: Plan) -> None:
     guests: dict[int, list[Assignment]] = {}
     for assignment in _movable(list(assignments), inventory, plan):
+        plan.movable_members[assignment.selector] += 1
         hop = assignment.hop
         vm = inventory.vm_of_thread.get(hop.tid) if isinstance(hop, Thread) else None
         if vm and vm.manager == "libvirt":

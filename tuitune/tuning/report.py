@@ -42,7 +42,7 @@ class Row(NamedTuple):
     def of_history(cls, step: Step) -> "Row":
         """With what a revert has made of it since."""
         row = cls.of_step(step)
-        if step.undone is None or step.outcome in (Outcome.REFUSED, Outcome.VANISHED):
+        if step.undone is None or step.outcome in (Outcome.REFUSED, Outcome.SKIPPED, Outcome.VANISHED):
             return row
         return row._replace(outcome=step.undone, detail="" if step.is_settled else "not reverted")
 

@@ -12,6 +12,7 @@ from tuitune.tuning.knob import Knob, Value, VanishedError
 
 _REFUSALS = {
     errno.EINVAL: "it is held by its cpuset, or none of those CPUs is online",
+    errno.EBUSY: "it is a SCHED_DEADLINE thread, which must keep all its CPUs",
     errno.EPERM: "it belongs to another user, which needs root",
 }
 
@@ -50,6 +51,9 @@ class ThreadAffinity(Knob):
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         return parse_cpus(found) < parse_cpus(wanted)
+
+    def is_immovable(self, error: OSError) -> bool:
+        return error.errno == errno.EBUSY
 
     def explain(self, error: OSError) -> str | None:
         return _REFUSALS.get(error.errno or 0)

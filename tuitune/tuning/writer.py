@@ -74,7 +74,7 @@ class Writer:
         except VanishedError:
             outcome = Outcome.VANISHED
         except OSError as error:
-            outcome, detail = Outcome.REFUSED, explain(knob, error)
+            outcome, detail = Outcome.SKIPPED if knob.is_immovable(error) else Outcome.REFUSED, explain(knob, error)
             # A write of several operations may have got halfway.
             with suppress(OSError, VanishedError):
                 found = knob.read(self._system)
