@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tuitune.advice.request import Request
+from tuitune.advice.request import Goal, Request
 from tuitune.cli.changing import mention_interrupted
 from tuitune.cli.options import LAYOUT_FILE, json_option, open_system
 from tuitune.cli.output import say, show_json
@@ -113,6 +113,7 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
     with stop_requests() as signals:
         with closing(ProgressBar()) as bar:
             results = trial.run(bar.update, lambda: bool(signals))
+        _tell_notes(trial)
         if results:
             _print(results, as_json)
         if signals or not results:
@@ -131,7 +132,7 @@ def _candidates(
     if options["suggest"]:
         from tuitune.cli.trial_suggestions import suggested
 
-        goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
+        goal: Goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
         given += suggested(system, Request(goal, options["nic"], options["vm"], options["process"]), workload)
     elif stray := [name for name in ("goal", "nic", "vm", "process") if options[name] is not None]:
         raise click.UsageError(f"--{stray[0]} goes with --suggest.")
@@ -143,9 +144,13 @@ def _candidates(
     return candidates
 
 
+def _tell_notes(trial: "Trial") -> None:
+    while trial.notes:
+        say(f"note: {trial.notes.pop(0)}")
+
+
 def _announce(trial: "Trial", *, may_interrupt: bool) -> None:
-    for note in trial.notes:
-        say(f"note: {note}")
+    _tell_notes(trial)
     if trial.interrupted_ports and not may_interrupt:
         say(f"Each switch of layout interrupts traffic on {', '.join(trial.interrupted_ports)}.")
         if not sys.stdin.isatty():

@@ -93,7 +93,9 @@ def _restore(stored: dict[str, Any]) -> LatencyMatrix | None:
         stored["method"] not in METHODS
         or stored["origin"] not in ("measured", "recorded", "simulated")
         or not (groups and all(group.cpus for group in groups))
-        or sorted(cpu for group in groups for cpu in group.cpus) != sorted(set(cpus))
+        or sorted(cpu for group in groups for cpu in group.cpus) != sorted(cpus)
+        or len(set(cpus)) != len(cpus)
+        or not 0 <= (stored["taken_at"] or 0) < 2**40
         or len(stored["ps"]) != len(cpus) * (len(cpus) - 1) // 2
     ):
         return None

@@ -24,7 +24,7 @@ from tuitune.model.matching import match
 from tuitune.model.selectors import Selector
 from tuitune.system.base import System
 from tuitune.tuning.executor import Survey, apply_layout, check
-from tuitune.tuning.journal import Journal
+from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.report import Report
 from tuitune.tuning.revert import revert
 
@@ -91,7 +91,10 @@ class Trial:
             if not rounds:
                 return None
         results = Results(str(self._workload), self._candidates, rounds, self._procedure.trivial)
-        Journal(self._system).note(history_note(results))
+        try:
+            Journal(self._system).note(history_note(results))
+        except JournalError as error:
+            self.notes.append(f"the result is not in the history: {error}")
         return results
 
     def keep(self, candidate: Candidate) -> Report:

@@ -68,19 +68,17 @@ class Workload:
     def run(self, cpus: CpuSet, watch: Callable[[int], None], *, keep_output: bool = True) -> Run:
         """Calls `watch` with the command's pid while it runs; an exception from there ends the command."""
         with TemporaryFile() as output, TemporaryFile() as errors:
-            with _running_on(cpus):
-                started = time.perf_counter()
-                child = _Child(self.argv, output if keep_output else subprocess.DEVNULL, errors)
+            child = _Child(self.argv, cpus, output if keep_output else subprocess.DEVNULL, errors)
             try:
-                while child.runs_after(min(max((time.perf_counter() - started) / 10, _SHORTEST_WAIT), _LONGEST_WAIT)):
+                while child.runs_after(min(max(child.age / 10, _SHORTEST_WAIT), _LONGEST_WAIT)):
                     watch(child.pid)
                     _check_size(output, errors)
-                    if self.timeout is not None and time.perf_counter() - started > self.timeout:
+                    if self.timeout is not None and child.age > self.timeout:
                         raise TuituneError(f"the command did not finish in {self.timeout:g} s")
             finally:
                 status = child.end()
             _check_size(output, errors)
-            run = Run(child.ended_at - started, _text(output), _text(errors))
+            run = Run(child.age, _text(output), _text(errors))
         if status:
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
             raise TuituneError(f"the command {how}{run.last_words}")
@@ -88,18 +86,24 @@ class Workload:
 
 
 class _Child:
-    def __init__(self, argv: tuple[str, ...], output: IO[bytes] | int, errors: IO[bytes]) -> None:
+    def __init__(self, argv: tuple[str, ...], cpus: CpuSet, output: IO[bytes] | int, errors: IO[bytes]) -> None:
         try:
-            # In a session of its own, so that all of it can be ended and none of it can write on the screen.
-            self._process = subprocess.Popen(
-                argv, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
-            )
+            with _running_on(cpus):
+                self._started_at = time.perf_counter()
+                # In a session of its own, so that all of it can be ended and none of it can write on the screen.
+                self._process = subprocess.Popen(
+                    argv, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
+                )
         except (OSError, ValueError) as error:
             raise TuituneError(f"{argv[0]} cannot be run: {getattr(error, 'strerror', error)}") from None
         self.pid = self._process.pid
-        self.ended_at = 0.0
+        self._ended_at: float | None = None
         self._waiter = Thread(target=self._await_exit, daemon=True)
         self._waiter.start()
+
+    @property
+    def age(self) -> float:
+        return (self._ended_at or time.perf_counter()) - self._started_at
 
     def runs_after(self, seconds: float) -> bool:
         self._waiter.join(seconds)
@@ -120,7 +124,7 @@ class _Child:
     def _await_exit(self) -> None:
         # It stays a zombie until `end`, so its process group cannot become someone else's.
         os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
-        self.ended_at = time.perf_counter()
+        self._ended_at = time.perf_counter()
 
     def _signal(self, number: int, family: list[int]) -> None:
         for target in (-self.pid, *family):
