@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tuitune.demo.latency import Latencies, carry
 from tuitune.demo.parts import add_basics, attach_nvme_tcp, connect
 from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.system.kernel.cpus import Processor
@@ -13,12 +14,14 @@ from tuitune.system.kernel.ports import Card
 Clock = Callable[[], float]
 
 _ZEN5 = (26, 68)
+_ZEN5_LATENCIES = Latencies("cas", (7, 8), (18, 23), (206, 228))
 _JUMBO = 9014
 
 
 def proxmox(clock: Clock) -> Kernel:
     processor = Processor("AMD Ryzen 9 5950X 16-Core Processor", domains=2, cores=8, threads=2)
     kernel = Kernel(processor, "pve1", "6.14.8-2-pve", clock)
+    carry(kernel, Latencies("load-store", (16, 17), (41, 50), (186, 196)))
     add_basics(kernel, disk_queues=16)
     card = Card(speed=25_000, channels=32, mtu=9000, celsius=52, total_vfs=8)
     ports = [kernel.add_port(f"enp45s0f{number}np{number}", f"0000:2d:00.{number}", card) for number in (0, 1)]
@@ -39,7 +42,7 @@ def lab100g(clock: Clock) -> Kernel:
 
 
 def newbuild(clock: Clock) -> Kernel:
-    return _iperf_server(clock, "lab-new", Lanes(8.0, 4), celsius=74, gigabits=25, load=0.24, cpu=8)
+    return _iperf_server(clock, "lab-new", Lanes(8.0, 4), celsius=74, gigabits=25, load=0.16, cpu=8)
 
 
 def _iperf_server(
@@ -47,6 +50,7 @@ def _iperf_server(
 ) -> Kernel:
     processor = Processor("AMD Ryzen 9 9900X 12-Core Processor", domains=2, cores=6, family_and_model=_ZEN5)
     kernel = Kernel(processor, name, clock=clock)
+    carry(kernel, _ZEN5_LATENCIES)
     add_basics(kernel, disk_queues=12)
     slot = Slot(Lanes(8.0, 16), Lanes(32.0, 16), trained)
     card = Card(speed=100_000, channels=12, mtu=9000, slot=slot, celsius=celsius, cost_per_irq=0.8, total_vfs=8)
@@ -73,6 +77,7 @@ def dpdk(clock: Clock) -> Kernel:
 def _shared_card(clock: Clock, name: str, *, channels: int, gigabits: int) -> tuple[Kernel, Qemu]:
     processor = Processor("AMD EPYC 4545P 16-Core Processor", domains=2, cores=8, threads=2, family_and_model=_ZEN5)
     kernel = Kernel(processor, name, clock=clock)
+    carry(kernel, _ZEN5_LATENCIES)
     add_basics(kernel, disk_queues=16)
     slot = Slot(Lanes(16.0, 16), Lanes(16.0, 8))
     card = Card("mlx5_core", 100_000, channels, 32, 9080, slot=slot, celsius=56, total_vfs=8, switchdev=True)
@@ -103,6 +108,7 @@ def gigabit(clock: Clock) -> Kernel:
         scaling_driver=None,
     )
     kernel = Kernel(processor, "router", clock=clock)
+    carry(kernel, Latencies("cas", (0, 0), (62, 118), (0, 0)))
     add_basics(kernel, disk_queues=0)
     card = Card("igb", 1000, 1, 2, 9216, slot=Slot(Lanes(2.5, 1)), cost_per_irq=36, cost_per_frame=5)
     port = kernel.add_port("eth0", "0000:02:00.0", card)
@@ -118,6 +124,7 @@ def gigabit(clock: Clock) -> Kernel:
 def epyc(clock: Clock, guests: int = 60) -> Kernel:
     processor = Processor("AMD EPYC 9755 128-Core Processor", 2, 16, 8, 2, family_and_model=(26, 2))
     kernel = Kernel(processor, "epyc1", clock=clock)
+    carry(kernel, Latencies("cas", (9, 10), (30, 42), (125, 160), (245, 290)))
     add_basics(kernel, disk_queues=0)
     for number in range(4):
         node, slot = number // 2, Slot(Lanes(16.0, 16))

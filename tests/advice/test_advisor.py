@@ -1,0 +1,52 @@
+from tests.advice.support import host, port, server
+from tuitune.model.layout import Layout, Placement
+from tuitune.model.selectors import Selector
+from tuitune.session import Session
+
+
+def watched(cpu):
+    kernel = host()
+    port(kernel)
+    task = server(kernel, cpu, pinned=False)
+    session = Session(kernel.system)
+
+    def sample(load=0.8):
+        with kernel.outside():
+            task.load = load
+        kernel.system.sleep(1)
+        session.tick()
+        return [finding.rule for finding in session.findings]
+
+    for _ in range(6):
+        sample()
+    return session, sample
+
+
+def test_a_noisy_sample_neither_clears_a_finding_nor_raises_one():
+    _, sample = watched(6)
+    assert [sample(load) for load in (0.1, 0.8, 0.1, 0.1, 0.8)] == [["path-crosses-l3"]] * 5
+    assert [sample(0.1) for _ in range(4)][-1] == []
+    assert [sample(load) for load in (0.8, 0.1, 0.8, 0.8, 0.1)] == [[]] * 5
+    assert [sample() for _ in range(3)][-1] == ["path-crosses-l3"]
+
+
+def test_an_edit_shows_at_once_what_it_mends_and_breaks():
+    session, sample = watched(6)
+    session.stage(Layout({Selector("process", "server"): Placement((1,))}))
+    assert [finding.rule for finding in session.findings] == sample() == ["irq-shares-core"]
+    assert [finding.rule for finding in session.advice.mended] == ["path-crosses-l3"]
+    assert session.advice.broken == {("irq-shares-core", "server")}
+    session.stage(Layout({Selector("process", "server"): Placement((2,))}))
+    assert session.findings == ()
+    session.undo()
+    session.undo()
+    assert [finding.rule for finding in session.findings] == ["path-crosses-l3"]
+
+
+def test_an_apply_clears_a_finding_at_once_and_a_revert_brings_it_back():
+    session, sample = watched(6)
+    session.stage(Layout({Selector("process", "server"): Placement((2,))}))
+    session.apply()
+    assert list(session.findings) == sample() == []
+    session.revert(everything=True)
+    assert [sample() for _ in range(3)][-1] == ["path-crosses-l3"]

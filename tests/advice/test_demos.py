@@ -1,0 +1,122 @@
+"""The field cases, end to end: found, planned, applied and gone."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from tests.advice.support import Planned
+from tuitune.advice.findings import find
+from tuitune.advice.planner import candidates
+from tuitune.advice.request import GOALS, Request
+from tuitune.cli.main import tuitune
+from tuitune.demo.catalog import DEMOS, open_demo
+from tuitune.measure.cache import load_cached
+from tuitune.sampling.monitor import observe
+from tuitune.tuning.executor import apply_layout
+from tuitune.tuning.layout_file import parse_layout
+from tuitune.tuning.planner import make_plan
+
+RAISED = {
+    "proxmox": ("latency", {"path-crosses-l3", "unpinned", "coalescing-adds-latency", "deep-idle", "mitigations"}),
+    "lab100g": ("throughput", {"irq-shares-core"}),
+    "newbuild": ("throughput", {"pcie-degraded", "nic-hot"}),
+    "sriov": ("throughput", {"pcie-slot-limited", "few-channels"}),
+    "dpdk": ("throughput", {"pins-overlap"}),
+    "gigabit": ("throughput", {"irq-per-frame", "irq-rate-capped"}),
+    "epyc": ("throughput", {"remote-node", "smt-mismatch", "irqbalance", "no-iothread"}),
+}
+
+
+def demo(name):
+    return open_demo(name, clock=lambda: 0.0)
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(tuitune, arguments, **options)
+
+
+@pytest.mark.parametrize("name", DEMOS)
+def test_a_demo_raises_its_rules_at_any_moment(name):
+    goal, rules = RAISED[name]
+    system = demo(name)
+    for _ in range(1 if name == "epyc" else 12):
+        assert rules <= {finding.rule for finding in find(*observe(system), goal)}
+
+
+@pytest.mark.parametrize(
+    ("name", "goal"), [(name, goal) for name in DEMOS for goal in GOALS if name != "epyc" or goal == "latency"]
+)
+def test_after_its_suggestion_a_demo_raises_nothing_that_a_layout_can_mend(name, goal):
+    system = demo(name)
+    planned = Planned(system, goal)
+    assert not [each for each in find(planned.inventory, planned.rates, goal, planned.layout) if each.can_stage]
+    assert apply_layout(system, planned.layout).ok
+    again = Planned(system, goal)
+    assert not [each for each in find(again.inventory, again.rates, goal) if each.can_stage]
+    assert not make_plan(again.layout, again.inventory).changes
+
+
+def test_proxmox_gets_its_whole_path_on_separate_cores_of_one_ccd():
+    planned = Planned(demo("proxmox"), "latency", vm="pg")
+    hops = ("nic:bond0", "vm:pg/iothread", "vm:pg/vcpu")
+    assert len(planned.masks("nic:bond0")) == 64
+    assert [len(planned.cores(hop)) for hop in hops] == [1, 1, 4]
+    assert len(set().union(*map(planned.cores, hops))) == 6
+    assert len(planned.domains(*hops)) == 1
+    [awake] = [key.subject for key in planned.layout.settings if key.section == "cpu"]
+    assert awake == ",".join(map(str, sorted(cpu for hop in hops[:2] for core in planned.cores(hop) for cpu in core)))
+
+
+def test_lab100g_gives_iperf3_one_core_and_the_queues_the_other_five():
+    planned = Planned(demo("lab100g"), "throughput", process="iperf3")
+    assert planned.cpus("process:iperf3") == {6}
+    assert planned.cpus("nic:enp1s0f0np0") == {7, 8, 9, 10, 11}
+
+
+def test_candidates_differ_and_begin_with_the_best():
+    system = demo("proxmox")
+    inventory, rates = observe(system)
+    found = candidates(inventory, rates, Request("latency", vm="pg"), load_cached(system, inventory.topology))
+    assert [each.title for each in found] == ["latency in CCD 0", "latency in CCD 0, pins only", "latency in CCD 1"]
+    assert not found[1].layout.settings
+
+
+def test_suggest_prints_a_layout_with_a_reason_above_each_entry():
+    result = run("suggest", "--goal", "latency", "--vm", "101", "--from", "demo:proxmox")
+    lines = result.stdout.splitlines()
+    assert result.exit_code == 0
+    assert len(parse_layout(result.stdout, "stdout").pins) == 4
+    entries = [index for index, line in enumerate(lines) if " = " in line and not line.startswith(("#", "version"))]
+    assert all(lines[index - 1].startswith("# ") for index in entries)
+    assert "from simulated latencies" in result.stdout
+    assert "ns (now 1" in result.stdout
+
+
+def test_check_judges_a_proposed_layout():
+    source = ("--from", "demo:lab100g")
+    before = run("check", "--json", *source)
+    [finding] = json.loads(before.stdout)["findings"]
+    assert before.exit_code == 1
+    assert (finding["rule"], finding["severity"], finding["subject"]) == ("irq-shares-core", "critical", "iperf3")
+    assert finding["fix"] == "tuitune suggest --goal throughput --process iperf3"
+    after = run("check", "--layout", "-", *source, input=run(*finding["fix"].split()[1:], *source).stdout)
+    assert (after.exit_code, after.stdout) == (0, "No findings.\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "layout", "message"),
+    [
+        (["suggest"], None, "--goal latency|throughput|spread"),
+        (["suggest", "--goal", "latency", "--vm", "pgg"], None, "did you mean vm:pg"),
+        (["suggest", "--goal", "latency", "--nic", "bond"], None, "did you mean nic:bond0"),
+        (["suggest", "--goal", "latency", "--process", "nothing"], None, "matches nothing"),
+        (["suggest", "--goal", "latency", "--process", "kvm"], None, "use --vm pg"),
+        (["check", "--layout", "-"], 'version = 1\n[pin]\n"vm:pg" = "99"', "there is no CPU 99"),
+        (["check", "--layout", "-"], 'version = 1\n[pin]\n"vm:other" = "1"', "matches nothing"),
+    ],
+)
+def test_bad_input_is_named(arguments, layout, message):
+    result = run(*arguments, "--from", "demo:proxmox", input=layout)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr

@@ -1,0 +1,112 @@
+"""One thing that is wrong, and what to do about it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from tuitune.advice.request import Request
+from tuitune.model.cpus import CpuSet
+from tuitune.model.inventory import HopKey
+from tuitune.model.layout import Layout, SettingKey, SettingValue
+from tuitune.model.text import printable
+
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
+
+# Changes to stage, a placement to have planned, or what to do by hand.
+Fix = Layout | Request | str
+
+_NAMED = 2
+
+
+class Observation(NamedTuple):
+    """What a rule reports. Its subject stays the same from one sample to the next."""
+
+    severity: Severity
+    subject: str
+    evidence: str
+    fix: Fix
+    hops: frozenset[HopKey] = frozenset()
+    cpus: CpuSet = frozenset()
+
+
+class Finding(NamedTuple):
+    """One or more observations of a rule, worst first. Its texts are safe to print."""
+
+    rule: str
+    title: str
+    why: str
+    parts: tuple[Observation, ...]
+
+    @property
+    def severity(self) -> Severity:
+        return self.parts[0].severity
+
+    @property
+    def is_fault(self) -> bool:
+        return self.severity != "info"
+
+    @property
+    def subject(self) -> str:
+        return printable(listed([part.subject for part in self.parts]))
+
+    @property
+    def evidence(self) -> str:
+        others = f"; and {len(self.parts) - 1} more like it" if len(self.parts) > 1 else ""
+        return printable(self.parts[0].evidence) + others
+
+    @property
+    def hops(self) -> frozenset[HopKey]:
+        return frozenset().union(*(part.hops for part in self.parts))
+
+    @property
+    def cpus(self) -> CpuSet:
+        return frozenset().union(*(part.cpus for part in self.parts))
+
+    @property
+    def fixes(self) -> list[Fix]:
+        """Layouts become one, and several placements are planned together, as the whole host."""
+        fixes = [part.fix for part in self.parts]
+        layouts = [fix for fix in fixes if isinstance(fix, Layout)]
+        requests = list(dict.fromkeys(fix for fix in fixes if isinstance(fix, Request)))
+        merged = Layout(
+            {selector: place for layout in layouts for selector, place in layout.pins.items()},
+            {key: value for layout in layouts for key, value in layout.settings.items()},
+        )
+        return [
+            *([merged] if merged else []),
+            *([Request(requests[0].goal)] if len(requests) > 1 else requests),
+            *dict.fromkeys(fix for fix in fixes if isinstance(fix, str)),
+        ]
+
+    @property
+    def can_stage(self) -> bool:
+        return any(not isinstance(part.fix, str) for part in self.parts)
+
+
+def describe_fix(fix: Fix) -> list[str]:
+    if isinstance(fix, Layout):
+        pins = [f"pin {selector} to {placement}" for selector, placement in fix.pins.items()]
+        return [printable(line) for line in (*pins, *map(describe_setting, fix.settings.items()))]
+    return [printable(fix.command if isinstance(fix, Request) else fix)]
+
+
+def describe_setting(setting: tuple[SettingKey, SettingValue]) -> str:
+    (section, subject, name), value = setting
+    return f"[{section}{'.' if subject else ''}{subject}] {name} = {str(value).lower()}"
+
+
+def nic_settings(nic: str, values: Mapping[str, SettingValue]) -> Layout:
+    return Layout(settings={SettingKey("nic", nic, name): value for name, value in values.items()})
+
+
+def listed(names: Iterable[str]) -> str:
+    """ "a", "a and b", "a, b and 3 more"."""
+    unique: Sequence[str] = list(dict.fromkeys(names))
+    if len(unique) > _NAMED + 1:
+        unique = [*unique[:_NAMED], f"{len(unique) - _NAMED} more"]
+    return " and ".join(filter(None, (", ".join(unique[:-1]), *unique[-1:])))
+
+
+def at_most(lines: list[str], count: int = 4) -> list[str]:
+    shown = lines if len(lines) <= count else [*lines[: count - 1], f"and {len(lines) - count + 1} more"]
+    return list(map(printable, shown))

@@ -1,0 +1,186 @@
+"""The table of rules, and running them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from tuitune.advice.finding import SEVERITIES, Finding, Observation
+from tuitune.advice.projection import project
+from tuitune.advice.request import Goal
+from tuitune.advice.rules import devices, host, interrupts, placement
+from tuitune.advice.situation import Situation
+from tuitune.model.assignment import assign
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import Layout
+from tuitune.model.rates import Rates
+
+# Up to this many of one kind are listed one by one.
+_UNFOLDED = 2
+_NOTHING = Layout()
+
+
+class Rule(NamedTuple):
+    observe: Callable[[Situation], Iterable[Observation]]
+    title: str
+    why: str
+
+
+# Among findings of one severity, this is the order: hardware first, since no placement makes up for it.
+RULES = {
+    "pcie-degraded": Rule(
+        devices.pcie_degraded,
+        "A PCIe link trained low",
+        "The link caps the card whatever the cores do, and no CPU looks busy while it does.",
+    ),
+    "pcie-slot-limited": Rule(
+        devices.pcie_slot_limited,
+        "The slot caps the card",
+        "A slot that is slower than its card matters only when the ports need more than it carries.",
+    ),
+    "nic-hot": Rule(
+        devices.nic_hot,
+        "A NIC runs hot",
+        "Server cards expect a server's airflow. Near its limit a card throttles or shuts down.",
+    ),
+    "few-channels": Rule(
+        interrupts.few_channels,
+        "A fast NIC has one channel",
+        "One core must then take every packet. Entering switchdev mode can cut the channels without a word.",
+    ),
+    "mtu-mismatch": Rule(
+        devices.mtu_mismatch,
+        "Frames do not fit the device below",
+        "Small packets pass and full ones are dropped or fragmented, so connections open and then stall.",
+    ),
+    "vf-lag-inactive": Rule(
+        devices.vf_lag_inactive,
+        "VF LAG is not active",
+        "The VFs then use one port only, and lose the network when it fails.",
+    ),
+    "softnet-drops": Rule(
+        interrupts.softnet_drops,
+        "A core cannot keep up with packets",
+        "What it drops is retransmitted, and what it puts off waits for the next round of softirqs.",
+    ),
+    "pins-overlap": Rule(
+        placement.pins_overlap,
+        "Pins overlap",
+        "Pinned threads cannot move out of each other's way, and a PMD thread never stops polling.",
+    ),
+    "irq-shares-core": Rule(
+        placement.irq_shares_core,
+        "An IRQ shares a busy core",
+        "Interrupts and their softirqs come first, so the thread gets only what they leave of the core.",
+    ),
+    "remote-node": Rule(
+        placement.remote_node,
+        "Work is off its device's node",
+        "Every packet and descriptor then crosses the link between NUMA nodes.",
+    ),
+    "path-crosses-l3": Rule(
+        placement.path_crosses_l3,
+        "A path crosses L3 domains",
+        "Each cache line handed from hop to hop takes several times as long between L3 domains as inside one.",
+    ),
+    "unpinned": Rule(
+        placement.unpinned,
+        "A busy VM thread floats",
+        "Each time that the scheduler moves it to another L3 domain, it starts with a cold cache.",
+    ),
+    "smt-mismatch": Rule(
+        placement.smt_mismatch,
+        "Guest siblings are not host siblings",
+        "The guest schedules by a topology that is untrue, and treats two whole cores as halves of one.",
+    ),
+    "irqbalance": Rule(
+        placement.irqbalance,
+        "irqbalance may undo pins",
+        "It does not respect an affinity that was set by hand, and may rewrite it at any later cycle.",
+    ),
+    "irq-per-frame": Rule(
+        interrupts.irq_per_frame,
+        "One interrupt for each frame",
+        "A delay shorter than a frame gathers nothing. A good one covers two, and ends before the ring runs out.",
+    ),
+    "irq-rate-capped": Rule(
+        interrupts.irq_rate_capped,
+        "The interrupt rate is at its ceiling",
+        "The throttle sets this rate, not the traffic, so the delay decides both the cost and the wait.",
+    ),
+    "coalescing-adds-latency": Rule(
+        interrupts.coalescing_adds_latency,
+        "Coalescing adds latency",
+        "The NIC holds back an interrupt to gather frames, and a reply of several frames waits for it.",
+    ),
+    "deep-idle": Rule(
+        interrupts.deep_idle,
+        "A path's core sleeps deeply",
+        "An interrupt that finds its core asleep waits for it to wake.",
+    ),
+    "bond-ports-differ": Rule(
+        devices.bond_ports_differ,
+        "A bond's ports are tuned differently",
+        "A flow's speed then depends on the port that it hashes to, or changes at a failover.",
+    ),
+    "no-iothread": Rule(
+        host.no_iothread,
+        "A VM has no IOThread",
+        "Its disk requests queue behind everything else that QEMU's main loop does, and cannot be placed apart.",
+    ),
+    "no-hugepages": Rule(
+        host.no_hugepages,
+        "A PMD runs without hugepages",
+        "DPDK keeps its packet buffers in hugepages; on small pages it misses the TLB at every turn.",
+    ),
+    "guest-haltpoll": Rule(
+        host.guest_haltpoll,
+        "The guest halts without polling",
+        "Each idle moment exits to the host, and each wake-up needs an interrupt from it.",
+    ),
+    "mitigations": Rule(
+        host.mitigations,
+        "CPU mitigations are on",
+        "They add a little to each system call and VM exit, and they keep VMs and users out of each other's memory.",
+    ),
+}
+
+Observations = Mapping[tuple[str, str], Observation]  # by rule and subject
+
+
+def find(
+    inventory: Inventory, rates: Rates, goal: Goal | None = None, layout: Layout = _NOTHING, applied: Layout = _NOTHING
+) -> tuple[Finding, ...]:
+    """For the machine as the layout would leave it, worst first."""
+    situation = Situation(
+        project(inventory, layout), rates, goal, inventory, irqs_pinned_by(inventory, applied, layout)
+    )
+    return fold(observe(situation))
+
+
+def irqs_pinned_by(inventory: Inventory, *layouts: Layout) -> frozenset[int]:
+    return frozenset(number for layout in layouts for kind, number in assign(layout.pins, inventory) if kind == "irq")
+
+
+def observe(situation: Situation) -> Observations:
+    return {(name, each.subject): each for name, rule in RULES.items() for each in _apart(rule.observe(situation))}
+
+
+def _apart(observations: Iterable[Observation]) -> Iterable[Observation]:
+    """Two processes can have one name."""
+    counts: dict[str, int] = {}
+    for each in observations:
+        count = counts[each.subject] = counts.get(each.subject, 0) + 1
+        yield each if count == 1 else each._replace(subject=f"{each.subject} ({count})")
+
+
+def fold(observations: Observations) -> tuple[Finding, ...]:
+    """Faults and mere remarks are never folded together."""
+    kinds: dict[tuple[str, bool], list[Observation]] = {}
+    for (name, _), each in sorted(observations.items(), key=lambda item: SEVERITIES.index(item[1].severity)):
+        kinds.setdefault((name, each.severity == "info"), []).append(each)
+    findings = [
+        Finding(name, RULES[name].title, RULES[name].why, tuple(parts))
+        for (name, _), alike in kinds.items()
+        for parts in ([alike] if len(alike) > _UNFOLDED else [[each] for each in alike])
+    ]
+    order = list(RULES)
+    return tuple(sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), order.index(each.rule))))

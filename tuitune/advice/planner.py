@@ -1,0 +1,132 @@
+"""Proposes a layout for a goal. Nothing here touches a machine."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from tuitune.advice.finding import listed
+from tuitune.advice.planning.floor import Floor
+from tuitune.advice.planning.jobs import can_move, make_jobs, planned_feeds
+from tuitune.advice.planning.pins import Draft, draft_pins
+from tuitune.advice.planning.predictions import predict
+from tuitune.advice.planning.seating import irq_cores, seat_job
+from tuitune.advice.planning.settings import idle_settings, irqbalance_settings, joined, port_settings
+from tuitune.advice.planning.subjects import Subjects, choose_subjects
+from tuitune.advice.projection import project
+from tuitune.advice.request import Request
+from tuitune.advice.situation import Situation
+from tuitune.model.cpus import CpuSet
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import Layout, SettingKey
+from tuitune.model.rates import Rates
+from tuitune.model.selectors import Selector
+from tuitune.model.text import printable
+
+if TYPE_CHECKING:
+    from tuitune.measure.matrix import LatencyMatrix
+
+_MOST_ROUNDS = 8
+_NOTHING = Layout()
+
+
+class Suggestion(NamedTuple):
+    """Its texts are safe to print."""
+
+    layout: Layout
+    title: str
+    notes: tuple[str, ...] = ()  # compromises, and what was left alone
+    predictions: tuple[str, ...] = ()  # hop latencies
+    homes: frozenset[CpuSet] = frozenset()
+
+
+def suggest(
+    inventory: Inventory,
+    rates: Rates,
+    request: Request,
+    latency: "LatencyMatrix | None" = None,
+    *,
+    staged: Layout = _NOTHING,
+    uid: int = 0,
+    shunned: Collection[CpuSet] = (),
+) -> Suggestion:
+    """Plans on top of `staged`, away from the `shunned` domains if it can. Raises InputError for an absent target."""
+    start = Situation(project(inventory, staged), rates, request.goal, inventory)
+    subjects = choose_subjects(start, request)
+    settings = port_settings(start, subjects.ports)
+    base = project(start.inventory, settings)
+    situation, pins = replace(start, inventory=base), None
+    # What one job vacates may suit another, so the plan is made again on its own result until it stands.
+    drafts = [draft := _draft(situation, subjects, latency, shunned)]
+    while draft.pins != pins and len(drafts) < _MOST_ROUNDS:
+        pins = draft.pins
+        situation = replace(start, inventory=project(base, Layout(pins)))
+        drafts.append(draft := _draft(situation, subjects, latency, shunned))
+    # The first draft to make a choice says why; to later ones it was there already.
+    reasons: dict[Selector | SettingKey, str] = {
+        selector: each.reasons[selector]
+        for each in reversed(drafts)
+        for selector, placement in draft.pins.items()
+        if each.pins.get(selector) == placement
+    }
+    extras = (settings, idle_settings(start, draft), irqbalance_settings(start, draft, uid))
+    pids = {pid for tenant in subjects.tenants if tenant.whole for pid in tenant.pids}
+    domains = [domain.label for domain in inventory.topology.domains if domain.cpus in draft.homes]
+    return Suggestion(
+        joined([Layout(draft.pins, reasons=reasons), *extras]),
+        f"{request.goal} in {listed(domains)}" if domains else request.goal,
+        tuple(map(printable, (*dict.fromkeys(draft.notes), *_caveats(start, subjects, request)))),
+        tuple(predict(Situation(inventory, rates), situation, pids, latency)),
+        frozenset(draft.homes),
+    )
+
+
+def candidates(
+    inventory: Inventory, rates: Rates, request: Request, latency: "LatencyMatrix | None" = None, count: int = 3
+) -> list[Suggestion]:
+    """The best layout, its pins without its settings, and the best in other domains: all different, best first."""
+    best = suggest(inventory, rates, request, latency)
+    kept = {
+        key: value for key, value in best.layout.settings.items() if key.section == "host" or key.name == "combined"
+    }
+    found = [best, best._replace(layout=replace(best.layout, settings=kept), title=f"{best.title}, pins only")]
+    shunned = set(best.homes)
+    for _ in range(count - 1):
+        found.append(other := suggest(inventory, rates, request, latency, shunned=shunned))
+        shunned |= other.homes
+    layouts = [each.layout for each in found]
+    return [each for index, each in enumerate(found) if each.layout and each.layout not in layouts[:index]][:count]
+
+
+def _draft(
+    situation: Situation, subjects: Subjects, latency: "LatencyMatrix | None", shunned: Collection[CpuSet]
+) -> Draft:
+    feeds = planned_feeds(situation, subjects)
+    jobs = make_jobs(situation, subjects, feeds)
+    floor = Floor(situation, jobs, feeds, latency)
+    seatings = [seat_job(floor, job, shunned) for job in jobs]
+    return draft_pins(floor, seatings, irq_cores(floor, seatings))
+
+
+def _caveats(situation: Situation, subjects: Subjects, request: Request) -> list[str]:
+    notes = [
+        f"The kernel manages the IRQs of {feed.name}, so they stay where they are."
+        for feed in planned_feeds(situation, subjects)
+        if not can_move(situation, feed)
+    ]
+    owners = [situation.owners[tenant.pids[0]] for tenant in subjects.tenants]
+    if vague := [owner.name for owner in owners if any(thread.role == "unknown" for thread in owner.threads)]:
+        notes.append(f"Some threads of {listed(vague)} have no known role; as root, QMP may name them.")
+    crowded = [
+        feed.name
+        for feed in planned_feeds(situation, subjects)
+        if len(situation.busy_consumers(feed)) > 1 and not situation.fits_one_domain(feed)
+    ]
+    if crowded and request.goal != "spread":
+        notes.append(f"More is busy behind {listed(crowded)} than one domain holds, so the queues favour no consumer.")
+    if request.targets and not subjects.ports:
+        notes.append(f"No NIC was found that feeds {listed(owner.name for owner in owners)}; --nic names one.")
+    if not situation.rates.seconds:
+        notes.append("This source has no rates, so the plan rests on topology alone.")
+    elif not request.targets and (situation.busy_feeds or situation.busy_threads):
+        notes.append("What is idle and not wrongly pinned is left alone.")
+    return notes

@@ -1,0 +1,184 @@
+"""From seats to a layout's pins, each with its reason."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+from tuitune.advice.finding import listed
+from tuitune.advice.planning.floor import Floor
+from tuitune.advice.planning.seating import Seating
+from tuitune.advice.planning.seats import Party, Seat, open_cpus
+from tuitune.advice.situation import Core, Feed, Situation
+from tuitune.model.cpus import CpuSet
+from tuitune.model.layout import Placement, SettingKey
+from tuitune.model.matching import match
+from tuitune.model.selectors import Selector
+from tuitune.model.text import counted
+
+
+@dataclass
+class Draft:
+    pins: dict[Selector, Placement] = field(default_factory=dict)
+    reasons: dict[Selector | SettingKey, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    homes: set[CpuSet] = field(default_factory=set)
+    wakeful: set[int] = field(default_factory=set)  # the CPUs of the IRQs and IOThreads
+
+    def pin(self, selector: Selector, cpus: Iterable[int], reason: str, *, spread: bool = False) -> None:
+        order = tuple(cpus if spread else sorted(cpus))
+        self.pins[selector], self.reasons[selector] = Placement(order, spread and len(order) > 1), reason
+
+
+def draft_pins(floor: Floor, seatings: list[Seating], irq_cores: dict[Feed, list[Core]]) -> Draft:
+    draft = Draft(homes={seating.home.cpus for seating in seatings if seating.home})
+    for seating in seatings:
+        for feed in dict.fromkeys(seat.feed for seat in seating.job.seats if seat.feed):
+            if feed in irq_cores:
+                _pin_queues(floor.situation, draft, feed, irq_cores[feed], seating)
+            else:
+                draft.notes.append(f"No core is free for the queues of {feed.name}, so they stay as they are.")
+        _pin_threads(floor, draft, seating)
+        _note_compromises(floor.situation, draft, seating)
+    return draft
+
+
+def _where(situation: Situation, cpus: Iterable[int]) -> str:
+    domains = [situation.topology.domain_of[cpu] for cpu in sorted(cpus)]
+    return (
+        "this machine"
+        if domains[0].l3 is None and len(situation.topology.domains) == 1
+        else listed(each.label for each in domains)
+    )
+
+
+def _pin_queues(situation: Situation, draft: Draft, feed: Feed, cores: list[Core], seating: Seating) -> None:
+    opened, by_domain = open_cpus(situation), dict[CpuSet, list[int]]()
+    in_use = {min(irq.allowed) for irq in feed.irqs if irq.allowed and len(irq.allowed) == 1}
+    for core in sorted(cores):
+        usable = [cpu for cpu in core if cpu in opened]
+        cpu = min(usable, key=lambda cpu: cpu not in in_use)
+        by_domain.setdefault(situation.topology.domain_of[cpu].cpus, []).append(cpu)
+    # Neighbouring queues go to different domains.
+    cpus = [cpu for cpu in chain.from_iterable(zip_longest(*by_domain.values())) if cpu is not None]
+    where, count = _where(situation, cpus), counted(len(cpus), "core")
+    if situation.goal == "latency":
+        load = f"its softirqs take {situation.softirq_load(feed.irqs):.0%} of one" if situation.rates.seconds else ""
+        others = "others share this NIC" if len(feed.consumers) > 1 else ""
+        sizing = " and ".join(filter(None, (load, others))) or "its load is unknown"
+        reason = f"Every queue on {count} of {where}: {sizing}"
+    elif situation.goal == "spread":
+        reason = f"The queues across {counted(len(by_domain), 'domain')}{_near(feed)}, on {count}"
+    elif any(seat.parties for seat in seating.cores) and len(cpus) > 1:
+        reason = f"Every queue on the rest of {where}, since the next connection may hash to any"
+    else:
+        reason = f"Every queue on {count} that nothing is pinned to, in {where}{_near(feed)}"
+    is_one_name = situation.inventory.ports_of(feed.name) == tuple(feed.ports)
+    turn = 0
+    for name in [feed.name] if is_one_name else feed.ports:
+        draft.pin(Selector("nic", name), cpus[turn:] + cpus[:turn], reason, spread=True)
+        turn = (turn + len(situation.inventory.queues.get(name, ()))) % len(cpus)
+    draft.wakeful.update(cpus)
+    _pin_vfio(situation, draft, seating, cpus)
+
+
+def _near(feed: Feed) -> str:
+    return "" if feed.node is None else f" of the NIC's node {feed.node}"
+
+
+def _pin_vfio(situation: Situation, draft: Draft, seating: Seating, cpus: list[int]) -> None:
+    """Those that are posted straight to a vCPU never fire on the host, and need no place."""
+    names = {party.selector.name for seat in seating.cores for party in seat.parties if party.selector.kind == "vm"}
+    for selector in (Selector("vm", name, "vfio") for name in sorted(names)):
+        if any(map(situation.is_busy, match(selector, situation.inventory))):
+            draft.pin(selector, cpus, "The host takes these interrupts, so they go with the queues", spread=True)
+
+
+def _pin_threads(floor: Floor, draft: Draft, seating: Seating) -> None:
+    situation = floor.situation
+    given: dict[Party, list[Seat]] = {}
+    for seat in seating.cores:
+        for party in seat.parties:
+            given.setdefault(party, []).append(seat)
+    cpus_of = {party: _cpus_for(situation, party, seats, seating) for party, seats in given.items()}
+    for selector, parties in _entries(situation, cpus_of).items():
+        cpus = [cpu for party in parties for cpu in cpus_of[party]]
+        hows = Counter(_how(situation, party, given[party], cpus_of[party]) for party in parties)
+        counts = (f"{count} {how}" if len(hows) > 1 else how for how, count in hows.items())
+        reason = f"{', '.join(counts)}, in {_where(situation, cpus)}{_nearness(situation, cpus, seating)}"
+        reason = reason.replace("a core of its own", "cores of their own") if len(parties) > 1 else reason
+        draft.pin(selector, cpus, reason[0].upper() + reason[1:], spread=len(parties) > 1)
+        draft.wakeful.update(cpus if parties[0].role == "iothread" else ())
+    own = frozenset(cpu for seat, core in seating.cores.items() if seat.parties for cpu in core)
+    for party in dict.fromkeys(party for seat in seating.job.seats for party in seat.parties if party not in given):
+        if shared := own & party.usable:
+            draft.pin(party.selector, shared, "No core is left for it, so it shares those of its neighbours")
+    spare = frozenset(cpu for core in floor.free_cores(seating.home, set()) for cpu in core) if seating.home else own
+    for party in seating.job.followers:
+        if shared := spare & party.usable or own & party.usable:
+            draft.pin(
+                party.selector, shared, f"Quiet, so it needs no core of its own; kept in {_where(situation, shared)}"
+            )
+
+
+def _entries(situation: Situation, cpus_of: dict[Party, CpuSet]) -> dict[Selector, list[Party]]:
+    """Where each of a VM's vCPUs, or of its IOThreads, has one CPU, one entry says it all."""
+    kinds: dict[Selector, list[Party]] = {}
+    for party in cpus_of:
+        is_numbered = party.selector.part in ("vcpu", "iothread")
+        kinds.setdefault(party.selector._replace(detail=None) if is_numbered else party.selector, []).append(party)
+    entries = {}
+    for whole, parties in kinds.items():
+        by_key = {party.threads[0].key: party for party in parties}
+        keys = [hop.key for hop in match(whole, situation.inventory)]
+        cpus = {min(cpus_of[party]) for party in parties if len(cpus_of[party]) == 1}
+        if by_key.keys() == set(keys) and len(cpus) == len(parties):
+            entries[whole] = [by_key[key] for key in keys]
+        else:
+            entries.update({party.selector: [party] for party in parties})
+    return entries
+
+
+def _cpus_for(situation: Situation, party: Party, seats: list[Seat], seating: Seating) -> CpuSet:
+    """A mask that is on those cores already is kept."""
+    cores = {seating.cores[seat] for seat in seats}
+    parties = seats[0].parties
+    masks = [thread.allowed or frozenset() for each in parties for thread in each.threads]
+    is_there = all(situation.cores_in(mask) == cores and mask <= party.usable for mask in masks)
+    is_apart = len(parties) == 1 or len(frozenset().union(*masks)) >= len(parties)
+    if is_there and is_apart and len({thread.allowed for thread in party.threads}) == 1:
+        return party.threads[0].allowed or frozenset()
+    return frozenset([cpu for cpu in core if cpu in party.usable][parties.index(party)] for core in cores)
+
+
+def _how(situation: Situation, party: Party, seats: list[Seat], cpus: CpuSet) -> str:
+    vm = situation.owner_of(party.threads[0]).vm
+    if all(thread.allowed == cpus for thread in party.threads):
+        return "left as pinned"
+    if vm and len(seats[0].parties) > 1:
+        return f"on SMT siblings {'as the guest believes' if vm.threads_per_core > 1 else 'to save cores'}"
+    return f"on {len(seats)} cores, one for each busy thread" if len(seats) > 1 else "on a core of its own"
+
+
+def _nearness(situation: Situation, cpus: list[int], seating: Seating) -> str:
+    topology = situation.topology
+    irqs = [core[0] for seat, core in seating.cores.items() if seat.feed]
+    if irqs and topology.domain_of[irqs[0]].cpus.issuperset([*cpus, *irqs]):
+        return " with the IRQs"
+    return " on the NIC's node" if {topology.by_id[cpu].node for cpu in cpus} <= seating.job.nodes else ""
+
+
+def _note_compromises(situation: Situation, draft: Draft, seating: Seating) -> None:
+    job, topology = seating.job, situation.topology
+    cpus = [core[0] for core in seating.cores.values()]
+    if len({topology.domain_of[cpu].cpus for cpu in cpus}) > 1 and seating.home:
+        draft.notes.append(
+            f"The path of {job.name} needs {len(job.seats)} cores and no domain has them free, so it is split over "
+            f"{_where(situation, cpus)}, with its busiest hops in {seating.home.label}."
+        )
+    if remote := sum(topology.by_id[cpu].node not in job.nodes for cpu in cpus if job.nodes):
+        draft.notes.append(
+            f"The NIC's node has no room for {remote} of the {counted(len(cpus), 'core')} of {job.name}."
+        )
+    if any(seat.parties and seat not in seating.cores for seat in job.seats):
+        draft.notes.append(f"{job.name} wants {counted(len(job.seats), 'core')}, and gets {len(cpus) or 'none'}.")

@@ -1,0 +1,184 @@
+"""Choosing the domains and cores of each job."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tuitune.advice.planning.floor import ANCHOR, CROWDED, MOVES_IRQS, SPLIT, Floor
+from tuitune.advice.planning.jobs import Job, queue_count
+from tuitune.advice.planning.matching import cheapest_matching
+from tuitune.advice.planning.seats import Need, Seat, open_cpus, squeeze
+from tuitune.advice.situation import Core, Feed
+from tuitune.model.cpus import CpuSet
+from tuitune.model.topology import Domain
+
+# Beyond the domains that a job is in now, how many of the likeliest are tried as its home.
+_HOMES_TRIED = 4
+
+
+class Seating(NamedTuple):
+    job: Job
+    cost: int
+    home: Domain | None
+    cores: dict[Seat, Core]  # a seat that got none is left out
+
+
+class _Room(NamedTuple):
+    domain: Domain
+    cores: list[Core]  # free, and usable by someone
+    near: int  # how many of them are on the job's nodes
+    stayers: int  # how many of them its threads are pinned to
+    queues: int  # 2 where one of them has a busy queue of the job's, and 1 where one has a quiet one
+    shut_out: int  # seats that can use none of them
+
+
+def seat_job(floor: Floor, job: Job, shunned: Collection[CpuSet]) -> Seating:
+    """`shunned` domains are its home only as a last resort."""
+    rooms = [room for domain in floor.situation.topology.domains if (room := _room(floor, job, domain)).cores]
+    width, cores = floor.situation.widest_core, sum(len(room.cores) for room in rooms)
+    floor.awaited -= len(job.seats)
+    # Quiet vCPUs pair up to stay on their node, or to leave room for later jobs. Busy ones only if they must.
+    roomy = min(sum(room.near for room in rooms) or cores, cores - floor.awaited)
+    job.seats = squeeze(squeeze(job.seats, roomy, Need.QUIET, width), cores, Need.FIRST, width)
+    best = Seating(job, 0, None, {})
+    for home in _homes(floor, job, rooms, shunned):
+        seating = _seat_from(floor, job, home, rooms)
+        seating = seating._replace(cost=seating.cost + ANCHOR * _misgivings(job, home, shunned))
+        # Finer costs decide inside a domain; among domains, the order of `_homes` does.
+        if best.home is None or seating.cost // MOVES_IRQS < best.cost // MOVES_IRQS:
+            best = seating
+    floor.take(best.cores)
+    return best
+
+
+def _room(floor: Floor, job: Job, domain: Domain) -> _Room:
+    masks = Counter(seat.usable for seat in job.seats)
+    cores = floor.free_cores(domain, job.tids)
+    usable = {mask: [core for core in cores if not mask.isdisjoint(core)] for mask in masks}
+    cores = sorted({core for each in usable.values() for core in each})
+    by_id = floor.situation.topology.by_id
+    feeds = {seat.feed for seat in job.seats if seat.feed}
+    return _Room(
+        domain,
+        cores,
+        near=sum(not job.nodes or by_id[core[0]].node in job.nodes for core in cores),
+        stayers=len({core for seat in job.seats for core in seat.held}.intersection(cores)),
+        queues=max((floor.queues_on[feed].get(core, 0) for feed in feeds for core in cores), default=0),
+        shut_out=sum(count for mask, count in masks.items() if not usable[mask]),
+    )
+
+
+def _misgivings(job: Job, room: _Room, shunned: Collection[CpuSet]) -> int:
+    return (bool(job.anchors) and room.domain.cpus.isdisjoint(job.anchors)) + 2 * (room.domain.cpus in shunned)
+
+
+def _homes(floor: Floor, job: Job, rooms: list[_Room], shunned: Collection[CpuSet]) -> list[_Room]:
+    def rank(room: _Room) -> tuple[int, ...]:
+        spare = sum(0 not in core and floor.crowding.get(core, 0) < CROWDED for core in room.cores)
+        return (
+            room.shut_out,
+            -min(room.near, len(job.seats)),
+            _misgivings(job, room, shunned),
+            -room.stayers,
+            -min(spare, len(job.seats)),
+            -room.queues,
+            -spare,
+            floor.between(room.domain, room.domain),
+        )
+
+    ranked = sorted(rooms, key=rank)
+    return ranked[:_HOMES_TRIED] + [room for room in ranked[_HOMES_TRIED:] if room.stayers][:_HOMES_TRIED]
+
+
+def _seat_from(floor: Floor, job: Job, home: _Room, rooms: list[_Room]) -> Seating:
+    """Takes in further domains, the fewest and nearest, for as long as a seat is left over or off its node."""
+    chosen, others = [home], [room for room in rooms if room is not home]
+    missing = len(job.seats) - (home.near if any(room.near for room in others) else len(home.cores))
+    while True:
+        while missing > 0 and others:
+            chosen.append(room := _next_room(floor, home, others, missing))
+            others.remove(room)
+            missing -= room.near or len(room.cores)
+        seating = _match(floor, job, home.domain, [core for room in chosen for core in room.cores])
+        left = [seat for seat in job.seats if seat not in seating.cores]
+        others = [room for room in others if any(_fits(seat, room) for seat in left)]
+        if not others:
+            return seating
+        missing = len(left)
+
+
+def _fits(seat: Seat, room: _Room) -> bool:
+    return any(len(seat.usable.intersection(core)) >= max(1, len(seat.parties)) for core in room.cores)
+
+
+def _next_room(floor: Floor, home: _Room, others: list[_Room], missing: int) -> _Room:
+    def rank(room: _Room) -> tuple[int, ...]:
+        size = -min(room.near, missing), -min(len(room.cores), missing)
+        takes_cpu_0 = len(room.cores) <= missing and 0 in room.cores[0]
+        return room.shut_out, *size, -room.stayers, takes_cpu_0, floor.between(home.domain, room.domain), -room.queues
+
+    return min(others, key=rank)
+
+
+def _match(floor: Floor, job: Job, home: Domain, cores: list[Core]) -> Seating:
+    padding = max(0, len(job.seats) - len(cores))
+    # All else being equal, seats get the lowest cores, in their own order.
+    costs = [
+        [floor.cost(seat, core, job, home) + (column - row) ** 2 for column, core in enumerate(cores)]
+        + [floor.unseated(seat) + len(job.seats) - row] * padding
+        for row, seat in enumerate(job.seats)
+    ]
+    matched = [
+        (seat, column, row[column])
+        for seat, row, column in zip(job.seats, costs, cheapest_matching(costs), strict=True)
+    ]
+    seated = {seat: cores[column] for seat, column, cost in matched if cost < floor.unseated(seat)}
+    domains = {floor.situation.topology.domain_of[core[0]].cpus for core in seated.values()}
+    return Seating(job, sum(cost for _, _, cost in matched) + SPLIT * len(domains), home, seated)
+
+
+def irq_cores(floor: Floor, seatings: list[Seating]) -> dict[Feed, list[Core]]:
+    """Their seats, and for throughput and spread also the cores that nobody needs, taken in turns."""
+    situation = floor.situation
+    cores: dict[Feed, list[Core]] = {}
+    for seating in seatings:
+        for seat, core in seating.cores.items():
+            if seat.feed:
+                cores.setdefault(seat.feed, []).append(core)
+    opened = open_cpus(situation)
+    growing = {feed: _spare_cores(floor, feed, own, opened) for feed, own in cores.items()}
+    wanted = {feed: queue_count(situation, feed) for feed in cores}
+    while situation.goal != "latency" and growing:
+        for feed in sorted(growing, key=lambda feed: (len(cores[feed]), feed.name)):
+            spare = growing[feed] = [core for core in growing[feed] if core not in floor.taken]
+            if spare and len(cores[feed]) < wanted[feed]:
+                cores[feed].append(core := _next_spare(floor, feed, cores[feed], spare))
+                floor.taken.add(core)
+            else:
+                del growing[feed]
+    return cores
+
+
+def _spare_cores(floor: Floor, feed: Feed, own: list[Core], usable: CpuSet) -> list[Core]:
+    topology = floor.situation.topology
+    everywhere = floor.situation.goal == "spread"
+    domains = [each for each in topology.domains if everywhere or any(core[0] in each.cpus for core in own)]
+    return [
+        core
+        for domain in domains
+        for core in floor.free_cores(domain, set())
+        if not usable.isdisjoint(core) and 0 not in core and floor.crowding.get(core, 0) < 2 * CROWDED
+        if topology.by_id[core[0]].kind != "E" and feed.node in (None, topology.by_id[core[0]].node)
+    ]
+
+
+def _next_spare(floor: Floor, feed: Feed, own: list[Core], spare: list[Core]) -> Core:
+    domain_of = floor.situation.topology.domain_of
+    counts = Counter(domain_of[core[0]].label for core in own)
+    others = [queues for other, queues in floor.queues_on.items() if other is not feed]
+
+    def rank(core: Core) -> tuple[int, bool, bool]:
+        is_theirs = any(core in queues for queues in others)
+        return counts[domain_of[core[0]].label], core not in floor.queues_on[feed], is_theirs
+
+    return min(spare, key=rank)

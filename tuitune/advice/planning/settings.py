@@ -1,0 +1,71 @@
+"""The settings that go with a suggestion's pins."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tuitune.advice.planning.pins import Draft
+from tuitune.advice.rules import interrupts
+from tuitune.advice.situation import Situation
+from tuitune.model.assignment import assign
+from tuitune.model.layout import Layout
+from tuitune.tuning.irqbalance import STOP_IRQBALANCE, fits_one_command
+
+_WHY = {
+    "adaptive-rx": "Adaptive coalescing holds interrupts back just when traffic rises",
+    "rx-usecs": "Interrupt as soon as a frame is in",
+}
+
+
+def explained(layout: Layout, reason: str) -> Layout:
+    return Layout(layout.pins, layout.settings, reasons=dict.fromkeys(layout.settings, reason))
+
+
+def joined(layouts: Iterable[Layout]) -> Layout:
+    each = list(layouts)
+    return Layout(
+        {selector: placement for layout in each for selector, placement in layout.pins.items()},
+        {key: value for layout in each for key, value in layout.settings.items()},
+        reasons={key: reason for layout in each for key, reason in layout.reasons.items()},
+    )
+
+
+def port_settings(situation: Situation, ports: frozenset[str]) -> Layout:
+    nics = [nic for nic in situation.inventory.nics if nic.name in ports]
+    layouts = [
+        explained(interrupts.more_channels(situation, nic), "With one channel, one core takes every packet")
+        for nic in nics
+    ]
+    if situation.goal == "latency":
+        prompt = joined(map(interrupts.prompt_interrupts, nics))
+        return joined([*layouts, replace(prompt, reasons={key: _WHY[key.name] for key in prompt.settings})])
+    for each in (*interrupts.irq_per_frame(situation), *interrupts.irq_rate_capped(situation)):
+        if isinstance(each.fix, Layout) and each.severity != "info":
+            for key, usecs in each.fix.settings.items():
+                # A bond's ports stay alike.
+                alike = next((feed.ports for feed in situation.feeds if key.subject in feed.ports), [])
+                settings = {
+                    key._replace(subject=nic.name): usecs
+                    for nic in nics
+                    if nic.name in alike and key.name in nic.ethtool
+                }
+                reason = "Covers two full frames, and ends before the ring can run out"
+                layouts.append(explained(Layout(settings=settings), reason))
+    return joined(layouts)
+
+
+def idle_settings(situation: Situation, draft: Draft) -> Layout:
+    layout = interrupts.stay_awake(situation, draft.wakeful if situation.goal == "latency" else ())
+    return explained(layout, "The IRQ and IOThread cores stay out of idle states that are slow to leave")
+
+
+def irqbalance_settings(situation: Situation, draft: Draft, uid: int) -> Layout:
+    """An apply bans what it pins, where it can. Only root can learn whether it can."""
+    daemon = situation.inventory.host.irqbalance
+    pinned = {number for kind, number in assign(draft.pins, situation.inventory) if kind == "irq"} if daemon else None
+    if not daemon or not pinned:
+        return Layout()
+    if not fits_one_command(pinned | (daemon.banned or set())):
+        return explained(STOP_IRQBALANCE, "irqbalance would undo the pins, and they are too many to ban in it")
+    if daemon.banned is None and uid == 0:
+        return explained(STOP_IRQBALANCE, "irqbalance would undo the pins, and its socket does not answer")
+    return Layout()

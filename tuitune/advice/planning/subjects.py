@@ -1,0 +1,94 @@
+"""Whom a request is about."""
+
+from typing import NamedTuple
+
+from tuitune.advice.request import Request
+from tuitune.advice.rules import placement
+from tuitune.advice.situation import Feed, Owner, Situation
+from tuitune.model.errors import InputError
+from tuitune.model.matching import find_vm, why_absent
+from tuitune.model.naming import selector_for_process
+from tuitune.model.selectors import Selector
+from tuitune.model.tasks import Thread
+
+
+class Tenant(NamedTuple):
+    """A VM, or the processes that one selector names."""
+
+    pids: tuple[int, ...]
+    selector: Selector | None  # None for a VM
+    whole: bool  # otherwise only what is pinned already gets a core
+
+
+class Subjects(NamedTuple):
+    tenants: list[Tenant]
+    ports: frozenset[str]
+    linked: bool = False  # the operator has said that these ports feed these tenants
+
+
+def choose_subjects(situation: Situation, request: Request) -> Subjects:
+    tenants = _named_tenants(situation, request)
+    if request.nic is not None:
+        ports = frozenset(situation.inventory.ports_of(request.nic)).intersection(situation.inventory.queues)
+        if not ports:
+            raise InputError(why_absent(Selector("nic", request.nic), situation.inventory))
+        if tenants or request.goal == "spread":
+            return Subjects(tenants, ports, linked=True)
+        feeds = [feed for feed in situation.feeds if ports.intersection(feed.ports) and situation.fits_one_domain(feed)]
+        owners = [owner for feed in feeds for owner in situation.busy_consumers(feed)]
+        floating = [owner for owner in owners if not any(thread.tid in situation.claims for thread in owner.threads)]
+        return Subjects(_tenants(situation, floating, []), ports)
+    if not tenants:
+        return _whole_host(situation)
+    feeds = [feed for feed in situation.feeds if any(pid in feed.consumers for each in tenants for pid in each.pids)]
+    return Subjects(tenants, _ports([feed for feed in feeds if feed in situation.busy_feeds] or feeds))
+
+
+def _named_tenants(situation: Situation, request: Request) -> list[Tenant]:
+    inventory, tenants = situation.inventory, []
+    if request.vm is not None:
+        vm = find_vm(request.vm, inventory)
+        if vm is None:
+            raise InputError(why_absent(Selector("vm", request.vm), inventory))
+        tenants.append(Tenant((vm.pid,), None, True))
+    if request.process is not None:
+        selector = Selector("process", request.process)
+        pids = tuple(process.pid for process in inventory.processes_by_name.get(request.process, ()))
+        if vms := [inventory.vm_of_thread[pid].name for pid in pids if pid in inventory.vm_of_thread]:
+            raise InputError(f"{selector} is a VM's process; use --vm {vms[0]}")
+        if not (pids := tuple(pid for pid in pids if pid in situation.owners)):
+            raise InputError(why_absent(selector, inventory))
+        tenants.append(Tenant(pids, selector, True))
+    return tenants
+
+
+def _whole_host(situation: Situation) -> Subjects:
+    """What is busy, and what is pinned wrongly. Where nothing is known to be busy, every VM and every port in use."""
+    vms = [owner for owner in situation.owners.values() if owner.vm]
+    feeds = situation.busy_feeds
+    busy = [owner for owner in vms if situation.cores_needed(owner)]
+    busy += [owner for feed in feeds for owner in situation.busy_consumers(feed)]
+    if not (busy or feeds):
+        busy = vms
+        down = {nic.name for nic in situation.inventory.nics if nic.up is False}
+        feeds = [feed for feed in situation.feeds if not down.issuperset(feed.ports)]
+    rules = (placement.pins_overlap, placement.smt_mismatch, placement.irq_shares_core)
+    keys = {key for rule in rules for each in rule(situation) if each.severity != "info" for key in each.hops}
+    hops = (situation.inventory.hops[key] for key in sorted(keys))
+    misplaced = [situation.owner_of(hop) for hop in hops if isinstance(hop, Thread)]
+    return Subjects(_tenants(situation, busy, misplaced), _ports(feeds))
+
+
+def _tenants(situation: Situation, whole: list[Owner], in_part: list[Owner]) -> list[Tenant]:
+    inventory, wholes = situation.inventory, {owner.pid for owner in whole}
+    owners = {owner.pid: owner for owner in (*whole, *in_part)}
+    return [
+        Tenant(
+            (pid,), None if owner.vm else selector_for_process(inventory.process_by_pid[pid], inventory), pid in wholes
+        )
+        for pid, owner in sorted(owners.items())
+    ]
+
+
+def _ports(feeds: list[Feed]) -> frozenset[str]:
+    return frozenset(port for feed in feeds for port in feed.ports)

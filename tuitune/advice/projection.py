@@ -1,0 +1,119 @@
+"""The machine as a layout would leave it."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from tuitune.model.assignment import assign
+from tuitune.model.cpus import CpuSet, parse_cpus
+from tuitune.model.devices import Irq, Nic
+from tuitune.model.host import CpuPower, Host, Hugepages
+from tuitune.model.inventory import Hop, HopKey, Inventory
+from tuitune.model.layout import Layout, SettingKey, SettingValue
+from tuitune.model.tasks import Process, Thread, Vm
+from tuitune.tuning.change import Plan
+from tuitune.tuning.irqbalance import STOP_KEY
+from tuitune.tuning.settings.planning import plan_settings
+from tuitune.tuning.settings.wishes import resolve
+
+Holder = TypeVar("Holder", Process, Vm)
+
+_PAGE_KIB = {"2M": 2048, "1G": 2**20}
+
+
+def project(inventory: Inventory, layout: Layout) -> Inventory:
+    """Queues that a channel change would create are not invented. Raises InputError."""
+    if not layout:
+        return inventory
+    masks = _cleared(layout, inventory) | {key: each.cpus for key, each in assign(layout.pins, inventory).items()}
+    wishes = {key: wish.value for key, wish in resolve(layout.settings, inventory).items()}
+    if not masks:
+        return _with_settings(inventory, wishes)
+    host = inventory.host
+    if host.irqbalance and host.irqbalance.banned is not None:
+        # An apply bans what it pins.
+        pinned = {number for kind, number in masks if kind == "irq"}
+        host = host._replace(irqbalance=host.irqbalance._replace(banned=host.irqbalance.banned | pinned))
+    moved = replace(
+        inventory,
+        host=host,
+        irqs=tuple(_moved_irq(irq, masks[irq.key], inventory) if irq.key in masks else irq for irq in inventory.irqs),
+        processes=tuple(_with_threads(process, masks, inventory) for process in inventory.processes),
+        vms=tuple(_with_threads(vm, masks, inventory) for vm in inventory.vms),
+    )
+    return _with_settings(moved, wishes)
+
+
+def reach(hop: Hop, inventory: Inventory) -> CpuSet:
+    """Where a pin can put it. libvirt moves its own cpusets."""
+    online = inventory.topology.online
+    if isinstance(hop, Irq) or hop.cpuset is None:
+        return online
+    vm = inventory.vm_of_thread.get(hop.tid)
+    return online if vm and vm.manager == "libvirt" else hop.cpuset
+
+
+def _cleared(layout: Layout, inventory: Inventory) -> dict[HopKey, CpuSet]:
+    plan = Plan()
+    clearing = {key: value for key, value in layout.settings.items() if key.name == "clear"}
+    plan_settings(Layout(settings=clearing), inventory, plan)
+    return {change.hop: parse_cpus(change.after) for change in plan.changes if change.hop}
+
+
+def _moved_irq(irq: Irq, cpus: CpuSet, inventory: Inventory) -> Irq:
+    usable = cpus & inventory.topology.online
+    if irq.movable is False or not usable:
+        return irq
+    stays = irq.effective and irq.effective <= usable
+    return irq._replace(allowed=usable, effective=irq.effective if stays else usable if len(usable) == 1 else None)
+
+
+def _with_threads(holder: Holder, masks: dict[HopKey, CpuSet], inventory: Inventory) -> Holder:
+    def moved(thread: Thread) -> Thread:
+        usable = masks[thread.key] & reach(thread, inventory) if thread.key in masks else None
+        return thread._replace(allowed=usable) if usable and thread.movable else thread
+
+    return holder._replace(threads=tuple(map(moved, holder.threads))) if holder.threads else holder
+
+
+def _with_settings(inventory: Inventory, wishes: dict[SettingKey, SettingValue]) -> Inventory:
+    nics, power, host = dict(inventory.nic_by_name), dict(inventory.power), inventory.host
+    for key, value in wishes.items():
+        if key.section == "nic" and key.subject in nics and isinstance(value, int):
+            _set_nic(nics, key.subject, key.name, int(value))
+        elif key.section == "cpu" and int(key.subject) in power:
+            power[int(key.subject)] = _set_power(power[int(key.subject)], key.name, value)
+        else:
+            host = _set_host(host, key, value)
+    return replace(inventory, nics=tuple(nics.values()), power=power, host=host) if wishes else inventory
+
+
+def _set_nic(nics: dict[str, Nic], name: str, setting: str, value: int) -> None:
+    nic = nics[name]
+    if setting == "mtu":
+        for each in (name, *(nic.lower if nic.kind == "bond" else ())):
+            if each in nics:
+                nics[each] = nics[each]._replace(mtu=value)
+    elif setting in nic.ethtool:
+        nics[name] = nic._replace(ethtool={**nic.ethtool, setting: value})
+
+
+def _set_power(power: CpuPower, setting: str, value: SettingValue) -> CpuPower:
+    if setting == "max-idle-latency-us" and isinstance(value, int):
+        off = {state.name for state in power.idle_states if state.latency_us > value}
+    elif setting == "disable-idle-states" and isinstance(value, tuple):
+        off = {state.name for state in power.idle_states if state.name.lower() in map(str.lower, value)}
+    else:
+        return power
+    states = (state._replace(disabled=state.disabled or state.name in off) for state in power.idle_states)
+    return power._replace(idle_states=tuple(states))
+
+
+def _set_host(host: Host, key: SettingKey, value: SettingValue) -> Host:
+    if key == STOP_KEY:
+        return host._replace(irqbalance=None)
+    if (key.section, key.name) == ("haltpoll", "enabled"):
+        return host._replace(idle_driver="haltpoll" if value else "none")
+    if key.section == "hugepages" and isinstance(value, int):
+        pool = Hugepages(int(key.subject.removeprefix("node")), _PAGE_KIB[key.name], value, value)
+        return host._replace(hugepages=(*(other for other in host.hugepages if other[:2] != pool[:2]), pool))
+    return host

@@ -1,0 +1,37 @@
+"""What the operator wants planned."""
+
+import shlex
+from typing import Literal, NamedTuple
+
+from tuitune.discover.scope import OVERVIEW, Scope
+
+Goal = Literal["latency", "throughput", "spread"]
+
+GOALS: dict[Goal, str] = {
+    "latency": "a path in one L3 domain, a core a hop, no coalescing or slow idle states",
+    "throughput": "a core for the consumer, the queues over the rest of its domain",
+    "spread": "the queues across all the domains of the NIC's node",
+}
+
+
+class Request(NamedTuple):
+    """With no NIC, VM or process, it is for the whole host."""
+
+    goal: Goal
+    nic: str | None = None
+    vm: str | None = None
+    process: str | None = None
+
+    @property
+    def targets(self) -> dict[str, str]:
+        named = {"nic": self.nic, "vm": self.vm, "process": self.process}
+        return {kind: name for kind, name in named.items() if name is not None}
+
+    @property
+    def scope(self) -> Scope:
+        return OVERVIEW._replace(names=frozenset([self.process] if self.process else []))
+
+    @property
+    def command(self) -> str:
+        options = [word for kind, name in self.targets.items() for word in (f"--{kind}", name)]
+        return shlex.join(["tuitune", "suggest", "--goal", self.goal, *options])

@@ -1,0 +1,198 @@
+"""Rules about how often a NIC interrupts, and what that costs."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tuitune.advice.finding import Fix, Observation, nic_settings
+from tuitune.advice.request import Request
+from tuitune.advice.situation import Situation
+from tuitune.model.cpus import format_cpus
+from tuitune.model.devices import Irq, Nic
+from tuitune.model.layout import Layout, SettingKey, SettingValue
+from tuitune.model.text import compact
+from tuitune.tuning.settings.calculator import Window, coalescing_window, irq_ceiling
+from tuitune.tuning.settings.drivers import THROTTLES, usecs_mode
+
+SLOW_EXIT_US = 2
+
+_LONG_DELAY_US = 8
+_COSTLY_SOFTIRQ = 0.3
+_AT_THE_CEILING = 0.03
+_FAST_MBPS = 10_000
+_MANY_CHANNELS = 4
+_ENTERED_SHARE = 0.01
+_SQUEEZES = 10
+
+
+def coalescing_adds_latency(situation: Situation) -> Iterator[Observation]:
+    for feed in situation.feeds if situation.goal == "latency" else ():
+        for nic in situation.nics_of(feed) if feed.consumers or feed in situation.busy_feeds else ():
+            if fix := prompt_interrupts(nic):
+                usecs = nic.ethtool.get("rx-usecs", 0)
+                mode = "adaptive" if nic.ethtool.get("adaptive-rx") else usecs and usecs_mode(nic.driver, usecs)
+                state = f"coalescing is {mode} (rx-usecs {usecs})" if mode else f"holds each interrupt for {usecs} µs"
+                yield Observation("warning", nic.name, f"{nic.name}{':' if mode else ''} {state}", fix)
+
+
+def prompt_interrupts(nic: Nic) -> Layout:
+    """Empty where a receive interrupt is already neither adaptive nor long in coming."""
+    usecs = nic.ethtool.get("rx-usecs", 0)
+    if not (nic.ethtool.get("adaptive-rx") or usecs > _LONG_DELAY_US or (usecs and usecs_mode(nic.driver, usecs))):
+        return Layout()
+    values: dict[str, SettingValue] = {"adaptive-rx": False, "rx-usecs": 1 if _shortest_time(nic) == 1 else 0}
+    return nic_settings(nic.name, {name: value for name, value in values.items() if name in nic.ethtool})
+
+
+class _Timer(NamedTuple):
+    """A fixed delay, and the busiest IRQ that it holds back."""
+
+    nic: Nic
+    setting: str
+    usecs: int
+    irq: Irq
+    window: Window | None
+    cost: float  # the softirq load of the port's queues on that IRQ's CPU
+
+    @property
+    def fix(self) -> Fix:
+        usecs = self.window.suggested_us if self.window else None
+        if usecs is None:
+            return f"Enlarge {self.nic.name}'s ring with ethtool -G: it is too small for a delay of two full frames."
+        return nic_settings(self.nic.name, {self.setting: max(usecs, _shortest_time(self.nic))})
+
+
+def _shortest_time(nic: Nic) -> int:
+    """Below it, some drivers have modes."""
+    throttle = THROTTLES.get(nic.driver or "")
+    return throttle.shortest if throttle else 1
+
+
+def _timers(situation: Situation) -> Iterator[_Timer]:
+    busiest: dict[tuple[str, str], Irq] = {}
+    for irq in situation.busy_irqs:
+        if irq.nic and irq.nic in situation.inventory.nic_by_name and irq.queue is not None:
+            busiest.setdefault((irq.nic, irq.direction or "rx"), irq)
+    for (port, direction), irq in busiest.items():
+        nic = situation.inventory.nic_by_name[port]
+        usecs, ring = nic.ethtool.get(f"{direction}-usecs"), nic.ethtool.get(f"{direction}-ring")
+        if usecs is None or nic.ethtool.get(f"adaptive-{direction}") or (usecs and usecs_mode(nic.driver, usecs)):
+            continue
+        window = coalescing_window(nic.speed, nic.mtu, ring) if nic.speed and nic.mtu and ring else None
+        cpu = situation.cpu_of(irq)
+        beside = [other for other in situation.busy_irqs if other.nic == port and situation.cpu_of(other) == cpu]
+        yield _Timer(nic, f"{direction}-usecs", usecs, irq, window, situation.softirq_load(beside))
+
+
+def irq_per_frame(situation: Situation) -> Iterator[Observation]:
+    for timer in _timers(situation) if situation.goal != "latency" else ():
+        if timer.window and timer.usecs < timer.window.frame_us and timer.cost >= _COSTLY_SOFTIRQ:
+            evidence = (
+                f"{timer.setting} is {timer.usecs} and a full frame takes {timer.window.frame_us:.3g} µs; "
+                f"{situation.describe(timer.irq)} fires on a CPU that spends {timer.cost:.0%} on {timer.nic.name}"
+            )
+            yield _about_timer(situation, timer, evidence)
+
+
+def irq_rate_capped(situation: Situation) -> Iterator[Observation]:
+    for timer in _timers(situation):
+        # A delay that was chosen to cover two frames is there to cap the rate.
+        is_meant = timer.window is None or timer.usecs >= timer.window.shortest_us
+        if not timer.usecs or (is_meant and situation.goal != "latency"):
+            continue
+        ceiling = irq_ceiling(timer.usecs)
+        if abs(situation.rate(timer.irq) / ceiling - 1) <= _AT_THE_CEILING:
+            evidence = (
+                f"{situation.describe(timer.irq)} sits at the {compact(ceiling)}/s that {timer.setting} {timer.usecs} "
+                f"allows, on a CPU that spends {timer.cost:.0%} on {timer.nic.name}"
+            )
+            observation = _about_timer(situation, timer, evidence)
+            if situation.goal == "latency":
+                yield observation._replace(fix=nic_settings(timer.nic.name, {timer.setting: 0}))
+            else:
+                yield observation._replace(severity="warning" if timer.cost >= _COSTLY_SOFTIRQ else "info")
+
+
+def _about_timer(situation: Situation, timer: _Timer, evidence: str) -> Observation:
+    subject = f"{timer.nic.name} {timer.setting}"
+    return Observation(
+        "warning", subject, evidence, timer.fix, frozenset({timer.irq.key}), situation.cpus_of(timer.irq)
+    )
+
+
+def few_channels(situation: Situation) -> Iterator[Observation]:
+    for nic in situation.inventory.nics:
+        if nic.up and (fix := more_channels(situation, nic)):
+            most = nic.limits[next(iter(fix.settings)).name]
+            evidence = f"{nic.name} runs at {(nic.speed or 0) / 1000:g} Gb/s on 1 channel of {most}"
+            yield Observation("warning", nic.name, evidence, fix)
+
+
+def more_channels(situation: Situation, nic: Nic) -> Layout:
+    """Empty unless it is a fast port that receives on one channel of many."""
+    counts = {name: nic.ethtool.get(name, 0) for name in ("combined", "rx-channels")}
+    name = max(counts, key=counts.__getitem__)
+    wanted = min(nic.limits.get(name, 0), len(situation.topology.online))
+    is_fast = nic.kind in ("port", "vf") and (nic.speed or 0) >= _FAST_MBPS
+    is_starved = is_fast and sum(counts.values()) == 1 and wanted >= _MANY_CHANNELS
+    return nic_settings(nic.name, {name: wanted} if is_starved else {})
+
+
+def deep_idle(situation: Situation) -> Iterator[Observation]:
+    for feed in situation.busy_feeds if situation.goal == "latency" else ():
+        owners = [situation.owners[pid] for pid in feed.consumers]
+        iothreads = [thread.key for owner in owners for thread in owner.threads if thread.role == "iothread"]
+        hops = situation.busy_among([*(irq.key for irq in feed.irqs), *iothreads]) if owners else []
+        cpus = ((hop, situation.cpu_of(hop)) for hop in hops)
+        sleepers = [(hop, cpu, how) for hop, cpu in cpus if cpu is not None and (how := _slow_sleep(situation, cpu))]
+        if sleepers:
+            hop, cpu, how = sleepers[0]
+            evidence = f"CPU {cpu}, which serves {situation.describe(hop)}, {how}"
+            evidence += f"; likewise {len(sleepers) - 1} more" if len(sleepers) > 1 else ""
+            marked = frozenset(cpu for _, cpu, _ in sleepers)
+            # What floats would soon leave the cores that were kept awake for it.
+            floats = any(len(situation.cores_in(hop.allowed or ())) > 1 for hop, _, _ in sleepers)
+            replan = situation.request_for(owners[0]) if len(owners) == 1 else Request("latency", nic=feed.name)
+            fix = replan if floats else stay_awake(situation, marked)
+            yield Observation("warning", feed.name, evidence, fix, frozenset(each[0].key for each in sleepers), marked)
+
+
+def _slow_sleep(situation: Situation, cpu: int) -> str | None:
+    power, rates = situation.inventory.power.get(cpu), situation.rates.cpus.get(cpu)
+    residency = rates.idle_residency if rates else {}
+    for state in reversed(power.idle_states if power else ()):
+        share = residency.get(state.name)
+        if state.latency_us > SLOW_EXIT_US and not state.disabled and (share is None or share >= _ENTERED_SHARE):
+            where = "may enter" if share is None else f"spends {share:.0%} of its time in"
+            return f"{where} {state.name}, which takes {state.latency_us} µs to leave"
+    return None
+
+
+def stay_awake(situation: Situation, cpus: Iterable[int]) -> Layout:
+    """For whole cores, because a sibling's setting counts too. Empty where they have no slow idle state."""
+    power = situation.inventory.power
+    sleepy = [
+        cpu
+        for core in situation.cores_in(cpus)
+        for cpu in core
+        if cpu in power and any(state.latency_us > SLOW_EXIT_US for state in power[cpu].idle_states)
+    ]
+    key = SettingKey("cpu", format_cpus(sleepy), "max-idle-latency-us")
+    return Layout(settings={key: SLOW_EXIT_US} if sleepy else {})
+
+
+def softnet_drops(situation: Situation) -> Iterator[Observation]:
+    for cpu, rates in situation.rates.cpus.items():
+        if not rates.drops and rates.squeezes < _SQUEEZES:
+            continue
+        queues = [irq for irq in situation.busy_irqs if irq.nic and situation.cpu_of(irq) == cpu]
+        if rates.drops:
+            evidence = f"CPU {cpu} drops {compact(max(rates.drops, 1))} packets a second from its backlog"
+            fix: Fix = "Raise net.core.netdev_max_backlog with sysctl, or give RPS more CPUs."
+        else:
+            evidence = f"CPU {cpu} runs out of softirq budget {compact(rates.squeezes)} times a second"
+            fix = "Raise net.core.netdev_budget and net.core.netdev_budget_usecs with sysctl."
+        if len({(irq.nic, irq.queue) for irq in queues}) > 1:
+            fix = Request("spread", nic=queues[0].nic)
+        evidence += f", serving {situation.describe(queues[0])}" if queues else ""
+        hops = frozenset(irq.key for irq in queues)
+        yield Observation("critical" if rates.drops else "warning", f"CPU {cpu}", evidence, fix, hops, frozenset({cpu}))

@@ -1,0 +1,256 @@
+"""Rules about what runs on which core."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from tuitune.advice.finding import Fix, Observation, Severity, listed
+from tuitune.advice.situation import ACTIVE_LOAD, Core, Feed, Owner, Situation
+from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.model.devices import Irq
+from tuitune.model.inventory import Hop, Path
+from tuitune.model.layout import Layout, Placement
+from tuitune.model.naming import selector_for
+from tuitune.model.tasks import Thread
+from tuitune.model.text import counted
+from tuitune.tuning.irqbalance import STOP_IRQBALANCE
+
+_STARVED_LOAD = 0.9
+
+
+def irq_shares_core(situation: Situation) -> Iterator[Observation]:
+    if len(situation.cores_in(situation.topology.unpinned)) == 1:
+        return
+    queues = [irq for feed in situation.busy_feeds for irq in feed.irqs]
+    on_core: dict[Core, list[Irq]] = {}
+    # A managed IRQ serves the CPU that it fires on, by design.
+    for irq in {irq.number: irq for irq in (*situation.busy_irqs, *queues) if irq.movable is not False}.values():
+        if (cpu := situation.cpu_of(irq)) is not None:
+            on_core.setdefault(situation.topology.core_of[cpu], []).append(irq)
+    for owner in situation.owners.values() if on_core else ():
+        clashes = [(thread, irq) for thread in owner.threads for irq in _rivals(situation, thread, on_core)]
+        if clashes:
+            thread, irq = max(clashes, key=lambda pair: (situation.is_busy(pair[1]), situation.load(pair[0])))
+            is_full = situation.load(thread) + situation.softirq_load([irq]) >= _STARVED_LOAD
+            cpus = situation.cpus_of(irq) | situation.cpus_of(thread)
+            others = len({other.tid for other, _ in clashes}) - 1
+            evidence = (
+                f"{situation.describe(irq)} shares the core of CPU {situation.cpu_of(irq)} with "
+                f"{situation.describe(thread)}"
+                + ("" if situation.is_busy(irq) else ", and the next connection may hash to that queue")
+                + (f"; likewise {counted(others, 'more thread')}" if others else "")
+            )
+            severity: Severity = "critical" if is_full and situation.is_busy(irq) else "warning"
+            hops = frozenset({irq.key, thread.key})
+            yield Observation(severity, owner.name, evidence, _replan(situation, owner), hops, cpus)
+
+
+def _rivals(situation: Situation, thread: Thread, on_core: dict[Core, list[Irq]]) -> list[Irq]:
+    is_pinned, is_busy = thread.tid in situation.claims, situation.is_busy(thread)
+    if not (is_busy or (is_pinned and situation.load(thread) >= ACTIVE_LOAD)) or not thread.movable:
+        return []
+    cores = situation.claims[thread.tid] if is_pinned else situation.cores_in(situation.cpus_of(thread))
+    irqs = [irq for core in sorted(cores) for irq in on_core.get(core, ())] if is_pinned or len(cores) == 1 else []
+    if not irqs or (is_pinned and is_busy and not thread.name.startswith("napi/")):
+        return irqs
+    pid = situation.owner_of(thread).pid
+    paths = (path for feed in situation.feeds for path in feed.consumers.get(pid, ()))
+    feeding = [path.stages[0] for path in paths if any(thread.key in stage for stage in path.stages[1:])]
+    return [irq for irq in irqs if any(irq.key in stage for stage in feeding)]
+
+
+def path_crosses_l3(situation: Situation) -> Iterator[Observation]:
+    if len({domain.l3 for domain in situation.topology.domains} - {None}) < 2:
+        return
+    seen = set()
+    for feed in situation.busy_feeds:
+        # Where a NIC keeps more busy than one domain holds, its first hop must cross, and spread asks for that.
+        from_irqs = situation.fits_one_domain(feed) and situation.goal != "spread"
+        for owner in situation.busy_consumers(feed):
+            if owner.pid in seen or situation.cores_needed(owner) > situation.widest_domain:
+                continue
+            crossings = [pair for path in feed.consumers[owner.pid] for pair in _crossings(situation, path, from_irqs)]
+            if crossings:
+                seen.add(owner.pid)
+                hops = list({hop.key: hop for pair in crossings[:2] for hop in pair}.values())
+                where = (f"{situation.describe(hop)} on {_domain_label(situation, hop)}" for hop in hops)
+                yield _about(situation, "warning", owner.name, " → ".join(where), _replan(situation, owner), hops)
+
+
+def _crossings(situation: Situation, path: Path, from_irqs: bool) -> Iterator[tuple[Hop, Hop]]:
+    """The busiest pair of each two neighbouring stages that have no L3 cache in common."""
+    stages = [situation.busy_among(stage) for stage in path.stages]
+    for senders, receivers in pairwise(stages):
+        if senders and (from_irqs or not isinstance(senders[0], Irq)):
+            sending, receiving = _by_domains(situation, senders), _by_domains(situation, receivers)
+            apart = ((sending[one], receiving[other]) for one in sending for other in receiving if not one & other)
+            if pair := next(apart, None):
+                yield pair
+
+
+def _by_domains(situation: Situation, hops: list[Hop]) -> dict[frozenset[int | None], Hop]:
+    firsts: dict[frozenset[int | None], Hop] = {}
+    for hop in hops:
+        if domains := _l3s(situation, situation.cpus_of(hop)):
+            firsts.setdefault(domains, hop)
+    return firsts
+
+
+def _l3s(situation: Situation, cpus: CpuSet) -> frozenset[int | None]:
+    by_id = situation.topology.by_id
+    return frozenset(by_id[cpu].l3 for cpu in cpus if cpu in by_id) - {None}
+
+
+def _domain_label(situation: Situation, hop: Hop) -> str:
+    return situation.topology.domain_of[min(situation.cpus_of(hop))].label
+
+
+def remote_node(situation: Situation) -> Iterator[Observation]:
+    by_device: dict[str, list[Irq]] = {}
+    for irq in situation.busy_irqs:
+        if irq.movable is not False and _is_off(situation, irq, {situation.preferred_node(irq)}):
+            by_device.setdefault(irq.device or irq.name, []).append(irq)
+    for device, irqs in by_device.items():
+        node = irqs[0].node
+        near = situation.nodes[node] - situation.topology.isolated or situation.nodes[node]
+        fix = Layout({selector_for(irq, situation.inventory): Placement(tuple(sorted(near))) for irq in irqs})
+        yield _off_node(situation, device, device, node, irqs, fix)
+    feeding: dict[int, list[Feed]] = {}
+    for feed in situation.busy_feeds:
+        for owner in situation.busy_consumers(feed):
+            feeding.setdefault(owner.pid, []).append(feed)
+    for pid, feeds in feeding.items():
+        owner, nodes = situation.owners[pid], {feed.node for feed in feeds}
+        busy = situation.busy_among(thread.key for thread in owner.threads)
+        fits = len(busy) <= sum(len(situation.nodes.get(node, ())) for node in nodes)
+        if fits and (remote := [thread for thread in busy if _is_off(situation, thread, nodes)]):
+            yield _off_node(situation, owner.name, feeds[0].name, feeds[0].node, remote, _replan(situation, owner))
+
+
+def _is_off(situation: Situation, hop: Hop, nodes: set[int | None]) -> bool:
+    cpus = situation.cpus_of(hop)
+    return bool(cpus) and None not in nodes and all(situation.nodes[node].isdisjoint(cpus) for node in nodes)
+
+
+def _off_node(
+    situation: Situation, subject: str, device: str, node: int | None, hops: Iterable[Hop], fix: Fix
+) -> Observation:
+    first, *others = hops
+    topology = situation.topology
+    cpu, near = topology.by_id[min(situation.cpus_of(first))], topology.by_id[min(situation.nodes[node])]
+    # Firmware can call each L3 domain a node, and then the device is no nearer to one than to the next.
+    is_nominal = cpu.package == near.package and len(_l3s(situation, situation.nodes[node])) == 1
+    evidence = f"{device} is on node {node}, and {situation.describe(first)} runs on node {cpu.node} (CPU {cpu.id})"
+    evidence += f", as do {len(others)} more" if others else ""
+    return _about(situation, "info" if is_nominal else "warning", subject, evidence, fix, [first, *others])
+
+
+def unpinned(situation: Situation) -> Iterator[Observation]:
+    floating: dict[int, list[Thread]] = {}
+    spans: dict[CpuSet | None, int] = {None: 0}
+    for thread in situation.busy_threads:
+        if thread.role in ("vcpu", "iothread"):
+            if thread.allowed not in spans:
+                spans[thread.allowed] = len(_l3s(situation, thread.allowed or frozenset()))
+            if spans[thread.allowed] > 1:
+                floating.setdefault(situation.owner_of(thread).pid, []).append(thread)
+    for pid, threads in floating.items():
+        owner, word = situation.owners[pid], situation.topology.l3_word.replace("L3", "L3 domain")
+        evidence = (
+            f"{listed(map(situation.describe, threads))} may run on any of {counted(spans[threads[0].allowed], word)}"
+        )
+        yield _about(situation, "warning", owner.name, evidence, _replan(situation, owner), threads)
+
+
+def pins_overlap(situation: Situation) -> Iterator[Observation]:
+    on_core: dict[Core, list[Thread]] = {}
+    for owner in situation.owners.values():
+        for thread in owner.threads:
+            for core in situation.claims.get(thread.tid, ()):
+                on_core.setdefault(core, []).append(thread)
+    for core, threads in sorted(on_core.items()):
+        has_pmd = any(thread.is_pmd for thread in threads)
+        # Two PMDs on the two threads of a core are what Open vSwitch's own guide advises.
+        rivals = {thread.pid if thread.is_pmd else -situation.owner_of(thread).pid for thread in threads}
+        if len(rivals) < 2:
+            continue
+        threads.sort(key=lambda thread: (not thread.is_pmd, -situation.load(thread)))
+        active = [each for each in threads if each.vcpu is not None or situation.load(each) >= ACTIVE_LOAD]
+        busy = {situation.owner_of(each).pid for each in threads if each.is_pmd or situation.is_busy(each)}
+        severity: Severity = "critical" if len(busy) > 1 else "warning" if has_pmd or active else "info"
+        mover = situation.owner_of(next(thread for thread in reversed(threads) if not thread.is_pmd))
+        evidence = f"{listed(map(situation.describe, threads))} are pinned to one core, CPU {format_cpus(core)}"
+        yield _about(situation, severity, f"CPU {format_cpus(core)}", evidence, _replan(situation, mover), threads)
+
+
+def smt_mismatch(situation: Situation) -> Iterator[Observation]:
+    for vm in situation.inventory.vms:
+        guest_cores: dict[int, list[Thread]] = {}
+        for thread in vm.threads:
+            if thread.vcpu is not None and len(situation.claims.get(thread.tid, ())) == 1:
+                guest_cores.setdefault(thread.vcpu // vm.threads_per_core, []).append(thread)
+        split = [
+            siblings
+            for _, siblings in sorted(guest_cores.items())
+            if len({core for thread in siblings for core in situation.claims[thread.tid]}) > 1
+        ]
+        if split:
+            evidence = (
+                f"{vm.name} sees vCPUs {listed(str(thread.vcpu) for thread in split[0])} as one core, and they are "
+                f"pinned to separate ones, CPUs {listed(format_cpus(thread.allowed or ()) for thread in split[0])}"
+            )
+            can_pair = situation.widest_core >= vm.threads_per_core
+            by_hand = f"Start {vm.name} with threads=1 in its CPU topology: this host's cores have no such siblings."
+            fix = _replan(situation, situation.owners[vm.pid]) if can_pair else by_hand
+            yield _about(situation, "warning", vm.name, evidence, fix, [each for core in split for each in core])
+
+
+def irqbalance(situation: Situation) -> Iterator[Observation]:
+    daemon = situation.inventory.host.irqbalance
+    if daemon is None:
+        return
+    hops, banned = situation.inventory.hops, daemon.banned or frozenset()
+    named = (hops.get(("irq", number)) for number in sorted(situation.pinned_irqs))
+    irqs = {irq.number: irq for irq in (*named, *situation.busy_irqs) if isinstance(irq, Irq)}
+    exposed = [
+        irq
+        for irq in irqs.values()
+        if irq.number not in banned and irq.movable is not False and irq.allowed
+        if not situation.topology.is_unpinned(irq.allowed)
+    ]
+    pinned = [irq for irq in exposed if irq.number in situation.pinned_irqs or _is_hand_made(situation, irq)]
+    running = f"irqbalance (pid {daemon.pid}) runs"
+    if pinned:
+        cpus = format_cpus(pinned[0].allowed or ())
+        ban = "cannot be asked about" if daemon.banned is None else "has no ban on"
+        evidence = f"{running} and {ban} {listed(map(situation.label, pinned))}, pinned to CPU {cpus}"
+        fix = STOP_IRQBALANCE if daemon.banned is None else _pins_as_they_are(situation, pinned)
+        yield _about(situation, "warning", "irqbalance", evidence, fix, pinned)
+    elif exposed:
+        evidence = f"{running} and may move {counted(len(exposed), 'busy IRQ')}, which it or an operator has placed"
+        by_hand = "Nothing, if it placed them. Otherwise apply the pins with tuitune, which bans them in irqbalance."
+        yield Observation("info", "irqbalance", evidence, by_hand)
+
+
+def _is_hand_made(situation: Situation, irq: Irq) -> bool:
+    """irqbalance narrows masks too, but never to isolated CPUs or off the device's node."""
+    is_isolated = (irq.allowed or frozenset()) <= situation.topology.isolated
+    return is_isolated or _is_off(situation, irq, {situation.preferred_node(irq)})
+
+
+def _pins_as_they_are(situation: Situation, irqs: list[Irq]) -> Layout:
+    """Applying them bans them."""
+    return Layout({selector_for(irq, situation.inventory): Placement(tuple(sorted(irq.allowed or ()))) for irq in irqs})
+
+
+def _replan(situation: Situation, owner: Owner) -> Fix:
+    if any(thread.is_pmd for thread in owner.threads):
+        return f"Move the IRQs off {owner.name}'s PMD cores, or the PMDs with ovs-vsctl's other_config:pmd-cpu-mask."
+    return situation.request_for(owner)
+
+
+def _about(
+    situation: Situation, severity: Severity, subject: str, evidence: str, fix: Fix, hops: Iterable[Hop]
+) -> Observation:
+    cpus = {hop.key: situation.cpu_of(hop) for hop in hops}
+    marked = frozenset(cpu for cpu in cpus.values() if cpu is not None)
+    return Observation(severity, subject, evidence, fix, frozenset(cpus), marked)

@@ -1,0 +1,121 @@
+"""tuitune check"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tuitune.advice.request import GOALS, Goal
+from tuitune.cli.options import LAYOUT_FILE, from_option, json_option, open_system
+from tuitune.cli.output import say, show, show_json
+
+if TYPE_CHECKING:
+    from tuitune.advice.finding import Finding
+    from tuitune.model.inventory import Inventory
+    from tuitune.model.layout import Layout
+    from tuitune.system.base import System
+
+_EXAMPLES = """\b
+Examples:
+  tuitune check                               while the machine is under its usual load
+  tuitune check --goal latency --json
+  tuitune check --layout pg.toml              as that layout would leave it
+  tuitune check --from demo:lab100g
+
+The exit status is 1 when a finding is above info.
+"""
+_INDENT = 10
+
+
+@click.command("check", epilog=_EXAMPLES)
+@click.option("--goal", type=click.Choice(list(GOALS), case_sensitive=False), help="Also apply this goal's rules.")
+@click.option("--layout", "layout_file", type=LAYOUT_FILE, help="Judge the machine as this layout would leave it.")
+@json_option
+@from_option
+def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: str | None) -> None:
+    """List what is wrong with the placement, worst first. Needs no root and changes nothing."""
+    from tuitune.advice.findings import find
+    from tuitune.discover.scope import OVERVIEW, Scope
+    from tuitune.model.layout import Layout
+    from tuitune.sampling.monitor import observe
+    from tuitune.tuning.layout_file import load_layout
+    from tuitune.tuning.planner import scope_for
+
+    layout = load_layout(layout_file) if layout_file else Layout()
+    system = open_system(source, read_only=True)
+    scope = OVERVIEW.union(scope_for(layout)).union(Scope(links=frozenset(layout.links)))
+    inventory, rates = observe(system, scope)
+    _vet(layout, inventory)
+    findings = find(inventory, rates, goal, layout, _applied(system, inventory))
+    if as_json:
+        show_json({"findings": [_as_data(finding) for finding in findings]})
+    else:
+        show("\n\n".join(map(_as_text, findings)) or "No findings.")
+    if not rates.seconds:
+        say("This source has no rates, so nothing counts as busy.")
+    if system.provenance == "simulated":
+        say("This machine is simulated.")
+    if any(finding.is_fault for finding in findings):
+        raise SystemExit(1)
+
+
+def _vet(layout: "Layout", inventory: "Inventory") -> None:
+    """A verdict on a layout that cannot be applied would mislead."""
+    from tuitune.model.errors import InputError, TuituneError
+    from tuitune.tuning.irqbalance import with_irqbalance_stopped
+    from tuitune.tuning.planner import make_plan
+
+    if layout:
+        plan = make_plan(with_irqbalance_stopped(layout), inventory)
+        if faults := plan.problems + plan.absent:
+            raise (InputError if plan.is_misspelt or plan.absent else TuituneError)("\n".join(faults))
+
+
+def _applied(system: "System", inventory: "Inventory") -> "Layout":
+    """Only the irqbalance rule asks."""
+    from tuitune.model.errors import TuituneError
+    from tuitune.model.layout import Layout
+    from tuitune.tuning.applied import applied_layout
+
+    try:
+        return applied_layout(system, inventory) if inventory.host.irqbalance else Layout()
+    except TuituneError as error:
+        say(f"What tuitune has pinned is left out: {error}")
+        return Layout()
+
+
+def _as_data(finding: "Finding") -> dict[str, object]:
+    from tuitune.advice.finding import describe_fix
+
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "subject": finding.subject,
+        "evidence": finding.evidence,
+        "fix": "; ".join(line for fix in finding.fixes for line in describe_fix(fix)),
+        "why": finding.why,
+        "instances": [
+            {"severity": part.severity, "subject": part.subject, "evidence": part.evidence} for part in finding.parts
+        ],
+    }
+
+
+def _as_text(finding: "Finding") -> str:
+    from shutil import get_terminal_size
+    from textwrap import fill
+
+    from tuitune.advice.finding import at_most, describe_fix
+
+    def indented(text: str) -> str:
+        width, margin = min(get_terminal_size().columns, 120), " " * _INDENT
+        return fill(text, width, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False)
+
+    fixes = at_most([line for fix in finding.fixes for line in describe_fix(fix)])
+    return "\n".join(
+        [
+            f"{finding.severity:<{_INDENT}}{finding.title}: {finding.subject} [{finding.rule}]",
+            *map(indented, at_most([part.evidence for part in finding.parts])),
+            indented(finding.why),
+            # Unwrapped, so that a command can be pasted.
+            *(f"{'  fix' if index == 0 else '':<{_INDENT}}{line}" for index, line in enumerate(fixes)),
+        ]
+    )

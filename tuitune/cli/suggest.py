@@ -1,0 +1,63 @@
+"""tuitune suggest"""
+
+import click
+
+from tuitune.advice.request import GOALS, Goal, Request
+from tuitune.cli.options import Function, from_option, open_system
+from tuitune.cli.output import say
+
+_EXAMPLES = """\b
+Goals:
+{goals}
+
+\b
+Examples:
+  tuitune suggest --goal latency --vm pg > pg.toml
+  tuitune suggest --goal throughput --process iperf3 | sudo tuitune apply -
+  tuitune suggest --goal spread --nic eth0
+  tuitune suggest --goal latency --from demo:epyc      the whole host
+""".format(goals="\n".join(f"  {goal:<12}{meaning}" for goal, meaning in GOALS.items()))
+
+_OPTIONS = (
+    click.option("--goal", type=click.Choice(list(GOALS), case_sensitive=False), help="What to plan for."),
+    click.option("--nic", metavar="NAME", help="Plan for this port, bond, bridge or VLAN."),
+    click.option("--vm", metavar="NAME", help="Plan for this VM and the NICs that feed it."),
+    click.option("--process", metavar="NAME", help="Plan for this process and the NICs that feed it."),
+)
+
+
+def request_options(function: Function) -> Function:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+@click.command("suggest", epilog=_EXAMPLES)
+@request_options
+@from_option
+def command(goal: Goal | None, nic: str | None, vm: str | None, process: str | None, source: str | None) -> None:
+    """Print a layout for a goal, with the reason for each choice. Needs no root and changes nothing.
+
+    Without --nic, --vm or --process it plans for whatever is busy on the whole host.
+    """
+    if goal is None:
+        raise click.UsageError(f"Say what to plan for: --goal {'|'.join(GOALS)}.")
+    from tuitune.advice.planner import suggest
+    from tuitune.measure.cache import load_cached
+    from tuitune.model.text import printable
+    from tuitune.sampling.monitor import observe
+    from tuitune.tuning.layout_file import dump_layout
+
+    request, system = Request(goal, nic, vm, process), open_system(source, read_only=True)
+    inventory, rates = observe(system, request.scope)
+    matrix = load_cached(system, inventory.topology)
+    suggestion = suggest(inventory, rates, request, matrix, uid=system.uid)
+    header = [printable(request.command), *suggestion.notes]
+    if system.provenance == "simulated":
+        header.append("Planned for a simulated machine.")
+    if suggestion.predictions:
+        basis = f"{matrix.origin} latencies" if matrix else "the topology; tuitune latency measures them"
+        header += [f"Predicted hops, from {basis}:", *(f"  {line}" for line in suggestion.predictions)]
+    click.echo("".join(f"# {line}\n" for line in header) + dump_layout(suggestion.layout), nl=False)
+    if not suggestion.layout:
+        say("There is nothing to place.")

@@ -1,0 +1,98 @@
+"""Findings over time: steady from sample to sample, and instant when the operator changes something."""
+
+from threading import Lock
+from typing import NamedTuple
+
+from tuitune.advice.finding import Finding, Observation
+from tuitune.advice.findings import Observations, fold, irqs_pinned_by, observe
+from tuitune.advice.projection import project
+from tuitune.advice.request import Goal
+from tuitune.advice.situation import Situation
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import Layout
+from tuitune.model.rates import Rates
+
+# In how many samples running a finding must be seen to appear, and be missed to go.
+_TO_APPEAR = 3
+_TO_GO = 4
+
+
+class _Inputs(NamedTuple):
+    inventory: Inventory
+    rates: Rates
+    staged: Layout
+    applied: Layout
+    goal: Goal | None
+
+
+class Advisor:
+    def __init__(self) -> None:
+        self.goal: Goal | None = None
+        self.mended: tuple[Finding, ...] = ()  # what the machine has now, and the staged layout would clear
+        self.broken: frozenset[tuple[str, str]] = frozenset()  # the rules and subjects that only it would raise
+        self._lock = Lock()
+        self._inputs: _Inputs | None = None
+        self._projection: tuple[Inventory, frozenset[int]] | None = None
+        self._present, self._proposed = _Steady(), _Steady()
+        self._findings: tuple[Finding, ...] = ()
+
+    def findings(self, inventory: Inventory, rates: Rates, staged: Layout, applied: Layout) -> tuple[Finding, ...]:
+        """As the staged layout would leave the machine. New rates count as a new sample."""
+        with self._lock:
+            inputs = _Inputs(inventory, rates, staged, applied, self.goal)
+            if self._inputs is None or any(new is not old for new, old in zip(inputs, self._inputs, strict=True)):
+                self._update(inputs, self._inputs)
+                self._inputs = inputs
+            return self._findings
+
+    def _update(self, now: _Inputs, last: _Inputs | None) -> None:
+        is_afresh = last is None or not last.rates.seconds or (now.applied, now.goal) != (last.applied, last.goal)
+        is_edited = last is None or now.staged is not last.staged
+        is_sample = last is None or now.rates is not last.rates
+        if self._projection is None or last is None or is_afresh or is_edited or now.inventory is not last.inventory:
+            self._projection = _projection(now)
+        projected, pinned = self._projection
+        if is_afresh or is_sample:
+            self._present.update(observe(Situation(now.inventory, now.rates, now.goal, None, pinned)), is_afresh)
+        if not now.staged:
+            self._proposed.shown = self._present.shown
+        elif is_afresh or is_edited or is_sample:
+            situation = Situation(projected, now.rates, now.goal, now.inventory, pinned)
+            self._proposed.update(observe(situation), is_afresh or is_edited)
+        present, proposed = self._present.shown, self._proposed.shown
+        self._findings = fold(proposed)
+        self.mended = fold({key: each for key, each in present.items() if key not in proposed})
+        self.broken = frozenset(proposed.keys() - present.keys())
+
+
+def _projection(inputs: _Inputs) -> tuple[Inventory, frozenset[int]]:
+    try:
+        return project(inputs.inventory, inputs.staged), irqs_pinned_by(inputs.inventory, inputs.applied)
+    except InputError:
+        return inputs.inventory, frozenset()  # the plan says why
+
+
+class _Steady:
+    def __init__(self) -> None:
+        self.shown: dict[tuple[str, str], Observation] = {}
+        self._against: dict[tuple[str, str], int] = {}  # samples running that disagree with what is shown
+
+    def update(self, seen: Observations, at_once: bool) -> None:
+        if at_once:
+            self.shown, self._against = dict(seen), {}
+            return
+        shown, against = {}, {}
+        for key, observation in {**self.shown, **seen}.items():
+            was, is_seen = self.shown.get(key), key in seen
+            if was and is_seen and was.severity == observation.severity:
+                shown[key] = observation
+                continue
+            count = self._against.get(key, 0) + 1
+            if count < (_TO_APPEAR if is_seen else _TO_GO):
+                against[key] = count
+                if was:
+                    shown[key] = observation._replace(severity=was.severity)
+            elif is_seen:
+                shown[key] = observation
+        self.shown, self._against = shown, against

@@ -1,0 +1,1 @@
+"""The Findings tab, and the dialog that suggests a layout."""
