@@ -76,6 +76,8 @@ def e1000e():
     with network.fresh_driver("e1000e"):
         sh("ip link set eth2 up")
         yield "eth2"
+    # It comes back as eth1 while that port is in the peer's namespace.
+    sh("ip link set $(ls /sys/bus/pci/drivers/e1000e/*/net) name eth2")
 
 
 @pytest.fixture
