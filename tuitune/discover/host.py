@@ -1,7 +1,7 @@
 """The host as a whole, and each CPU's power settings."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tuitune.discover.sysfs import CPU_DIR, NODE_DIR, cpu_mask, numbered, whole_number
 from tuitune.model.host import CpuPower, Host, Hugepages, IdleState, Irqbalance
@@ -43,15 +43,18 @@ def with_settings(host: Host, files: Files) -> Host:
     )
 
 
-def read_power(files: Files, cpus: Iterable[int]) -> dict[int, CpuPower]:
-    return {cpu: _cpu_power(files, f"{CPU_DIR}/cpu{cpu}") for cpu in sorted(cpus)}
+def read_power(files: Files, cpus: Iterable[int], known: Mapping[int, CpuPower]) -> dict[int, CpuPower]:
+    """Reading an energy preference can interrupt its CPU, so a `known` one stands until the governor changes."""
+    return {cpu: _cpu_power(files, f"{CPU_DIR}/cpu{cpu}", known.get(cpu)) for cpu in sorted(cpus)}
 
 
-def _cpu_power(files: Files, folder: str) -> CpuPower:
+def _cpu_power(files: Files, folder: str, known: CpuPower | None) -> CpuPower:
     states = tuple(_idle_state(files, folder, number) for number in numbered(files, f"{folder}/cpuidle", "state"))
     governor = files.text(f"{folder}/cpufreq/scaling_governor")
     if governor is None:
         return CpuPower(states)
+    if known and known.governor == governor:
+        return known._replace(idle_states=states)
     return CpuPower(
         states,
         governor,

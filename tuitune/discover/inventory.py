@@ -8,6 +8,7 @@ from tuitune.discover.host import read_identity, read_power, with_irq_policy, wi
 from tuitune.discover.scope import OVERVIEW, Part, Scope
 from tuitune.discover.tasks import TaskReader
 from tuitune.discover.topology import read_bare_topology, read_online_cpus, read_topology
+from tuitune.model.host import CpuPower
 from tuitune.model.inventory import Inventory
 from tuitune.model.topology import Topology
 from tuitune.system.base import System
@@ -23,6 +24,7 @@ class Discoverer:
         self._system = system
         self.tasks = TaskReader(system)
         self._topology: Topology | None = None
+        self._power: dict[int, CpuPower] = {}
 
     @cached_property
     def paths(self) -> "PathFinder":
@@ -30,13 +32,14 @@ class Discoverer:
 
         return PathFinder(self._system)
 
-    def discover(self, scope: Scope = OVERVIEW) -> Inventory:
+    def discover(self, scope: Scope = OVERVIEW, *, quiet: bool = False) -> Inventory:
+        """`quiet` interrupts no other CPU, and so misses a change of energy preference alone."""
         files, parts = self._system.files, scope.parts
         processes, vms = self.tasks.read(scope)
         inventory = Inventory(self._read_topology(parts), read_identity(files), processes=processes, vms=vms)
         if Part.HOST in parts:
-            power = read_power(files, inventory.topology.online)
-            inventory = replace(inventory, host=with_settings(inventory.host, files), power=power)
+            self._power = read_power(files, inventory.topology.online, self._power if quiet else {})
+            inventory = replace(inventory, host=with_settings(inventory.host, files), power=self._power)
         if parts & (Part.IRQS | Part.NIC_DETAILS | Part.PATHS):
             inventory = self._with_devices(inventory, parts)
         if Part.PATHS in parts:

@@ -14,14 +14,15 @@ _IAVF_NAME_LENGTH = 24
 
 def assign_queues(system: System, irqs: Sequence[Irq], nics: Sequence[Nic]) -> list[Irq]:
     """Asks netlink, which is slow to load, only about devices whose names leave the question open."""
-    ports = {nic.name: nic for nic in nics if nic.kind in ("port", "vf")}
+    ports = {nic.name: nic for nic in nics if nic.is_hardware}
     on_device: dict[str | None, list[Nic]] = {}
     for port in ports.values():
         on_device.setdefault(port.pci, []).append(port)
     by_device: dict[str | None, list[Irq]] = {}
     for irq in irqs:
         by_device.setdefault(irq.pci, []).append(irq)
-    assigned, unsettled = [], set()
+    assigned: list[Irq] = []
+    unsettled: set[str] = set()
     for pci, own in by_device.items():
         if pci is not None and pci in on_device:
             own = _of_device(system.files, own, on_device[pci])

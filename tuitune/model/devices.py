@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from tuitune.model.cpus import CpuSet
 
+HOT_CELSIUS = 70
+
 
 class Irq(NamedTuple):
     number: int
@@ -36,6 +38,30 @@ class PciLink(NamedTuple):
     device_width: int | None
     slot_speed: float | None
     slot_width: int | None
+
+    @property
+    def best(self) -> tuple[float | None, int | None]:
+        """The speed and width that both ends offer. Where either end is unknown, the link's own."""
+        speed = min(self.device_speed, self.slot_speed) if self.device_speed and self.slot_speed else self.speed
+        width = min(self.device_width, self.slot_width) if self.device_width and self.slot_width else self.width
+        return speed, width
+
+    @property
+    def is_degraded(self) -> bool:
+        pairs = zip((self.speed, self.width), self.best, strict=True)
+        return any(now < best for now, best in pairs if now and best)
+
+    @property
+    def is_slot_limited(self) -> bool:
+        pairs = ((self.slot_speed, self.device_speed), (self.slot_width, self.device_width))
+        return any(slot < device for slot, device in pairs if slot and device)
+
+    @property
+    def gigabits(self) -> float | None:
+        """Each way, after line coding and before packet headers."""
+        if not (self.speed and self.width):
+            return None
+        return self.speed * self.width * (8 / 10 if self.speed <= 5 else 128 / 130)
 
 
 class VirtualFunction(NamedTuple):
@@ -77,3 +103,14 @@ class Nic(NamedTuple):
     temperature: float | None = None
     temperature_limit: float | None = None
     sriov: Sriov | None = None
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.kind in ("port", "vf")
+
+    @property
+    def is_hot(self) -> bool:
+        limit = self.temperature_limit
+        return self.temperature is not None and self.temperature >= min(
+            HOT_CELSIUS, limit - 10 if limit else HOT_CELSIUS
+        )

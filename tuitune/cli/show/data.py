@@ -1,0 +1,139 @@
+"""`show --json`. Scripts rely on these names: add to them, and rename none."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from tuitune.model.cpus import CpuSet
+from tuitune.model.devices import Irq, Nic
+from tuitune.model.host import CpuPower, Host
+from tuitune.model.inventory import Inventory
+from tuitune.model.rates import Rates
+from tuitune.model.tasks import Thread, Vm
+from tuitune.model.topology import Cpu, Topology
+
+Data = dict[str, object]
+
+
+def as_data(provenance: str, inventory: Inventory, rates: Rates, totals: Mapping[int, int]) -> Data:
+    return {
+        "source": provenance,
+        "host": _host(inventory.host),
+        "topology": _topology(inventory.topology),
+        "cpus": [_cpu(cpu, inventory.power.get(cpu.id, CpuPower()), rates) for cpu in inventory.topology.cpus],
+        "irqs": [_irq(irq, rates, totals.get(irq.number)) for irq in inventory.irqs],
+        "nics": [_nic(nic, inventory, rates) for nic in inventory.nics],
+        "vms": [_vm(vm, rates) for vm in inventory.vms],
+        "paths": [{"nic": path.nic, "consumer": path.consumer, "via": path.via} for path in inventory.paths],
+    }
+
+
+@lru_cache(maxsize=1024)
+def _listed(cpus: CpuSet | None) -> list[int] | None:
+    return None if cpus is None else sorted(cpus)
+
+
+def _rounded(values: Mapping[str, object]) -> Data:
+    return {key: round(value, 3) if isinstance(value, float) else value for key, value in values.items()}
+
+
+def _host(host: Host) -> Data:
+    daemon = host.irqbalance
+    return {
+        "name": host.name,
+        "kernel": host.kernel,
+        "hypervisor": host.hypervisor,
+        "default_irq_cpus": _listed(host.default_irq_cpus),
+        "irqbalance": daemon and {"pid": daemon.pid, "banned": _listed(daemon.banned)},
+        "hugepages": [pool._asdict() for pool in host.hugepages],
+        "halt_poll_ns": host.halt_poll_ns,
+        "idle_driver": host.idle_driver,
+        "idle_governor": host.idle_governor,
+    }
+
+
+def _topology(topology: Topology) -> Data:
+    return {
+        "model": topology.model,
+        "domains": [
+            {"label": each.label, "l3": each.l3, "l3_bytes": each.l3_bytes, "cpus": _listed(each.cpus)}
+            for each in topology.domains
+        ],
+        "offline": _listed(topology.offline),
+        "isolated": _listed(topology.isolated),
+        "nohz_full": _listed(topology.nohz_full),
+        "outside_cpuset": _listed(topology.outside_cpuset),
+    }
+
+
+def _cpu(cpu: Cpu, power: CpuPower, rates: Rates) -> Data:
+    own = rates.cpus.get(cpu.id)
+    return {
+        **cpu._asdict(),
+        "governor": power.governor,
+        "energy_preference": power.energy_preference,
+        "idle_states": [state._asdict() for state in power.idle_states],
+        "rates": own and _rounded({**own._asdict(), "idle_residency": _rounded(own.idle_residency)}),
+    }
+
+
+def _irq(irq: Irq, rates: Rates, total: int | None) -> Data:
+    return {
+        "irq": irq.number,
+        "name": irq.name,
+        "nic": irq.nic,
+        "queue": irq.queue,
+        "direction": irq.direction,
+        "allowed": _listed(irq.allowed),
+        "effective": _listed(irq.effective),
+        "movable": irq.movable,
+        "total": total,
+        "rate": round(rates.irqs.get(irq.number, 0.0), 3) if rates.seconds else None,
+        "polled": irq.number in rates.polled if rates.seconds else None,
+        "device": irq.device,
+        "pci": irq.pci,
+        "vector": irq.vector,
+        "node": irq.node,
+    }
+
+
+def _nic(nic: Nic, inventory: Inventory, rates: Rates) -> Data:
+    own, sriov = rates.nics.get(nic.name), nic.sriov
+    return {
+        **nic._asdict(),
+        "ports": inventory.ports_of(nic.name),
+        "ethtool": dict(nic.ethtool),
+        "limits": dict(nic.limits),
+        "rps": {queue: _listed(cpus) for queue, cpus in nic.rps.items()},
+        "xps": {queue: _listed(cpus) for queue, cpus in nic.xps.items()},
+        "links": [link._asdict() for link in nic.links],
+        "sriov": sriov and {**sriov._asdict(), "functions": [vf._asdict() for vf in sriov.functions]},
+        "rates": own and _rounded(own._asdict()),
+    }
+
+
+def _vm(vm: Vm, rates: Rates) -> Data:
+    iothreads = [thread.tid for thread in vm.threads if thread.role == "iothread"]
+    return {
+        "name": vm.name,
+        "pid": vm.pid,
+        "manager": vm.manager,
+        "vmid": vm.vmid,
+        "threads_per_core": vm.threads_per_core,
+        "threads": [_thread(thread, iothreads, rates) for thread in vm.threads],
+        "disks": [disk._asdict() for disk in vm.disks],
+        "taps": vm.taps,
+        "vfio": vm.vfio,
+    }
+
+
+def _thread(thread: Thread, iothreads: list[int], rates: Rates) -> Data:
+    own = rates.threads.get(thread.tid)
+    return {
+        "tid": thread.tid,
+        "name": thread.name,
+        "role": thread.role or "unknown",
+        "index": iothreads.index(thread.tid) if thread.role == "iothread" else thread.vcpu,
+        "iothread": thread.iothread,
+        "allowed": _listed(thread.allowed),
+        "rates": own and _rounded(own._asdict()),
+    }

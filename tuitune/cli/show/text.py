@@ -1,0 +1,254 @@
+"""`show` for people: one screenful on a small machine, and still short on a large one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from tuitune.cli.show.table import table
+from tuitune.model.cpus import format_cpus
+from tuitune.model.devices import Irq
+from tuitune.model.facts import (
+    cpu_marks,
+    delivered_to,
+    hardware_facts,
+    idle_shares,
+    joined,
+    link_state,
+    percent,
+    role_of,
+)
+from tuitune.model.interface_tree import Branch, interface_tree
+from tuitune.model.inventory import Inventory
+from tuitune.model.naming import label_for
+from tuitune.model.rates import Rates
+from tuitune.model.tasks import Thread, Vm
+from tuitune.model.text import binary_size, compact, counted, natural_key, printable
+from tuitune.model.topology import Domain
+
+_MOST_CPUS = 8
+_MOST_ROWS = 16
+_MOST_INTERFACES = 24
+_BUSY_LOAD = 0.1
+_BUSY_RATE = 1000
+_PROVENANCE = {"simulated": "SIMULATED", "recorded": "RECORDED"}
+
+
+@dataclass(frozen=True)
+class Report:
+    provenance: str
+    inventory: Inventory
+    rates: Rates
+    totals: Mapping[int, int]
+    everything: bool
+
+    def text(self) -> str:
+        tree = interface_tree(self.inventory)
+        sections = (
+            self._heading(),
+            table("DOMAIN|CPUS|>L3|>NODE|>LOAD|>IRQ/S", map(self._domain, self.inventory.topology.domains)),
+            self._cpus(),
+            self._interfaces(tree),
+            *map(self._port, tree),
+            self._irqs() if self.everything else self._irq_groups(),
+            self._threads() if self.everything else self._vms(),
+            self._paths(),
+            self._unknowns(),
+        )
+        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+    def _some(self, headings: str, rows: Sequence[Sequence[str]], most: int = _MOST_ROWS) -> list[str]:
+        if self.everything or len(rows) <= most + 1:
+            return table(headings, rows)
+        return [*table(headings, rows[:most]), f"and {len(rows) - most:,} more (--all lists them)"]
+
+    def _rate(self, rate: float) -> str:
+        return compact(rate) if self.rates.seconds else ""
+
+    def _heading(self) -> list[str]:
+        host, topology = self.inventory.host, self.inventory.topology
+        cpus = topology.cpus
+        counts = {
+            "CPU": topology.online,
+            "core": {cpu.core for cpu in cpus},
+            topology.l3_word.replace("L3", "L3 cache"): {cpu.l3 for cpu in cpus},
+            "node": {cpu.node for cpu in cpus},
+            "package": {cpu.package for cpu in cpus},
+        }
+        groups = {
+            "P-cores": [cpu.id for cpu in cpus if cpu.kind == "P"],
+            "E-cores": [cpu.id for cpu in cpus if cpu.kind == "E"],
+            "offline": topology.offline,
+            "isolated": topology.isolated,
+            "nohz_full": topology.nohz_full,
+            "outside our cpuset": topology.outside_cpuset,
+        }
+        kernel, guest = host.kernel and f"Linux {host.kernel}", host.hypervisor and f"{host.hypervisor} guest"
+        lines = (
+            joined(_PROVENANCE.get(self.provenance), host.name, topology.model, kernel, guest),
+            joined(*(counted(len(ids), noun) for noun, each in counts.items() if (ids := set(each) - {None}))),
+            joined(
+                *(f"{word} {format_cpus(ids)}" for word, ids in groups.items() if ids),
+                host.irqbalance and "irqbalance is running",
+            ),
+        )
+        return [printable(line) for line in lines if line]
+
+    def _domain(self, domain: Domain) -> list[str]:
+        own = [self.rates.cpus[cpu] for cpu in domain.cpus if cpu in self.rates.cpus]
+        return [
+            domain.label,
+            format_cpus(domain.cpus),
+            binary_size(domain.l3_bytes) if domain.l3_bytes else "",
+            format_cpus(domain.nodes),
+            percent(fmean(cpu.load or 0 for cpu in own)) if own else "",
+            self._rate(sum(cpu.irqs for cpu in own)),
+        ]
+
+    def _cpus(self) -> list[str]:
+        topology = self.inventory.topology
+        known = {cpu: own for cpu, own in self.rates.cpus.items() if cpu in topology.online}
+        chosen = sorted(known)
+        if not self.everything and len(chosen) > _MOST_CPUS:
+            weights = {
+                cpu: (own.drops + own.squeezes > 0, max((own.load or 0) / _BUSY_LOAD, own.irqs / _BUSY_RATE / 10))
+                for cpu, own in known.items()
+                if (own.load or 0) >= _BUSY_LOAD or own.irqs >= _BUSY_RATE or own.drops or own.squeezes
+            }
+            chosen = sorted(weights, key=weights.__getitem__, reverse=True)
+        rows = [
+            [
+                str(cpu),
+                percent(own.load),
+                percent(own.softirq_load),
+                *map(compact, (own.irqs, own.net_rx, own.net_tx, own.drops, own.squeezes)),
+                joined(idle_shares(cpu, self.rates), cpu_marks(cpu, self.inventory)),
+            ]
+            for cpu, own in ((cpu, known[cpu]) for cpu in chosen)
+        ]
+        first = "CPU" if len(chosen) == len(known) else "BUSY CPU"
+        return self._some(f"{first}|>LOAD|>SOFTIRQ|>IRQ/S|>NET_RX|>NET_TX|>DROPS|>SQUEEZES|IDLE", rows, _MOST_CPUS)
+
+    def _interfaces(self, tree: Sequence[Branch]) -> list[str]:
+        headings = "INTERFACE|KIND|LINK|>MTU|>RX BIT/S|>TX BIT/S|>PKT/S|>DROPS"
+        if self.everything or len(tree) <= _MOST_INTERFACES:
+            return table(headings, map(self._interface, tree))
+        wired = [nic for nic in self.inventory.nics if nic.kind != "vf" and self.inventory.ports_of(nic.name)]
+        kept = interface_tree(replace(self.inventory, nics=tuple(nic._replace(sriov=None) for nic in wired)))
+        rest = [f"and {len(tree) - len(kept):,} virtual ones (--all lists them)"] if len(kept) < len(tree) else []
+        return table(headings, map(self._interface, kept)) + rest
+
+    def _interface(self, branch: Branch) -> list[str]:
+        nic, own = branch.nic, self.rates.nics.get(branch.name)
+        numbers = (own.rx_bits, own.tx_bits, own.rx_packets + own.tx_packets, own.drops) if own else ()
+        return [
+            branch.lines + branch.name,
+            role_of(branch, self.inventory),
+            link_state(nic) if nic else "",
+            str(nic.mtu) if nic and nic.mtu else "",
+            *(map(compact, numbers) if own else [""] * 4),
+        ]
+
+    def _port(self, branch: Branch) -> list[str]:
+        nic = branch.nic
+        if nic is None or not (nic.is_hardware if self.everything else nic.kind == "port"):
+            return []
+        facts = list(hardware_facts(nic, self.inventory, self.rates))
+        if len(facts) == 1:
+            return [printable(f"{nic.name}  {facts[0].text}")]
+        return [printable(line) for line in (nic.name, *(f"  {label:<12} {text}" for label, text, _ in facts)) if facts]
+
+    def _irq_cells(self, irqs: Sequence[Irq]) -> list[str]:
+        fixed = sum(irq.movable is False for irq in irqs)
+        return [
+            self._rate(sum(self.rates.irqs.get(irq.number, 0) for irq in irqs)),
+            compact(sum(self.totals.get(irq.number, 0) for irq in irqs)),
+            self._masks(irqs),
+            _brief(format_cpus(delivered_to(irqs, self.rates)), self.everything),
+            joined(
+                any(irq.number in self.rates.polled for irq in irqs) and "busy with polling",
+                fixed and ("fixed" if fixed == len(irqs) else f"{fixed} fixed"),
+            ),
+        ]
+
+    def _irq_groups(self) -> list[str]:
+        groups: dict[str, list[Irq]] = {}
+        for irq in self.inventory.irqs:
+            groups.setdefault(irq.device or "no handler", []).append(irq)
+
+        def weight(device: str) -> tuple[float, int, list[str]]:
+            numbers = [irq.number for irq in groups[device]]
+            rate = sum(self.rates.irqs.get(number, 0) for number in numbers)
+            return -rate, -sum(self.totals.get(number, 0) for number in numbers), natural_key(device)
+
+        rows = [[name, str(len(groups[name])), *self._irq_cells(groups[name])] for name in sorted(groups, key=weight)]
+        return self._some("IRQS OF|>COUNT|>IRQ/S|>TOTAL|ALLOWED|ON CPUS|", rows)
+
+    def _irqs(self) -> list[str]:
+        rows = (
+            [str(irq.number), label_for(irq, self.inventory), *self._irq_cells([irq])] for irq in self.inventory.irqs
+        )
+        return table(">IRQ|NAME|>IRQ/S|>TOTAL|ALLOWED|ON CPUS|", rows)
+
+    def _masks(self, hops: Iterable[Irq | Thread]) -> str:
+        masks = [hop.allowed for hop in hops if hop.allowed is not None]
+        pinned = [mask for mask in masks if not self.inventory.topology.is_unpinned(mask)]
+        if not pinned:
+            return "any" if masks else ""
+        cpus = _brief(format_cpus(frozenset().union(*pinned)), self.everything)
+        return cpus if len(pinned) == len(masks) else f"{cpus} ({len(masks) - len(pinned)} any)"
+
+    def _load(self, threads: Iterable[Thread]) -> float:
+        return sum(own.load for thread in threads if (own := self.rates.threads.get(thread.tid)))
+
+    def _vms(self) -> list[str]:
+        ordered = sorted(self.inventory.vms, key=lambda vm: (-self._load(vm.threads), natural_key(vm.name)))
+        headings = "VM|>PID|MANAGER|>LOAD|VCPUS|IOTHREADS|VHOST|UNKNOWN|VFIO"
+        return self._some(headings, [self._vm(vm) for vm in ordered])
+
+    def _vm(self, vm: Vm) -> list[str]:
+        roles = (
+            [each for each in vm.threads if each.role == role] for role in ("vcpu", "iothread", "vhost", "unknown")
+        )
+        return [
+            vm.name,
+            str(vm.pid),
+            " ".join(filter(None, (vm.manager, vm.vmid))),
+            percent(self._load(vm.threads)) if self.rates.seconds else "",
+            *(f"{len(threads)} on {self._masks(threads) or '?'}" if threads else "" for threads in roles),
+            " ".join(vm.vfio),
+        ]
+
+    def _threads(self) -> list[str]:
+        rows = [
+            [
+                label_for(thread, self.inventory),
+                str(thread.tid),
+                percent(own.load) if own else "",
+                self._masks([thread]),
+                str(own.cpu) if own else "",
+            ]
+            for vm in self.inventory.vms
+            for thread in vm.threads
+            for own in [self.rates.threads.get(thread.tid)]
+        ]
+        return table("VM THREAD|>TID|>LOAD|ALLOWED|>LAST CPU", rows)
+
+    def _paths(self) -> list[str]:
+        return self._some("PATH FROM|TO|BY", [path[:3] for path in self.inventory.paths], _MOST_CPUS)
+
+    def _unknowns(self) -> list[str]:
+        inventory = self.inventory
+        missing = {
+            "cores and caches": all(cpu.core is None for cpu in inventory.topology.cpus),
+            "interfaces": not inventory.nics,
+            "IRQs": not inventory.irqs,
+            "IRQ affinities": inventory.irqs and all(irq.allowed is None for irq in inventory.irqs),
+            "threads": not inventory.processes,
+            "rates": not self.rates.seconds,
+        }
+        lacking = ", ".join(word for word, is_missing in missing.items() if is_missing)
+        return [f"Unknown, because the source does not hold them: {lacking}."] if lacking else []
+
+
+def _brief(cpu_list: str, in_full: bool) -> str:
+    return cpu_list if in_full or len(cpu_list) <= 22 else cpu_list[:21].rpartition(",")[0] + ",…"

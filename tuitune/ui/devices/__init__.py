@@ -1,0 +1,1 @@
+"""The Devices tab: interfaces and CPUs, with their figures."""
