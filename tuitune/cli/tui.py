@@ -1,0 +1,56 @@
+"""Opens the interface, for bare `tuitune` and for `tuitune demo`."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from tuitune.cli.options import open_system
+from tuitune.cli.output import say
+from tuitune.model.errors import InputError
+from tuitune.model.text import counted
+
+if TYPE_CHECKING:
+    from tuitune.session import Session
+
+# Textual reads these when it is imported.
+_TEXTUAL_DEFAULTS = {"TEXTUAL_ANIMATIONS": "none", "TEXTUAL_SMOOTH_SCROLL": "0"}
+
+
+def open_tui(
+    source: str | None, layout_file: str | None, read_only: bool, interval: float, no_mouse: bool, ascii_only: bool
+) -> None:
+    system = open_system(source, read_only=read_only)
+    layout = None
+    if layout_file:
+        from tuitune.tuning.layout_file import load_layout
+
+        layout = load_layout(layout_file)
+    if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
+        raise InputError("the map needs a terminal (with ssh, give -t); `tuitune show` prints the machine as text")
+    for name, value in _TEXTUAL_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+    from tuitune.session import Session
+    from tuitune.ui.run import run_app
+
+    session = Session(system)
+    if layout is not None:
+        session.stage(layout)
+    status = run_app(session, interval=interval, mouse=not no_mouse, ascii_only=ascii_only)
+    # After a hang-up there is nobody to tell.
+    with suppress(OSError):
+        for line in farewell(session):
+            say(line)
+    sys.exit(status)
+
+
+def farewell(session: "Session") -> list[str]:
+    """What is left in force on a real machine, and the way back."""
+    if session.system.provenance != "live" or not session.entries:
+        return []
+    if (seconds := session.seconds_to_confirm) is not None:
+        return [f"The last apply rolls back in {seconds:.0f} s. `tuitune confirm` keeps it."]
+    changes = sum(not step.is_settled for entry in session.entries for step in entry.writes)
+    way_back = "`tuitune revert` undoes the last apply, and `tuitune revert --all` everything."
+    return [f"{counted(changes, 'change stays', 'changes stay')} applied.", way_back]

@@ -1,0 +1,278 @@
+"""The application: it wires the session, the bars, the tabs and the keys together."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from inspect import isawaitable
+from pkgutil import resolve_name
+from threading import Thread
+from traceback import format_exc
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+
+from rich.style import Style
+from textual import events
+from textual.app import App, ComposeResult
+from textual.await_complete import AwaitComplete
+from textual.containers import Container
+from textual.filter import LineFilter
+from textual.widgets import Input
+
+from tuitune.advice.finding import Finding
+from tuitune.model.errors import InputError, TuituneError
+from tuitune.model.layout import Layout
+from tuitune.model.text import printable
+from tuitune.session import Session
+from tuitune.ui.actions import Action
+from tuitune.ui.bars import LEAST_HEIGHT, LEAST_WIDTH, Banner, BottomBar, TitleBar, TooSmall
+from tuitune.ui.dialogs import Confirm, Dialog, Notice, plain
+from tuitune.ui.impact import Impact
+from tuitune.ui.keymap import app_actions
+from tuitune.ui.lines import PLAIN, Line
+from tuitune.ui.map.tab import MapTab
+from tuitune.ui.palette import PALETTES, Palette
+from tuitune.ui.sampler import Sampler
+from tuitune.ui.selection import Selection
+from tuitune.ui.tab import TABS, Tab
+from tuitune.ui.terminal.ascii import AsciiFilter
+from tuitune.ui.terminal.driver import ThriftyDriver
+from tuitune.ui.writes import Writes
+
+if TYPE_CHECKING:
+    from tuitune.ui.latency.tab import LatencyTab
+
+Result = TypeVar("Result")
+
+_ARROWS = {"h": "left", "j": "down", "k": "up", "l": "right"}
+_MESSAGE_SECONDS = 10
+
+
+class TuituneApp(App[None]):
+    CSS_PATH = "app.tcss"
+    ALLOW_SELECT = False
+    COMMANDS: ClassVar[Any] = {partial(resolve_name, "tuitune.ui.help:ActionProvider")}
+
+    def __init__(
+        self,
+        session: Session,
+        *,
+        interval: float = 1,
+        samples: bool = True,
+        ascii_only: bool = False,
+        theme: str = "dark",
+    ) -> None:
+        """Without `samples`, whoever drives the app ticks the session and calls `sampled`."""
+        super().__init__(driver_class=ThriftyDriver)
+        self.session = session
+        self.ascii_only = ascii_only
+        self.selection = Selection()
+        self.message: Line = []
+        self.impact = Impact()
+        self.sampler = Sampler(session, interval, partial(self.call_later, self.sampled))
+        self.writes = Writes(self)
+        self.writer = ThreadPoolExecutor(1, "writer")
+        self.jobs = 0
+        self.tab_name = TABS[0].name
+        self._samples = samples
+        self._message_age = 0.0
+        self._ascii_filters = [AsciiFilter()] if ascii_only else []
+        self._app_actions = app_actions(self)
+        self._tabs: dict[str, Tab] = {self.tab_name: MapTab(session)}
+        self._bars = (TitleBar(), Banner(), BottomBar())
+        self._too_small = TooSmall()
+        for palette in PALETTES.values():
+            self.register_theme(palette.theme)
+        self.theme = theme
+
+    @property
+    def palette(self) -> Palette:
+        return PALETTES[self.theme]
+
+    @property
+    def tab(self) -> Tab:
+        return self._tabs[self.tab_name]
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.session.findings if finding.is_fault]
+
+    def compose(self) -> ComposeResult:
+        title, banner, bottom = self._bars
+        yield from (title, banner, Container(self.tab, id="tabs"), bottom, self._too_small)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii_filters]
+
+    def on_mount(self) -> None:
+        self.impact.add(self.session.inventory, self.session.rates)
+        self._enter_tab()
+        if self._samples:
+            self.sampler.start()
+
+    def on_unmount(self) -> None:
+        self.sampler.stop()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._too_small.display = event.size.width < LEAST_WIDTH or event.size.height < LEAST_HEIGHT
+        self.call_after_refresh(self.repaint)
+
+    def _fatal_error(self) -> None:
+        """Textual's own report has every local variable: screens of inventory, with the cause scrolled away."""
+        self.panic(plain(format_exc()))
+
+    async def on_event(self, event: events.Event) -> None:
+        """Input is handled here, in the order it came: by bubbling, a burst over a slow link could be reordered."""
+        if isinstance(event, events.InputEvent) and not event.is_forwarded and len(self.screen_stack) == 1:
+            if isinstance(event, events.Key) and await self._take_key(event):
+                return
+            if isinstance(event, events.MouseEvent) and not self._too_small.display and self.tab.take_mouse(event):
+                return
+        if isinstance(event, events.Key) and event.key in _ARROWS and not isinstance(self.focused, Input):
+            event = events.Key(_ARROWS[event.key], None)
+        await super().on_event(event)
+
+    async def _take_key(self, event: events.Key) -> bool:
+        if event.is_printable and isinstance(self.focused, Input):
+            return False
+        had_message, self.message = self.message, []
+        key = _ARROWS.get(event.key, event.key)
+        action = next((action for action in self.actions() if key in action.keys.split(",")), None)
+        if self._too_small.display and not (action and action.label in ("quit", "keep", "revert")):
+            return True
+        if action:
+            await self._perform(action)
+        elif had_message:
+            self.redraw_bars()
+        return action is not None
+
+    def actions(self) -> list[Action]:
+        return [*self.tab.actions(), *(action for group in self._app_actions.values() for action in group)]
+
+    def perform(self, action: Action) -> None:
+        self.call_later(self._perform, action)
+
+    async def _perform(self, action: Action) -> None:
+        if reason := action.why_not():
+            self.tell(f"{reason.removesuffix('.')}.", self.palette.warning)
+            return
+        if isawaitable(pending := action.run()):
+            await pending
+        self.redraw_bars()
+
+    def show_tab(self, name: str) -> AwaitComplete:
+        return AwaitComplete(self._show_tab(name)).call_next(self)
+
+    async def _show_tab(self, name: str) -> None:
+        if name not in self._tabs:
+            tab = resolve_name(next(spec.location for spec in TABS if spec.name == name))()
+            tab.display = False
+            await self.screen_stack[0].query_one("#tabs").mount(tab)
+            self._tabs[name] = tab
+        self.tab.display = False
+        self.tab_name = name
+        self.tab.display = True
+        self._enter_tab()
+
+    def _enter_tab(self) -> None:
+        self.changed()
+        self.screen_stack[0].set_focus(self.tab.first_focus())
+
+    async def measure(self) -> None:
+        await self.show_tab("Latency")
+        cast("LatencyTab", self.tab).measure()
+
+    def show_help(self) -> None:
+        from tuitune.ui.help import HelpDialog
+
+        self.push_screen(HelpDialog({self.tab_name: self.tab.actions(), **self._app_actions}, self.tab.legend()))
+
+    def next_theme(self) -> None:
+        names = list(PALETTES)
+        self.theme = names[(names.index(self.theme) + 1) % len(names)]
+        self.changed()
+
+    def repaint(self) -> None:
+        if isinstance(self._driver, ThriftyDriver):
+            self._driver.repaint()
+
+    def sampled(self, error: Exception | None = None) -> None:
+        if isinstance(error, TuituneError):
+            self.tell(str(error), self.palette.error)
+        elif error:
+            raise error
+        self._message_age += self.sampler.interval
+        if self._message_age > _MESSAGE_SECONDS:
+            self.message = []
+        self.impact.add(self.session.inventory, self.session.rates)
+        self.changed()
+
+    def changed(self) -> None:
+        self.tab.update_view()
+        self.redraw_bars()
+        if isinstance(self.screen, Dialog) and self.screen.is_mounted:
+            self.screen.update_view()
+
+    def redraw_bars(self) -> None:
+        for bar in self._bars:
+            bar.redraw()
+
+    def stage(self, layout: Layout, description: str) -> None:
+        try:
+            self.session.stage(layout)
+        except InputError as error:
+            self.complain(str(error))
+            return
+        self.changed()
+        self.tell(f"Staged: {description}", self.palette.staged)
+
+    def tell(self, text: str, style: Style | None = None) -> None:
+        """One line, until the next key."""
+        self.message, self._message_age = [(printable(text), style or PLAIN)], 0
+        self.redraw_bars()
+
+    def complain(self, text: str) -> None:
+        text = text[:1].upper() + text[1:] if text.split(" ")[0].isalpha() else text
+        if "\n" in text or len(text) > self.size.width - 2:
+            self.notice("Not done", [text])
+        else:
+            self.tell(text, self.palette.error)
+
+    def notice(self, title: str, lines: Iterable[str]) -> None:
+        self.push_screen(Notice(title, lines))
+
+    def ask(self, title: str, lines: Iterable[str], verb: str, then: Callable[[], object]) -> None:
+        def answered(agreed: bool | None) -> None:
+            if agreed:
+                then()
+
+        self.push_screen(Confirm(title, lines, verb), answered)
+
+    def in_background(
+        self,
+        work: Callable[[], Result],
+        then: Callable[[Result], object],
+        otherwise: Callable[[TuituneError], object] | None = None,
+        *,
+        must_finish: bool = False,
+    ) -> None:
+        """`then` or `otherwise` runs on the app's thread. Quitting waits only for work that `must_finish`."""
+
+        def run() -> None:
+            outcome: Callable[[], object]
+            try:
+                outcome = partial(then, work())
+            except TuituneError as error:
+                outcome = partial(otherwise, error) if otherwise else partial(self.complain, str(error))
+            except Exception as error:
+                outcome = partial(self.sampled, error)
+            self.call_later(self._end_job, outcome)
+
+        self.jobs += 1
+        if must_finish:
+            self.writer.submit(run)
+        else:
+            Thread(target=run, daemon=True).start()
+
+    def _end_job(self, outcome: Callable[[], object]) -> None:
+        self.jobs -= 1
+        outcome()
+        self.changed()

@@ -1,0 +1,1 @@
+"""The Map tab: the machine, what runs on it, and moving things."""

@@ -1,0 +1,181 @@
+"""Draws the boxes. Each is kept until something in it changes, so a key costs the same on any size of machine."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from rich.style import Style
+
+from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.model.inventory import HopKey
+from tuitune.model.text import binary_size
+from tuitune.ui.lines import PLAIN, Line, first_that_fits, fit, framed, pad
+from tuitune.ui.map.cells import Look, label_text, thread_row
+from tuitune.ui.map.geometry import BARE_INSET, Arrangement, Box, Density, name_nodes
+from tuitune.ui.map.marks import Alerts, Mark
+from tuitune.ui.map.overlays import Overlay
+from tuitune.ui.map.route import Cost
+from tuitune.ui.map.scene import Occupant, Scene
+from tuitune.ui.palette import Palette
+
+
+class Light(NamedTuple):
+    """What the selection and the pointer add to one box."""
+
+    hops: frozenset[tuple[int, HopKey]] = frozenset()  # with their CPUs
+    selected: frozenset[HopKey] = frozenset()
+    costs: tuple[tuple[int, Cost], ...] = ()
+    aimed_at: CpuSet = frozenset()
+
+
+_UNLIT = Light()
+
+
+class Backdrop(NamedTuple):
+    """What every box is drawn from."""
+
+    arrangement: Arrangement
+    scene: Scene
+    overlay: Overlay
+    alerts: Alerts
+    traits: Mapping[int, Sequence[Mark]]
+    palette: Palette
+
+
+class Painter:
+    def __init__(self, backdrop: Backdrop) -> None:
+        self.backdrop = backdrop
+        self.labels: dict[int, list[Occupant]] = {}  # as drawn, by each core's first CPU
+        self._cell = backdrop.arrangement.cell
+        self._palette = backdrop.palette
+        self._digits = len(str(max(backdrop.scene.topology.online)))
+        self._boxes: dict[CpuSet, tuple[Light, list[Line]]] = {}
+
+    def lines(self, lights: Mapping[CpuSet, Light], width: int) -> list[Line]:
+        """`lights` are by the CPUs of their box."""
+        arrangement, palette = self.backdrop.arrangement, self._palette
+        lines: list[Line] = [[] for _ in range(arrangement.height)]
+        for heading in arrangement.headings:
+            title = [(heading.text, palette.strong), (f"  CPUs {format_cpus(heading.cpus)}", palette.muted)]
+            lines[heading.y] = fit([(" ", PLAIN), *title], width)
+        for box in arrangement.boxes:
+            light = lights.get(box.domain.cpus, _UNLIT)
+            kept = self._boxes.get(box.domain.cpus)
+            if kept is None or kept[0] != light:
+                kept = self._boxes[box.domain.cpus] = (light, self._box(box, light))
+            for y, line in enumerate(kept[1], box.y):
+                lines[y] += line
+        return lines
+
+    def _box(self, box: Box, light: Light) -> list[Line]:
+        palette, cell = self._palette, self._cell
+        border = palette.accent if light.aimed_at else palette.path if light.hops else palette.faint
+        if cell.density == Density.BARE:
+            rows = self._cores(box, light, 0, box.width - BARE_INSET)
+            number = box.domain.label.rpartition(" ")[2]
+            names = [number, *[""] * box.height]
+            rows += [fit([], box.width - BARE_INSET)] * (box.height - len(rows))
+            style = palette.muted if border is palette.faint else border
+            return [[(f"{name[-2:]:>2} ", style), *row] for name, row in zip(names, rows, strict=False)]
+        rows = self._cores(box, light, box.inset - 1, box.width - 2)
+        if cell.summary_rows:
+            rows.append(fit([(" " * max(box.inset - 1, 1), PLAIN), *self._summary(box)], box.width - 2))
+        shows_costs = cell.density > Density.DETAILED and light.costs
+        costs = [(" ".join(dict.fromkeys(cost.text for _, cost in light.costs)), palette.path)] if shows_costs else []
+        return framed(rows, box.width, box.height, border, self._title(box), [], costs)
+
+    def _title(self, box: Box) -> Line:
+        domain, palette = box.domain, self._palette
+        size = f"L3 {binary_size(domain.l3_bytes)}" if domain.l3_bytes else ""
+        if domain.label.startswith("L3"):
+            size = size.removeprefix("L3 ")
+        is_headed = any("node" in heading.text for heading in self.backdrop.arrangement.headings)
+        nodes = "" if is_headed or domain.l3 is None else name_nodes(domain)
+        is_numbered = self._cell.density <= Density.NUMBERED
+        first, *rest = (size, nodes) if is_numbered else (format_cpus(domain.cpus), nodes, size)
+        choices = ((first, *rest), (first, rest[0]), (first,), ())
+        titles = [
+            [(domain.label, palette.strong), *((f" · {fact}", palette.muted) for fact in facts if fact)]
+            for facts in choices
+        ]
+        return first_that_fits(titles, box.width - 5)
+
+    def _cores(self, box: Box, light: Light, inset: int, width: int) -> list[Line]:
+        cell, cores = self._cell, box.domain.cores
+        lit: dict[int, list[HopKey]] = {}
+        for cpu, key in light.hops:
+            lit.setdefault(cpu, []).append(key)
+        used = inset + box.columns * (cell.width + cell.gap) - cell.gap
+        blank = [(" " * cell.width, PLAIN)]
+        rows: list[Line] = []
+        for start in range(0, len(cores), box.columns):
+            if start and cell.gap_rows:
+                rows.append([(" " * width, PLAIN)])
+            drawn = [self._core(core, box.threads, light, lit) for core in cores[start : start + box.columns]]
+            drawn += [[blank] * len(drawn[0])] * (box.columns - len(drawn))
+            for parts in zip(*drawn, strict=True):
+                row = [(" " * inset, PLAIN)]
+                for part in parts:
+                    row += (*part, (" " * cell.gap, PLAIN))
+                row[-1] = (" " * (width - used), PLAIN)
+                rows.append(row)
+        return rows
+
+    def _core(self, core: tuple[int, ...], threads: int, light: Light, lit: Mapping[int, list[HopKey]]) -> list[Line]:
+        cell, palette = self._cell, self._palette
+        rows = [thread_row(self._look(cpu, light, cpu in lit), cell, self._digits, palette) for cpu in core]
+        if not cell.label_rows:
+            return rows + [[(" " * cell.width, PLAIN)]] * (threads - len(core))
+        room = cell.label_rows + threads - len(core)
+        ground = palette.cursor if light.aimed_at.issuperset(core) else palette.tile
+        labels = self._labels(core, {key for cpu in core for key in lit.get(cpu, ())}, light.selected, room)
+        labels += [("", PLAIN)] * (room - len(labels))
+        return rows + [[(pad(text, cell.width), ground + style)] for text, style in labels]
+
+    def _look(self, cpu: int, light: Light, is_lit: bool) -> Look:
+        _, scene, overlay, alerts, traits, _ = self.backdrop
+        cost = next((cost for at, cost in light.costs if at == cpu), None)
+        return Look(
+            cpu,
+            scene.rates.cpus.get(cpu) if scene.rates.seconds else None,
+            overlay.heat.get(cpu),
+            cost or overlay.costs.get(cpu),
+            cost is not None,
+            alerts.cpus.get(cpu),
+            traits[cpu][0] if cpu in traits else None,
+            is_lit,
+            cpu in light.aimed_at,
+        )
+
+    def _labels(
+        self, core: tuple[int, ...], lit: set[HopKey], selected: frozenset[HopKey], room: int
+    ) -> list[tuple[str, Style]]:
+        occupants = self.backdrop.scene.occupants(core, lit)
+        if len(occupants) > room:
+            occupants.sort(key=lambda one: (selected.isdisjoint(one.keys), lit.isdisjoint(one.keys)))
+        shown = self.labels[core[0]] = occupants[:room]
+        hidden = sum(one.busy or one.staged for one in occupants[room:])
+        return [
+            (label_text(one, self._cell.width, hidden if one is shown[-1] else 0), self._style_of(one, lit, selected))
+            for one in shown
+        ]
+
+    def _style_of(self, occupant: Occupant, lit: set[HopKey], selected: frozenset[HopKey]) -> Style:
+        palette = self._palette
+        if selected.issuperset(occupant.keys) and not lit.isdisjoint(occupant.keys):
+            return palette.badge(palette.staged if occupant.staged else palette.path)
+        if occupant.staged:
+            return palette.staged
+        if not lit.isdisjoint(occupant.keys):
+            return palette.path
+        if occupant.busy:
+            return PLAIN
+        return palette.faint if occupant.is_irq and selected.isdisjoint(occupant.keys) else palette.muted
+
+    def _summary(self, box: Box) -> Line:
+        """The owners of what is busy or staged in the box."""
+        scene, palette = self.backdrop.scene, self._palette
+        keys = [key for cpu in box.domain.cpus for key in scene.drawn_on.get(cpu, ())]
+        staged = sum(key in scene.staged for key in keys)
+        owners = {scene.name(key, alone=False)[0] for key in keys if key[0] == "thread" and scene.is_busy(key)}
+        line = [(f"{staged}* ", palette.staged)] if staged else []
+        return [*line, (" ".join(sorted(owners)), palette.muted)]

@@ -1,0 +1,85 @@
+"""The path through a selection, and what each step along it costs."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from tuitune.measure.heatmap.scale import Scale
+from tuitune.measure.matrix import LatencyMatrix
+from tuitune.model.inventory import HopKey, Path
+from tuitune.model.topology import Distance, Topology
+from tuitune.ui.map.scene import Scene
+
+DISTANCE_WORDS = ("same CPU", "same core", "same L3", "same node", "remote")
+
+
+class Cost(NamedTuple):
+    share: float  # from 0 for the nearest to 1 for the farthest
+    text: str
+
+    @property
+    def short(self) -> str:
+        """At most six characters."""
+        return self.text.replace("same CPU", "here").removeprefix("same ").replace(" ", "")
+
+
+_DISTANCES = [Cost(share, words) for share, words in zip((0, 0, 0.2, 0.7, 1), DISTANCE_WORDS, strict=True)]
+scale_of = lru_cache(maxsize=1)(Scale.of)
+
+
+def cost_between(one: int, other: int, topology: Topology, matrix: LatencyMatrix | None) -> Cost:
+    """Nanoseconds only where there is a measurement."""
+    ns = matrix.between(one, other) if matrix else None
+    if matrix is None or ns is None:
+        return cost_of(topology.distance(one, other))
+    return Cost(scale_of(matrix).share(ns), f"{'~' if matrix.is_estimate(one, other) else ''}{ns:.0f} ns")
+
+
+def cost_of(distance: Distance) -> Cost:
+    return _DISTANCES[distance]
+
+
+class Stop(NamedTuple):
+    """The hop that stands for one stage of a path: the busiest, or the selected one."""
+
+    key: HopKey
+    cpu: int
+
+
+class Route(NamedTuple):
+    lit: frozenset[HopKey] = frozenset()
+    stops: tuple[Stop, ...] = ()
+    via: str = ""
+    other_paths: int = 0
+
+    def neighbours(self, moving: frozenset[HopKey]) -> list[Stop]:
+        """The stops next to those that move."""
+        moves = [stop.key in moving for stop in self.stops]
+        return [
+            stop
+            for index, stop in enumerate(self.stops)
+            if not moves[index] and any(moves[max(index - 1, 0) : index + 2])
+        ]
+
+
+def route_through(selected: frozenset[HopKey], scene: Scene) -> Route:
+    """Where several paths pass through the selection, the busiest."""
+    paths = [path for path, members in scene.fixtures.path_members if not members.isdisjoint(selected)]
+    if not paths:
+        return Route(selected)
+    path = max(paths, key=lambda path: _traffic(path, scene)) if len(paths) > 1 else paths[0]
+    lit, stops = set(selected), []
+    for stage in path.stages:
+        chosen = [key for key in stage if key in selected]
+        if not chosen:
+            lit.update(key for key in stage if key[0] == "thread" or scene.is_busy(key))
+        if (key := scene.busiest(chosen or stage)) and (cpu := scene.cpu_of(key)) is not None:
+            stops.append(Stop(key, cpu))
+            lit.add(key)
+    return Route(frozenset(lit), tuple(stops), path.via, len(paths) - 1)
+
+
+def _traffic(path: Path, scene: Scene) -> float:
+    """Judged by the first threads on it, since many paths share the same queues."""
+    threads: Sequence[HopKey] = path.stages[1] if len(path.stages) > 1 else ()
+    return sum(map(scene.weight, threads))

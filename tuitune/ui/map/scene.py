@@ -1,0 +1,176 @@
+"""One sample of the machine as the map shows it: where each IRQ and thread is, or would be once applied."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tuitune.model.assignment import Assignment
+from tuitune.model.cpus import CpuSet
+from tuitune.model.devices import Irq
+from tuitune.model.inventory import Hop, HopKey, Inventory, Path
+from tuitune.model.naming import label_for
+from tuitune.model.rates import Rates
+from tuitune.model.tasks import Thread
+from tuitune.model.text import natural_key, printable
+
+BUSY_LOAD = 0.05
+BUSY_RATE = 500
+_NOTABLE_RATE = 20
+# To compare an IRQ with a thread: about this many interrupts a second fill a core.
+FULL_RATE = 200_000
+
+
+class Occupant(NamedTuple):
+    """One label on a core: a thread, a busy IRQ, or the rest of a device's IRQs there."""
+
+    owner: str
+    part: str
+    keys: tuple[HopKey, ...]
+    cpu: int
+    busy: bool
+    floating: bool
+    staged: bool
+
+    @property
+    def is_irq(self) -> bool:
+        return self.keys[0][0] == "irq"
+
+
+@dataclass(frozen=True, eq=False)
+class Fixtures:
+    """What stays the same for as long as the inventory does."""
+
+    inventory: Inventory
+
+    @cached_property
+    def bond_of(self) -> Mapping[str, str]:
+        return {port: nic.name for nic in self.inventory.nics if nic.kind == "bond" for port in nic.lower}
+
+    @cached_property
+    def always_drawn(self) -> frozenset[HopKey]:
+        """NIC queues, since the next connection may hash to any, and the threads that are held to one core."""
+        return frozenset(
+            key
+            for key, hop in self.inventory.hops.items()
+            if (hop.queue is not None if isinstance(hop, Irq) else hop.movable and self.is_one_core(hop.allowed))
+        )
+
+    @cached_property
+    def path_members(self) -> list[tuple[Path, frozenset[HopKey]]]:
+        return [(path, frozenset().union(*path.stages)) for path in self.inventory.paths]
+
+    def is_one_core(self, cpus: CpuSet | None) -> bool:
+        topology = self.inventory.topology
+        if not cpus or topology.is_unpinned(cpus):
+            return False
+        return cpus.issubset(topology.core_of.get(next(iter(cpus)), ()))
+
+
+class Scene:
+    def __init__(self, fixtures: Fixtures, rates: Rates, staged: Mapping[HopKey, Assignment]) -> None:
+        self.fixtures = fixtures
+        self.inventory = fixtures.inventory
+        self.topology = fixtures.inventory.topology
+        self.rates = rates
+        self.staged = {key: wanted.cpus for key, wanted in staged.items() if wanted.hop.movable is not False}
+
+    def activity(self, key: HopKey) -> float:
+        """An IRQ's rate or a thread's load."""
+        if key[0] == "irq":
+            return self.rates.irqs.get(key[1], 0.0)
+        seen = self.rates.threads.get(key[1])
+        return seen.load if seen else 0.0
+
+    def weight(self, key: HopKey) -> float:
+        """About the share of a core that it takes."""
+        if key[0] == "thread":
+            return self.activity(key)
+        return 1.0 if key[1] in self.rates.polled else self.activity(key) / FULL_RATE
+
+    def is_busy(self, key: HopKey) -> bool:
+        return self.weight(key) >= (BUSY_LOAD if key[0] == "thread" else BUSY_RATE / FULL_RATE)
+
+    def busiest(self, keys: Iterable[HopKey]) -> HopKey | None:
+        """Of those that are somewhere."""
+        return max((key for key in keys if self.cpu_of(key) is not None), key=self.weight, default=None)
+
+    def allowed(self, hop: Hop) -> CpuSet | None:
+        return self.staged.get(hop.key, hop.allowed)
+
+    def cpu_of(self, key: HopKey) -> int | None:
+        hop = self.inventory.hops.get(key)
+        if hop is None:
+            return None
+        cpu = self._delivered_to(hop) if isinstance(hop, Irq) else self._last_ran_on(hop)
+        if (wanted := self.staged.get(key)) and cpu not in wanted:
+            cpu = min(wanted)
+        return cpu if cpu in self.topology.by_id else None
+
+    @cached_property
+    def drawn_on(self) -> Mapping[int, list[HopKey]]:
+        """What is worth a label, by CPU."""
+        keys = {*self.fixtures.always_drawn, *self.staged}
+        keys.update(("irq", number) for number, rate in self.rates.irqs.items() if rate >= _NOTABLE_RATE)
+        keys.update(("thread", tid) for tid, seen in self.rates.threads.items() if seen.load >= BUSY_LOAD)
+        on: dict[int, list[HopKey]] = {}
+        for key in keys:
+            if (cpu := self.cpu_of(key)) is not None:
+                on.setdefault(cpu, []).append(key)
+        return on
+
+    def occupants(self, cpus: Iterable[int], also: Iterable[HopKey] = ()) -> list[Occupant]:
+        """Busy ones first. The order ignores exact rates, so that labels hold still."""
+        apart = set(also)
+        groups: dict[tuple[str, str, bool], list[HopKey]] = {}
+        for key in sorted(apart.union(*(self.drawn_on.get(cpu, ()) for cpu in cpus))):
+            owner, part = self.name(key, alone=key in apart or self.is_busy(key))
+            groups.setdefault((owner, part, key in self.staged), []).append(key)
+        found = [self._occupant(owner, part, keys) for (owner, part, _), keys in groups.items()]
+        return sorted(
+            found, key=lambda one: (not one.busy, not one.staged, one.is_irq, natural_key(one.owner + one.part))
+        )
+
+    def name(self, key: HopKey, *, alone: bool = True) -> tuple[str, str]:
+        """Its owner and, unless it is to be counted among the owner's others, its own part of the name."""
+        hop = self.inventory.hops[key]
+        if isinstance(hop, Irq):
+            if hop.nic is None or hop.queue is None:
+                return printable((None if alone else hop.device) or hop.name) or f"IRQ {hop.number}", ""
+            if alone:
+                return printable(hop.nic), f"q{hop.queue}"
+            return printable(self.fixtures.bond_of.get(hop.nic, hop.nic)), ""
+        if vm := self.inventory.vm_of_thread.get(hop.tid):
+            owner = printable(vm.name)
+            if hop.role in ("vcpu", "iothread"):
+                return owner, label_for(hop, self.inventory).removeprefix(owner).strip()
+            return owner, "thread" if hop.role == "unknown" else hop.role or ""
+        process = self.inventory.process_by_pid.get(hop.pid)
+        return printable(hop.name if hop.is_pmd or process is None else process.name), ""
+
+    def _occupant(self, owner: str, part: str, keys: list[HopKey]) -> Occupant:
+        first = self.inventory.hops[keys[0]]
+        if len(keys) > 1:
+            part = f"{part} ×{len(keys)}".lstrip()
+        elif isinstance(first, Irq) and not part:
+            owner, part = (owner, f"q{first.queue}") if first.queue is not None else self.name(first.key)
+        floating = isinstance(first, Thread) and not self.fixtures.is_one_core(self.allowed(first))
+        cpu = self.cpu_of(first.key)
+        assert cpu is not None, "only what is somewhere is drawn"
+        return Occupant(owner, part, tuple(keys), cpu, any(map(self.is_busy, keys)), floating, first.key in self.staged)
+
+    def _delivered_to(self, irq: Irq) -> int | None:
+        counted = self.rates.irq_cpu.get(irq.number)
+        if irq.number in self.rates.irqs and counted is not None and (not irq.allowed or counted in irq.allowed):
+            return counted
+        return _only(irq.effective or irq.allowed, counted)
+
+    def _last_ran_on(self, thread: Thread) -> int | None:
+        seen = self.rates.threads.get(thread.tid)
+        if thread.allowed and not (seen and seen.cpu in thread.allowed):
+            return min(thread.allowed) if seen or self.fixtures.is_one_core(thread.allowed) else None
+        return seen.cpu if seen else None
+
+
+def _only(cpus: CpuSet | None, otherwise: int | None) -> int | None:
+    return next(iter(cpus)) if cpus and len(cpus) == 1 else otherwise

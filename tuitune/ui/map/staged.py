@@ -1,0 +1,121 @@
+"""The Staged pane: what an apply would do, or else what the last one did."""
+
+from textwrap import wrap
+
+from rich.style import Style
+
+from tuitune.model.cpus import format_cpus
+from tuitune.model.layout import SettingKey
+from tuitune.model.selectors import Selector
+from tuitune.model.text import compact, printable
+from tuitune.tuning.change import Change, Plan
+from tuitune.tuning.report import Row
+from tuitune.ui.impact import Totals
+from tuitune.ui.lines import PLAIN, Line, clip, justify, key_hints
+from tuitune.ui.rows import RowList
+
+Key = Selector | SettingKey
+StagedRow = tuple[Key | None, Line, Line]  # the layout's entry, and the row's left and right ends
+
+
+def _remarks(texts: list[str], style: Style, width: int) -> list[StagedRow]:
+    return [(None, [(line, style)], []) for text in texts for line in wrap(text, width - 2, subsequent_indent="  ")]
+
+
+class StagedPane(RowList):
+    def __init__(self) -> None:
+        super().__init__(id="staged", classes="pane")
+        self._rows: list[StagedRow] = []
+        self._built_for: tuple[object, ...] = ()
+
+    @property
+    def current(self) -> Key | None:
+        return self._rows[self.cursor][0] if self._rows else None
+
+    @property
+    def wanted_height(self) -> int:
+        return max(len(self._rows), 4) + 2
+
+    def rebuild(self, width: int) -> None:
+        plan, impact = self.session.plan, self.shell.impact
+        if self._built_for != (inputs := (plan, self.session.staged, width, self.palette)):
+            self._built_for = inputs
+            self._rows = self._rows_of(plan, width)
+            self.cursor = min(self.cursor, max(len(self._rows) - 1, 0))
+        title = f"Staged · {len(plan.changes) + len(plan.deferred)}" if self._rows else impact.event or "Staged"
+        if title != self.border_title:
+            self.border_title = title
+
+    def row_count(self) -> int:
+        return len(self._rows)
+
+    def row(self, index: int, width: int) -> Line:
+        _, left, right = self._rows[index]
+        return justify(left, right, width)
+
+    def when_empty(self, width: int) -> list[Line]:
+        palette, impact = self.palette, self.shell.impact
+        if impact.event and impact.before:
+            return self._comparison(impact.before, impact.after, width)
+        hints = (("enter", "picks up and drops"), ("t", "types a CPU list"), ("s", "suggests a layout"))
+        return [[("Drag a source onto a core", palette.muted)], *(key_hints([hint], palette) for hint in hints)]
+
+    def _comparison(self, before: Totals, after: Totals | None, width: int) -> list[Line]:
+        def figures(totals: Totals) -> tuple[str, ...]:
+            return (
+                compact(totals.interrupts),
+                compact(totals.packets),
+                f"{totals.softirq_load:.0%}",
+                compact(totals.drops),
+            )
+
+        muted = self.palette.muted
+        labels = ("irq/s", "packets/s", "softirq", "drops/s")
+        return [
+            justify([(label, muted)], [(f"{old:>5}", PLAIN), (" → ", muted), (f"{new:>5}", self.palette.strong)], width)
+            for label, old, new in zip(labels, figures(before), figures(after) if after else "…" * 4, strict=True)
+        ]
+
+    def _rows_of(self, plan: Plan, width: int) -> list[StagedRow]:
+        palette, staged = self.palette, self.session.staged
+        by_source: dict[Key | None, list[Change]] = {key: [] for key in staged.pins}
+        by_source.update((key, []) for key in staged.settings)
+        for change in plan.changes:
+            by_source.setdefault(change.source, []).append(change)
+        troubles = [problem for problem in plan.problems if problem != plan.needs_root]
+        cautions = [*plan.absent, *filter(None, [plan.needs_root])]
+        return [
+            *_remarks(troubles, palette.error, width),
+            *(row for key, group in by_source.items() for row in self._describe(key, group, width)),
+            *_remarks(cautions, palette.warning, width),
+            *_remarks(plan.deferred + plan.notes, palette.muted, width),
+        ]
+
+    def _describe(self, key: Key | None, changes: list[Change], width: int) -> list[StagedRow]:
+        """One row for each entry of the layout, however many writes it takes."""
+        palette, staged = self.palette, self.session.staged
+        if not changes:
+            return [(key, [(printable(str(key)), palette.muted)], [(" no change", palette.muted)])]
+        rows = [Row.of_change(change) for change in changes]
+        if len(rows) > 1 and key is not None:
+            befores = {row.before for row in rows}
+            after = str(staged.pins[key]) if isinstance(key, Selector) else rows[0].after
+            rows = [Row(printable(str(key)), befores.pop() if len(befores) == 1 else f"×{len(rows)}", after)]
+        room = max(width // 4, 6)
+        return [
+            (
+                key,
+                [(row.label, PLAIN), (" !" if changes[0].interrupts else "", palette.warning)],
+                [
+                    (f" {clip(self._as_any(row.before), room)} → ", palette.muted),
+                    (clip(self._as_any(row.after), room + 4), palette.staged),
+                ],
+            )
+            for row in rows
+        ]
+
+    def _as_any(self, value: str) -> str:
+        topology = self.session.inventory.topology
+        return (
+            "any" if value in (format_cpus(topology.online), format_cpus(topology.unpinned)) and "-" in value else value
+        )

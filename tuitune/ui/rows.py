@@ -1,0 +1,84 @@
+"""A scrolling list with a cursor that draws only the rows in view."""
+
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+
+from tuitune.ui.canvas import Canvas
+from tuitune.ui.lines import Line, fit, over
+
+_WHEEL_ROWS = 3
+_ALL_ROWS = 1 << 30
+
+
+class RowList(Canvas, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "step(-1)"),
+        Binding("down", "step(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+        Binding("home", f"step(-{_ALL_ROWS})"),
+        Binding("end", f"step({_ALL_ROWS})"),
+    ]
+
+    cursor = 0
+    top = 0
+
+    def row_count(self) -> int:
+        raise NotImplementedError
+
+    def row(self, index: int, width: int) -> Line:
+        raise NotImplementedError
+
+    def cursor_moved(self) -> None:
+        """Called when a key or the mouse has moved the cursor."""
+
+    def when_empty(self, width: int) -> list[Line]:
+        return []
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        count = self.row_count()
+        if not count:
+            return self.when_empty(width)
+        self.cursor = min(self.cursor, count - 1)
+        self.top = max(min(self.top, self.cursor, count - height), self.cursor - height + 1, 0)
+        overflows = count > height
+        row_width = width - 2 if overflows else width
+        rows = [fit(self.row(index, row_width), row_width) for index in range(self.top, min(self.top + height, count))]
+        highlight = self.palette.cursor if self.has_focus else self.palette.resting_cursor
+        rows[self.cursor - self.top] = over(rows[self.cursor - self.top], highlight)
+        if not overflows:
+            return rows
+        length = max(height * height // count, 1)
+        start = round(self.top * (height - length) / (count - height))
+        return [[*row, (" ▐", self.palette.faint)] if 0 <= y - start < length else row for y, row in enumerate(rows)]
+
+    def index_at(self, event: events.MouseEvent) -> int | None:
+        offset = event.get_content_offset(self)
+        return self.top + offset.y if offset is not None and self.top + offset.y < self.row_count() else None
+
+    def move_to(self, index: int) -> None:
+        self.cursor = max(min(index, self.row_count() - 1), 0)
+        self.cursor_moved()
+        self.redraw()
+
+    def action_step(self, rows: int) -> None:
+        self.move_to(self.cursor + rows)
+
+    def action_page(self, pages: int) -> None:
+        self.action_step(pages * self.size.height)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if (index := self.index_at(event)) is not None:
+            self.move_to(index)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_step(_WHEEL_ROWS)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_step(-_WHEEL_ROWS)
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self.redraw()

@@ -1,0 +1,1 @@
+"""Getting frames to a real terminal: few bytes, any character set, and a clean exit."""

@@ -1,0 +1,197 @@
+"""Apply, revert and confirm as the operator meets them: the question first, the write in a thread, then the report."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from tuitune.model.errors import TuituneError
+from tuitune.model.text import counted
+from tuitune.tuning.change import Plan
+from tuitune.tuning.entry import Entry
+from tuitune.tuning.executor import ROLLBACK_SECONDS, IrqbalanceError, check
+from tuitune.tuning.irqbalance import STOP_ADVICE, STOP_IRQBALANCE
+from tuitune.tuning.knob import Outcome
+from tuitune.tuning.planner import scope_for
+from tuitune.tuning.report import Report, Row, table
+from tuitune.tuning.revert import entries_to_revert
+
+if TYPE_CHECKING:
+    from tuitune.ui.app import TuituneApp
+
+Result = TypeVar("Result")
+
+_WORTH_A_LOOK = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED)
+
+
+class Writes:
+    def __init__(self, app: "TuituneApp") -> None:
+        self.doing: str | None = None
+        self._app = app
+        self._session = app.session
+
+    def why_not(self) -> str | None:
+        if reason := self._session.system.why_read_only:
+            return f"Nothing can be changed: {reason}"
+        return f"Wait: {self.doing.lower()}" if self.doing else None
+
+    def why_not_apply(self) -> str | None:
+        if self._session.seconds_to_confirm is not None:
+            return "Keep the last apply with y, or revert it with r, first"
+        return self.why_not() or (None if self._session.staged else "Nothing is staged: drag something onto a core")
+
+    def why_not_revert(self) -> str | None:
+        return self.why_not() or (None if self._session.entries else "Nothing is applied")
+
+    def why_not_confirm(self) -> str | None:
+        return self.why_not() or ("No apply is waiting" if self._session.seconds_to_confirm is None else None)
+
+    def why_not_reapply(self) -> str | None:
+        return self.why_not() or (None if self._session.drift else "Nothing has drifted")
+
+    def why_not_stop_irqbalance(self) -> str | None:
+        return None if self._session.inventory.host.irqbalance else "irqbalance is not running"
+
+    def why_not_undo(self) -> str | None:
+        return None if self._session.can_undo or not self.why_not_revert() else "Nothing to undo"
+
+    def apply(self) -> None:
+        self._work("Checking", self._survey, self._ask_or_apply)
+
+    def revert(self) -> None:
+        self._revert(self._session.revert, entries_to_revert(self._session.entries), must_ask=False)
+
+    def revert_everything(self) -> None:
+        self._revert(partial(self._session.revert, everything=True), self._session.entries[::-1])
+
+    def revert_to(self, entry_id: int) -> None:
+        """Reverts that apply and every later one."""
+        entries = entries_to_revert(self._session.entries, back_to=entry_id)
+        self._revert(partial(self._session.revert, back_to=entry_id), entries)
+
+    def undo(self) -> None:
+        if self._session.can_undo:
+            self._session.undo()
+            self._app.changed()
+        else:
+            self._revert(self._session.revert, entries_to_revert(self._session.entries), "Nothing staged to undo. ")
+
+    def redo(self) -> None:
+        self._session.redo()
+        self._app.changed()
+
+    def confirm(self) -> None:
+        self._work("Confirming", self._session.confirm, lambda _: self._app.tell("Kept.", self._app.palette.good))
+
+    def reapply(self) -> None:
+        write = partial(self._write, "Reapplying", self._session.reapply)
+        ports = [drift.change.interrupts for drift in self._session.drift if drift.change.interrupts]
+        if not ports:
+            write()
+            return
+        rows = table(drift.row for drift in self._session.drift)
+        self._ask_about(ports, "Reapply and interrupt traffic?", rows, "Reapply", write)
+
+    def stage_stopping_irqbalance(self) -> None:
+        self._app.stage(STOP_IRQBALANCE, "stop irqbalance")
+
+    def _survey(self) -> Plan:
+        if self._session.plan.absent:
+            # What was staged a moment ago may not have been discovered yet.
+            self._session.watch(scope_for(self._session.staged))
+        plan = self._session.plan
+        check(plan, skip_absent=True)
+        return plan
+
+    def _ask_or_apply(self, plan: Plan) -> None:
+        if plan.absent:
+            self._app.ask("Apply without these?", plan.absent, "Apply the rest", partial(self._apply, plan))
+        else:
+            self._apply(plan)
+
+    def _apply(self, plan: Plan) -> None:
+        apply = partial(self._session.apply, skip_absent=bool(plan.absent))
+        if not plan.interrupted_ports:
+            self._write("Applying", apply)
+            return
+        rows = table(Row.of_change(change) for change in plan.changes if change.interrupts)
+        lines = [*rows, *plan.notes, "", f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y."]
+        write = partial(self._write, "Applying", partial(apply, confirm_within=ROLLBACK_SECONDS))
+        self._ask_about(plan.interrupted_ports, "Apply and interrupt traffic?", lines, "Apply", write)
+
+    def _revert(
+        self, revert: Callable[[], Report], entries: list[Entry], preface: str = "", *, must_ask: bool = True
+    ) -> None:
+        write = partial(self._write, "Reverting", revert)
+        ports = [port for entry in entries for port in entry.interrupted_ports]
+        if not ports and not must_ask:
+            write()
+            return
+        rows = [Row.of_step(step) for entry in entries for step in entry.writes if not step.is_settled]
+        lines = table(Row(row.label, row.after, row.before) for row in rows)
+        what = (
+            counted(len(entries), "apply", "applies") if len(entries) != 1 else f"the apply of {entries[0].when[11:]}"
+        )
+        self._ask_about(ports, f"{preface}Revert {what}?", lines, "Revert", write)
+
+    def _ask_about(
+        self, ports: Iterable[str], title: str, lines: list[str], verb: str, then: Callable[[], None]
+    ) -> None:
+        def warnings() -> list[str]:
+            return [line for port in dict.fromkeys(ports) for line in (self._interruption_of(port), "")]
+
+        self._work("Checking", warnings, lambda found: self._app.ask(title, [*found, *lines], verb, then))
+
+    def _interruption_of(self, port: str) -> str:
+        from tuitune.tuning.settings.traffic import what_rides_on
+
+        riders = what_rides_on(self._session.system, self._session.inventory, port)
+        return f"This interrupts traffic on {port}{', which carries ' if riders else ''}{' and '.join(riders)}."
+
+    def _write(self, doing: str, write: Callable[[], Report]) -> None:
+        self._work(doing, write, self._show)
+
+    def _show(self, report: Report) -> None:
+        app = self._app
+        if report.rows:
+            app.impact.mark(report.verb)
+        remarks = table(row for row in report.rows if row.outcome in _WORTH_A_LOOK)
+        if report.verb == "Reverted" and any(row.outcome == Outcome.DRIFTED for row in report.rows):
+            force = partial(
+                self._write, "Reverting", partial(self._session.revert, back_to=report.entry_id, force=True)
+            )
+            app.ask(report.summary, [*remarks, "", "Someone else has changed these since."], "Overwrite them", force)
+        elif remarks:
+            app.notice(report.summary, [*remarks, *report.notes])
+        way_back = "" if not report.rows else " r reverts." if report.verb != "Reverted" else ""
+        app.tell(
+            " ".join([report.summary + way_back, *report.notes]), app.palette.good if report.ok else app.palette.error
+        )
+
+    def _work(self, doing: str, work: Callable[[], Result], then: Callable[[Result], object]) -> None:
+        def finish(result: Result) -> None:
+            self._end()
+            then(result)
+
+        self.doing = doing
+        self._app.redraw_bars()
+        self._app.in_background(work, finish, self._fail, must_finish=True)
+
+    def _end(self) -> None:
+        self.doing = None
+        self._app.sampler.reschedule()
+
+    def _fail(self, error: TuituneError) -> None:
+        self._end()
+        if isinstance(error, IrqbalanceError):
+            lines = [
+                str(error).removesuffix(STOP_ADVICE),
+                "",
+                "Stopping it is a step of this apply: a revert starts it again.",
+            ]
+            self._app.ask("Stop irqbalance?", lines, "Stop it and apply", self._apply_without_irqbalance)
+        else:
+            self._app.complain(str(error))
+
+    def _apply_without_irqbalance(self) -> None:
+        self.stage_stopping_irqbalance()
+        self.apply()
