@@ -25,6 +25,7 @@ class QemuCommand(NamedTuple):
     threads_per_core: int = 1
     iothreads: tuple[str, ...] = ()
     monitors: tuple[str, ...] = ()  # QMP sockets on which it listens, without libvirt's
+    waits: bool = False  # whether it starts only once a client has connected to one
     disks: tuple[Disk, ...] = ()
     taps: tuple[str, ...] = ()
     vfio: tuple[str, ...] = ()
@@ -38,6 +39,7 @@ def parse_command(arguments: Sequence[str]) -> QemuCommand:
     """Takes the arguments after the program's name."""
     options = split_options(arguments[:_MAX_ARGUMENTS])
     smp = _merged(options, "smp")
+    monitors = _monitors(options)
     disks, first_disk = read_disks(options)
     objects, networks = _each(options, "object"), _each(options, "netdev", "nic", "net")
     return QemuCommand(
@@ -47,7 +49,8 @@ def parse_command(arguments: Sequence[str]) -> QemuCommand:
         vcpus=_count(smp, "cpus") or _count(smp, "maxcpus") or prod(_count(smp, level) or 1 for level in _SMP_LEVELS),
         threads_per_core=_count(smp, "threads") or 1,
         iothreads=_distinct(each.get("id") for each in objects if each.get("qom-type") == "iothread"),
-        monitors=_monitors(options),
+        monitors=tuple(monitors),
+        waits=any("nowait" not in each and is_on(each.get("wait", "on")) for each in monitors.values()),
         disks=disks,
         taps=_distinct(each.get("ifname") for each in networks if each.get("type") == "tap"),
         vfio=_distinct(map(_vfio_address, _each(options, "device"))),
@@ -76,18 +79,18 @@ def _vfio_address(device: Properties) -> str | None:
     return (address[1] or "0000:") + address[2] if address and device.get("driver", "").startswith("vfio-pci") else None
 
 
-def _monitors(options: Sequence[Option]) -> tuple[str, ...]:
-    """Proxmox's second monitor is a client of qmeventd, so it is no server and never comes out."""
-    servers = {
-        chardev.get("id"): chardev.get("path")
+def _monitors(options: Sequence[Option]) -> dict[str, Properties]:
+    """By path. Proxmox's second monitor is a client of qmeventd, so it is no server and never comes out."""
+    sockets = {
+        chardev.get("id"): chardev
         for chardev in _each(options, "chardev")
-        if chardev.get("backend") == "socket" and is_on(chardev.get("server")) and chardev.get("id") != _LIBVIRT_MONITOR
+        if chardev.get("backend") == "socket" and chardev.get("id") != _LIBVIRT_MONITOR
     }
-    paths = [servers.get(mon.get("chardev")) for mon in _each(options, "mon") if mon.get("mode") == "control"]
+    monitors = [sockets.get(mon.get("chardev"), {}) for mon in _each(options, "mon") if mon.get("mode") == "control"]
     for qmp in _each(options, "qmp", "qmp-pretty"):
         kind, _, place = qmp.get("address", "").partition(":")
         if kind == "chardev":
-            paths.append(servers.get(place))
-        elif is_on(qmp.get("server")):
-            paths.append(place if kind == "unix" else qmp.get("unix:path"))
-    return _distinct(paths)
+            monitors.append(sockets.get(place, {}))
+        else:
+            monitors.append({**qmp, "path": place if kind == "unix" else qmp.get("unix:path", "")})
+    return {each["path"]: each for each in monitors if each.get("path") and is_on(each.get("server"))}

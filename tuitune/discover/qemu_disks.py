@@ -12,7 +12,7 @@ _PLAIN_DISKS = ("hda", "hdb", "hdc", "hdd")
 _NOT_DISKS = ("ide-cd", "scsi-cd", "floppy")
 _MAX_LAYERS = 16
 # Whatever comes before an @ is a user and a password, and a query may be a token.
-_URL = re.compile(r"([a-z]+)(?:\+[a-z]+)?://(?:[^@]*@)*+(\[[^]/]*\]|[^:/?]*)[^/?]*([^?]*)")
+_URL = re.compile(r"([a-z]+)(?:\+[a-z]+)?://(?:[^@?]*@)*+(\[[^]/]*\]|[\w.-]*)[^/?]*([^?]*)")
 _RBD = re.compile(r"rbd:([^:]*)(?:.*?:mon_host=([0-9.]+))?")
 _NBD = re.compile(r"nbd:(?!unix:)([^:]+):")
 _PORT = re.compile(r":[0-9]+$")

@@ -21,6 +21,9 @@ _HELPER = re.compile(r"(?:vhost-|kvm-pit/)([0-9]{1,9})")
 _WRITABLE_BY_OTHERS = 0o002
 # Stopped QEMUs must not stall a pass. Those left over are asked in the next.
 _MONITOR_SECONDS = 1.5
+_THREADS_WHILE_WAITING = 2  # the main one and call_rcu
+# With async-teardown, a clone that shares QEMU's binary and arguments waits to free its memory.
+_TEARDOWN = re.compile(r"cleanup/[0-9]+")
 
 
 @dataclass
@@ -71,7 +74,7 @@ class VmReader:
     def _classify(self, pid: int, stat: Stat | None, threads: ThreadReader) -> None:
         known = self._qemus.pop(pid, None)
         self._helpers.pop(pid, None)
-        if stat is None:
+        if stat is None or _TEARDOWN.fullmatch(stat.name):
             return
         if not stat.kernel:
             if qemu := self._recognise(pid, stat, known):
@@ -126,6 +129,9 @@ class VmReader:
         is_named = vm.name in scope.vms or vm.vmid in scope.vms
         wants_all = not scope.vms or Part.PLACED in scope.parts
         if not (qemu.question.is_due and (is_named or (wants_all and self._system.now() < self._deadline))):
+            return False
+        # A connection would start a VM that is waiting for its owner's.
+        if qemu.command.waits and len(threads) <= _THREADS_WHILE_WAITING + len(qemu.command.iothreads):
             return False
         qemu.question.ask(qemu.command.monitors, threads, patient=is_named)
         return True

@@ -7,8 +7,9 @@ from tuitune.discover.interrupts import read_interrupts
 from tuitune.system.base import System
 
 Counts = NDArray[np.int64]
+Wrapping = NDArray[np.uint32]
 
-_WRAP = 1 << 32
+_LARGEST_WRAP = 1 << 30
 
 
 def parse_counts(text: str) -> Counts:
@@ -20,17 +21,18 @@ def parse_counts(text: str) -> Counts:
         return np.zeros(0, np.int64)
 
 
-def rise(old: Counts, new: Counts, most: float) -> Counts:
-    """How far rows of 32-bit counters rose, given the most that one could have.
+def rise(old: Wrapping, new: Wrapping, most: float) -> tuple[Wrapping, bool]:
+    """How far rows of counters rose, given the most that one could have, and whether any row started again.
 
-    A fall that no wrap explains means that the row has started again, and then its rise is unknown and counts as none.
+    A fall that no wrap explains is such a restart. That row's rise is unknown, and counts as none.
     """
     risen = new - old
-    fell = risen < 0
-    if fell.any():
-        risen[fell] += _WRAP
-        risen[(fell & ((risen < 0) | (risen > min(most, _WRAP // 4)))).any(axis=-1)] = 0
-    return risen
+    fell = new < old
+    if not fell.any():
+        return risen, False
+    restarted = (fell & (risen > min(most, _LARGEST_WRAP))).any(axis=1)
+    risen[restarted] = 0
+    return risen, bool(restarted.any())
 
 
 def irq_totals(system: System) -> dict[int, int]:

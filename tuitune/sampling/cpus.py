@@ -16,7 +16,7 @@ _CPU_TIMES = re.compile(r"^cpu([0-9]{1,4}(?: +[0-9]{1,18}){8})", re.MULTILINE)
 _IDLE, _IOWAIT, _SOFTIRQ = 3, 4, 6
 _NET_SOFTIRQS = re.compile(r" NET_([RT]X):(.*)")
 _SOFTNET = re.compile(r"^[0-9a-f]{8} ([0-9a-f]{8}) ([0-9a-f]{8})(?:(?: [0-9a-f]{8}){9} ([0-9a-f]{8}))?", re.MULTILINE)
-_MOST_A_SECOND = 1e8
+_MOST_A_SECOND = 2e7
 
 
 class Table(NamedTuple):
@@ -59,7 +59,8 @@ def _aligned(old: Table, new: Table) -> tuple[list[int], Counts, Counts]:
 
 def _per_second(old: Table, new: Table, seconds: float) -> dict[int, list[float]]:
     cpus, before, after = _aligned(old, new)
-    return dict(zip(cpus, (rise(before, after, _MOST_A_SECOND * seconds) / seconds).tolist(), strict=True))
+    risen, _ = rise(before.astype(np.uint32), after.astype(np.uint32), _MOST_A_SECOND * seconds)
+    return dict(zip(cpus, (risen / seconds).tolist(), strict=True))
 
 
 def _loads(old: Table, new: Table) -> dict[int, tuple[float, float]]:

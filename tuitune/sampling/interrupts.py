@@ -1,16 +1,20 @@
 """/proc/interrupts into rates. The file runs to megabytes and few rows change, so only those are parsed."""
 
-from itertools import compress
-from operator import ne
+from collections.abc import Sequence
+from itertools import accumulate, compress
+from operator import not_
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tuitune.discover.interrupts import header_cpus, split_row
-from tuitune.sampling.counters import Counts, parse_counts, rise
+from tuitune.discover.interrupts import COUNT_WIDTH, header_cpus, split_row
+from tuitune.sampling.counters import Wrapping, parse_counts, rise
 
 # Far above what one CPU can serve, and far below what mistaking a restart for a wrap would give.
 _MOST_A_SECOND = 5e6
+# Few enough that their text stays in the cache through the passes over it.
+_ROWS_AT_ONCE = 64
 
 
 class IrqSample(NamedTuple):
@@ -21,92 +25,132 @@ class IrqSample(NamedTuple):
     reshaped: bool  # whether an IRQ came, went, was renamed or started again, or a CPU came or went
 
 
-class _Row(NamedTuple):
-    number: int
+class _Line(NamedTuple):
+    """The text around a line's counts, and its row in the matrix if it is a whole numbered IRQ's."""
+
+    head: str
     tail: str
-    line: str
-    counts: Counts | None  # parsed when the row first changes
+    row: int | None
+
+
+class _Table:
+    """One reading, which can take in a later one whose lines lie at the same offsets."""
+
+    def __init__(self, text: str) -> None:
+        self._texts = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
+        self._starts = [0, *accumulate(map(len, self._texts))]
+        self._size = len(text)
+        self.cpus = header_cpus(self._texts[0])
+        self.tails: dict[int, str] = {}
+        self.rows: dict[int, int] = {}
+        self._lines = [_Line(self._texts[0], "", None)]
+        counts: list[str] = []
+        for line in self._texts[1:]:
+            self._lines.append(self._enter(line, counts))
+        self.numbers = np.array(list(self.rows), np.int64)
+        self.counts = parse_rows(counts, len(self.cpus))
+
+    def _enter(self, line: str, counts: list[str]) -> _Line:
+        row = split_row(line, len(self.cpus))
+        head = line[: line.find(":") + 1]
+        if row.number is None or row.number in self.tails:
+            return _Line(head, "\n", None)
+        self.tails[row.number] = row.tail
+        width = COUNT_WIDTH * len(self.cpus)
+        if not self.cpus or (len(row.counts) != width and len(row.counts.split()) != len(self.cpus)):
+            return _Line(line, "", None)
+        self.rows[row.number] = len(counts)
+        counts.append(row.counts)
+        return _Line(head, line[len(head) + len(row.counts) :], len(counts) - 1)
+
+    def take_in(self, text: str) -> tuple[bool, list[int], Wrapping] | None:
+        """Whether anything differs, and the rows that do with their old counts. None if more than counts differ."""
+        if len(text) != self._size:
+            return None
+        # Compared in place: merely splitting the text into lines would cost more than all the rest.
+        differing = list(compress(range(len(self._texts)), map(not_, map(text.startswith, self._texts, self._starts))))
+        rows, counts = [], []
+        for index in differing:
+            head, tail, row = self._lines[index]
+            line = self._texts[index] = text[self._starts[index] : self._starts[index + 1]]
+            if not (line.startswith(head) and line.endswith(tail)):
+                return None
+            if row is not None:
+                rows.append(row)
+                counts.append(line[len(head) : -len(tail)])
+        old = self.counts[rows]
+        self.counts[rows] = parse_rows(counts, len(self.cpus))
+        return bool(differing), rows, old
 
 
 class IrqSampler:
     def __init__(self) -> None:
-        self._lines: list[str] = []
-        self._cpus: tuple[int, ...] = ()
-        self._rows: list[_Row | None] = []
-        self._places: dict[int, int] = {}
+        self._table = _Table("\n")
 
     def sample(self, text: str, seconds: float) -> IrqSample:
         """Without a positive interval the text only becomes the base of the next sample."""
-        lines, old_lines = text.split("\n"), self._lines
-        self._lines = lines
-        if len(lines) == len(old_lines) and lines[0] == old_lines[0]:
-            differing = list(compress(range(len(lines)), map(ne, lines, old_lines)))
-            rows = [self._split(lines[index]) for index in differing]
-            old_rows = [self._rows[index] for index in differing]
-            if list(map(_identity, rows)) == list(map(_identity, old_rows)):
-                for index, row in zip(differing, rows, strict=True):
-                    self._rows[index] = row
-                # Share the equal lines that the rows hold, or each would be in memory twice.
-                self._lines = old_lines
-                for index in differing:
-                    old_lines[index] = lines[index]
-                pairs = [(old, new) for old, new in zip(old_rows, rows, strict=True) if old and new]
-                return self._rates(pairs, self._cpus, seconds)._replace(changed=bool(differing))
-        return self._start_over(seconds)
+        old = self._table
+        if not text.endswith("\n"):
+            text += "\n"
+        if update := old.take_in(text):
+            changed, rows, before = update
+            return _rates(old.numbers[rows], old.cpus, before, old.counts[rows], seconds)._replace(changed=changed)
+        new = self._table = _Table(text)
+        kept = [number for number in new.rows if number in old.rows and old.tails[number] == new.tails[number]]
+        after = new.counts[[new.rows[number] for number in kept]]
+        before = after.copy()
+        _, old_columns, columns = np.intersect1d(np.array(old.cpus, int), np.array(new.cpus, int), return_indices=True)
+        before[:, columns] = old.counts[[old.rows[number] for number in kept]][:, old_columns]
+        sample = _rates(np.array(kept, np.int64), new.cpus, before, after, seconds)
+        return sample._replace(reshaped=sample.reshaped or (old.cpus, old.tails) != (new.cpus, new.tails))
 
     def numbers(self) -> set[int]:
-        return set(self._places)
+        return set(self._table.tails)
 
     def total(self, number: int) -> int:
-        row = self._rows[self._places[number]] if number in self._places else None
-        return int(_counts(row, len(self._cpus)).sum()) if row else 0
-
-    def _start_over(self, seconds: float) -> IrqSample:
-        old_cpus, self._cpus = self._cpus, header_cpus(self._lines[0])
-        known = {_identity(row): row for row in self._rows if row}
-        self._rows = [self._split(line, parse=False) for line in self._lines]
-        self._places = {row.number: index for index, row in enumerate(self._rows) if row}
-        pairs = [
-            (old, row) for row in self._rows if row and (old := known.get(_identity(row))) and old.line != row.line
-        ]
-        sample = self._rates(pairs, old_cpus, seconds)
-        is_same = old_cpus == self._cpus and known.keys() == {_identity(row) for row in self._rows if row}
-        return sample._replace(reshaped=sample.reshaped or not is_same)
-
-    def _split(self, line: str, *, parse: bool = True) -> _Row | None:
-        row = split_row(line, len(self._cpus))
-        if row.number is None:
-            return None
-        return _Row(row.number, row.tail, line, parse_counts(row.counts) if parse else None)
-
-    def _rates(self, pairs: list[tuple[_Row, _Row]], old_cpus: tuple[int, ...], seconds: float) -> IrqSample:
-        shape = len(old_cpus), len(self._cpus)
-        counted = ((new.number, _counts(old, shape[0]), _counts(new, shape[1])) for old, new in pairs)
-        whole = [(number, old, new) for number, old, new in counted if (len(old), len(new)) == shape]
-        if not whole or not all(shape) or seconds <= 0:
-            return IrqSample({}, {}, {}, changed=True, reshaped=False)
-        numbers, old, new = map(np.array, zip(*whole, strict=True))
-        if old_cpus != self._cpus:
-            _, old_columns, columns = np.intersect1d(old_cpus, self._cpus, return_indices=True)
-            old, kept = new.copy(), old[:, old_columns]
-            old[:, columns] = kept
-        risen = rise(old, new, _MOST_A_SECOND * seconds)
-        sums = risen.sum(axis=1)
-        fired = np.flatnonzero(sums)
-        irqs = numbers[fired].tolist()
-        return IrqSample(
-            rates=dict(zip(irqs, (sums[fired] / seconds).tolist(), strict=True)),
-            cpus=dict(zip(irqs, np.take(self._cpus, risen.argmax(axis=1)[fired]).tolist(), strict=True)),
-            by_cpu=dict(zip(self._cpus, (risen.sum(axis=0) / seconds).tolist(), strict=True)),
-            changed=True,
-            # A driver that frees an IRQ and takes the same number again has also reset its affinity.
-            reshaped=bool(len(fired) < len(whole) and (new < old)[sums == 0].any()),
-        )
+        row = self._table.rows.get(number)
+        return 0 if row is None else int(self._table.counts[row].sum())
 
 
-def _identity(row: _Row | None) -> tuple[int, str] | None:
-    return None if row is None else (row.number, row.tail)
+def parse_rows(rows: Sequence[str], columns: int) -> Wrapping:
+    counts = np.zeros((len(rows), columns), np.uint32)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some, into = rows[start : start + _ROWS_AT_ONCE], counts[start : start + _ROWS_AT_ONCE]
+        if not _parse_aligned(some, into):
+            for text, row in zip(some, into, strict=True):
+                numbers = parse_counts(text)[:columns]
+                row[: len(numbers)] = numbers
+    return counts
 
 
-def _counts(row: _Row, columns: int) -> Counts:
-    return parse_counts(split_row(row.line, columns).counts) if row.counts is None else row.counts
+def _parse_aligned(rows: Sequence[str], into: Wrapping) -> bool:
+    """The kernel right-aligns each count in a fixed width, so every count's digits can be summed at once."""
+    if any(len(row) != COUNT_WIDTH * into.shape[1] for row in rows):
+        return False
+    text = "".join(rows).encode("ascii", "replace")
+    places: NDArray[np.uint8] = np.frombuffer(text, np.uint8).reshape(-1, COUNT_WIDTH).T.copy()
+    if places[0].max() != ord(" ") or places[-1].min() < ord("0"):
+        return False
+    places &= 0x0F  # a digit's value, and zero for a space
+    counts = into.reshape(-1)
+    for pair in places[1::2] * 10 + places[2::2]:
+        counts *= 100
+        counts += pair
+    return True
+
+
+def _rates(numbers: NDArray[np.int64], cpus: Sequence[int], old: Wrapping, new: Wrapping, seconds: float) -> IrqSample:
+    if seconds <= 0 or not new.size:
+        return IrqSample({}, {}, {}, changed=True, reshaped=False)
+    risen, restarted = rise(old, new, _MOST_A_SECOND * seconds)
+    sums = risen.sum(axis=1)
+    fired = np.flatnonzero(sums)
+    irqs = numbers[fired].tolist()
+    return IrqSample(
+        rates=dict(zip(irqs, (sums[fired] / seconds).tolist(), strict=True)),
+        cpus=dict(zip(irqs, np.take(cpus, risen.argmax(axis=1)[fired]).tolist(), strict=True)),
+        by_cpu=dict(zip(cpus, (risen.sum(axis=0) / seconds).tolist(), strict=True)),
+        changed=True,
+        # A driver that frees an IRQ and takes the same number again has also reset its affinity.
+        reshaped=restarted,
+    )

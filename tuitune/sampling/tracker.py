@@ -32,6 +32,8 @@ class Tracker:
     """`inventory` stays the same object until something in it changes."""
 
     inventory: Inventory
+    _next_survey: float
+    _next_sockets: float
 
     def __init__(self, system: System, scope: Scope = OVERVIEW) -> None:
         self.scope = scope
@@ -49,10 +51,10 @@ class Tracker:
     def stats(self) -> Mapping[int, Stat]:
         return self._discoverer.tasks.stats
 
-    def survey(self) -> None:
-        """Discovers everything again."""
+    def survey(self, *, quiet: bool = True) -> None:
+        """Discovers everything again. A `quiet` survey leaves out what interrupts other CPUs to read."""
         self._links.remember()
-        fresh = self._discoverer.discover(self._full_scope())
+        fresh = self._discoverer.discover(self._full_scope(), quiet=quiet)
         if fresh != self.inventory:
             self._adopt(fresh)
         self._note_survey()

@@ -13,7 +13,7 @@ from tuitune.system.tree import FileTree
 # The first file that every sample reads.
 _CPU_TIMES = "/proc/stat"
 _PLAIN_PATH = re.compile(r"(?:/(?!\.\.?(?:/|\Z))[^/]{1,255}){1,32}")
-_MAX_TARGET = 512
+_SHORT_TARGET = re.compile(r"[^/]{0,255}(?:/[^/]{0,255}){0,32}")
 _MAX_ENTRIES = 1_000_000
 
 
@@ -64,7 +64,7 @@ def _plant(contents: Contents) -> FileTree:
     """Every path is the real one, so the links go in last and no entry is reached through one."""
     tree = FileTree()
     for path in {*contents.files, *contents.entries, *contents.links}:
-        if not _PLAIN_PATH.fullmatch(path) or len(contents.links.get(path, "")) > _MAX_TARGET:
+        if not (_PLAIN_PATH.fullmatch(path) and _SHORT_TARGET.fullmatch(contents.links.get(path, ""))):
             raise InputError("the capture holds a path that no machine has")
         if path in contents.entries:
             tree.put_directory(path)

@@ -65,7 +65,7 @@ def _arguments(vm: Vm, name: str, files: Files, aliases: Aliases) -> Iterator[st
     yield from ("-name", f"guest={_escape(name)}", "-smp", f"{command.vcpus},threads={vm.threads_per_core}")
     yield from ("-id", vm.vmid) if vm.vmid else ()
     for path in command.monitors[:1]:
-        yield from ("-qmp", f"unix:{_escape(aliases.name(path))},server=on")
+        yield from ("-qmp", f"unix:{_escape(aliases.name(path))},server=on,wait=off")
     for iothread in command.iothreads:
         yield from ("-object", f"iothread,id={_escape(iothread)}")
     for tap in vm.taps:
