@@ -1,16 +1,15 @@
-"""The real libvirtd and irqbalance."""
+"""The real libvirtd, irqbalance and systemd."""
 
 import os
 import re
 import signal
 import socket
 import struct
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.lab import kernel
-from tests.lab.shell import background, read, run, sh, wait_until
+from tests.lab.shell import QUIET, background, read, run, sh, wait_until
 
 QEMU_CONF = """
 user = "root"
@@ -19,6 +18,12 @@ security_driver = "none"
 stdio_handler = "file"
 namespaces = []
 cgroup_controllers = ["cpu", "cpuset"]
+"""
+IRQBALANCE_UNIT = """
+[Unit]
+DefaultDependencies=no
+[Service]
+ExecStart=/usr/sbin/irqbalance --foreground
 """
 DOMAIN = """
 <domain type='qemu'>
@@ -89,13 +94,46 @@ class Irqbalance:
 
 
 @contextmanager
-def irqbalance(*arguments):
-    """Balancing every second. Afterwards the IRQs may go anywhere again."""
+def irqs_released_afterwards():
     Path("/run/irqbalance").mkdir(exist_ok=True)
     try:
-        with background("irqbalance", "--foreground", "--interval=1", *arguments, stdout=subprocess.DEVNULL) as process:
-            daemon = Irqbalance(process.pid)
-            wait_until(daemon.socket.exists, "irqbalance's socket")
-            yield daemon
+        yield
     finally:
         sh("rm -f /run/irqbalance/*; for f in /proc/irq/*/smp_affinity_list; do echo 0-7 >$f || true; done")
+
+
+@contextmanager
+def irqbalance(*arguments):
+    """Balancing every second."""
+    command = ("irqbalance", "--foreground", "--interval=1", *arguments)
+    with irqs_released_afterwards(), background(*command, **QUIET) as process:
+        daemon = Irqbalance(process.pid)
+        wait_until(daemon.socket.exists, "irqbalance's socket")
+        yield daemon
+
+
+@contextmanager
+def systemd(unit):
+    """systemd as process 1 of a namespace, starting only this unit. Yields the words that run a command in there."""
+    start = f"""mount -t tmpfs none /run/systemd; mount -t tmpfs none /etc/systemd/system
+                umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup
+                exec env container=lab /lib/systemd/systemd --unit={unit}"""
+    group = Path("/sys/fs/cgroup/systemd")
+    sh(f"mkdir -p /run/systemd {group}")
+    unshare = ("unshare", "--pid", "--kill-child", "--mount-proc", "--cgroup", "sh", "-ec", start)
+    with background("sh", "-c", f'echo 0 >{group}/cgroup.procs; exec "$@"', "sh", *unshare, **QUIET) as process:
+        first = wait_until(lambda: read(f"/proc/{process.pid}/task/{process.pid}/children"), "systemd")
+        inside = ("nsenter", "--target", first, "--pid", "--mount", "--cgroup")
+        wait_until(lambda: run(*inside, "systemctl", "is-active", unit, status=None).returncode == 0, unit)
+        yield inside
+    wait_until(lambda: "populated 0" in read(group / "cgroup.events"), "systemd to end")
+    sh(f"find {group} -depth -type d -delete")
+
+
+@contextmanager
+def irqbalance_under_systemd():
+    # Debian's own unit refuses to start in what looks like a container.
+    Path("/lib/systemd/system/irqbalance.service").write_text(IRQBALANCE_UNIT)
+    with irqs_released_afterwards(), systemd("irqbalance.service") as inside:
+        wait_until(lambda: any(Path("/run/irqbalance").iterdir()), "irqbalance's socket")
+        yield inside

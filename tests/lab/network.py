@@ -1,16 +1,14 @@
 """The guest's cards. eth0 and eth1 are igb ports on one cable; eth2 is an e1000e."""
 
 import shutil
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.lab import kernel
-from tests.lab.shell import background, read, run, sh, wait_until, write
+from tests.lab.shell import QUIET, background, read, run, sh, wait_until, write
 
 ADDRESS, PEER_ADDRESS = "10.0.0.1", "10.0.0.2"
 IN_PEER = ("ip", "netns", "exec", "peer")
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def wait_for_link(nic):

@@ -8,6 +8,7 @@ from pathlib import Path
 IN_GUEST = "tuitune_lab" in Path("/proc/cmdline").read_text().split()
 # Only a failing test waits this long: emulation on a busy host is very slow.
 PATIENCE = 120
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def require_guest():

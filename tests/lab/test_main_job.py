@@ -1,0 +1,87 @@
+"""The whole job on a real kernel: see, drag, apply, revert, export."""
+
+import time
+
+from tests.lab import kernel, network
+from tests.lab.shell import PATIENCE, run, wait_until
+from tests.ui.support import cpu_point, drag, find, running, screen_text, settle
+from tuitune.session import Session
+from tuitune.system.live import LiveSystem
+from tuitune.ui.app import TuituneApp
+
+
+async def until(pilot, condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert pilot.app.is_running, "the app has stopped"
+        assert time.monotonic() < deadline, screen_text(pilot.app)
+        await pilot.pause(0.2)
+
+
+async def press(pilot, *keys):
+    await pilot.press(*keys)
+    await settle(pilot)
+
+
+def interrupts_move_to(number, cpu):
+    start = kernel.counts(number)
+    wait_until(lambda: kernel.counts(number)[cpu] > start[cpu] + 20, f"interrupts on CPU {cpu}")
+    rises = [now - then for now, then in zip(kernel.counts(number), start, strict=True)]
+    # One may have been on its way to the old CPU.
+    return sum(rises) - rises[cpu] <= 1
+
+
+async def test_drag_apply_revert_and_export(tuitune, traffic, vm, tmp_path):
+    queue = network.busiest_queue()
+    irq = kernel.irq(f"eth0-TxRx-{queue}")
+    (old_cpu,) = kernel.effective(irq)
+    irq_cpu, vcpu_cpu = (old_cpu + 4) % 8, (old_cpu + 2) % 8
+    script, before = tmp_path / "layout.sh", kernel.snapshot(vm.pid)
+    moved = {
+        f"irq eth0-TxRx-{queue} allowed": {irq_cpu},
+        f"irq eth0-TxRx-{queue} effective": {irq_cpu},
+        f"thread {vm.vcpus[1]} CPU 1/TCG": {vcpu_cpu},
+    }
+
+    app = TuituneApp(Session(LiveSystem()))
+    async with running(app) as pilot:
+        await until(pilot, lambda: app.session.rates.irqs.get(irq))
+        assert "LIVE" in screen_text(app)
+        # Paused, so that the rows keep their order between finding one and pressing on it.
+        await press(pilot, "p")
+        await drag(pilot, find(app, f"queue {queue}", app.tab.sources), cpu_point(app, irq_cpu))
+        await drag(pilot, find(app, "vCPU 1", app.tab.sources), cpu_point(app, vcpu_cpu))
+        assert kernel.snapshot(vm.pid) == before
+
+        await press(pilot, "p", "a")
+        assert kernel.snapshot(vm.pid) == before | moved
+        assert interrupts_move_to(irq, irq_cpu)
+        await until(pilot, lambda: app.session.rates.irq_cpu[irq] == irq_cpu)
+        tuitune("export", "-o", script)
+
+        await press(pilot, "r")
+        assert kernel.snapshot(vm.pid) == before
+        assert interrupts_move_to(irq, old_cpu)
+
+    vm.restart()
+    before = kernel.snapshot(vm.pid)
+    run("env", "PATH=/usr/sbin:/usr/bin", "sh", script)
+    assert (kernel.allowed(irq), [kernel.affinity(tid) for tid in vm.vcpus]) == (
+        {irq_cpu},
+        [kernel.ALL_CPUS, {vcpu_cpu}],
+    )
+    assert interrupts_move_to(irq, irq_cpu)
+    run("sh", script, "revert")
+    assert kernel.snapshot(vm.pid) == before
+
+
+async def test_drift_is_shown_and_mended_with_one_key(tuitune, igb):
+    irq = kernel.irq("eth0-TxRx-1")
+    tuitune("pin", "nic:eth0/queue:1", 5)
+    app = TuituneApp(Session(LiveSystem()))
+    async with running(app) as pilot:
+        run("sh", "-c", f"echo 2 >/proc/irq/{irq}/smp_affinity_list")
+        await until(pilot, lambda: "drift" in screen_text(app).lower())
+        await press(pilot, "D")
+        assert kernel.allowed(irq) == {5}
+        await until(pilot, lambda: not app.session.drift)
