@@ -1,6 +1,7 @@
 """Scripts run here change only processes that the test started, under names that nothing else has."""
 
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -101,6 +102,11 @@ def run(*argv, status=0, **options):
     done = subprocess.run([str(word) for word in argv], capture_output=True, errors="replace", timeout=120, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def confined(script):
+    """The script with the working directory in place of the kernel's files."""
+    return re.sub(r"(?<![\w$}])/(?=proc\b|sys/|run/libvirt|var/run)", "./", script)
 
 
 def shellcheck(*paths):

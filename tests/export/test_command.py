@@ -23,7 +23,7 @@ def test_offers_every_format():
 
 def test_the_export_goes_to_standard_output_and_its_notices_beside_it():
     result = invoke(*PROXMOX, "--format", "Libvirt")
-    assert result.stdout.endswith("</cputune>\n")
+    assert result.stdout.startswith("<!-- vm:pg -->\n<cputune>\n")
     assert "cannot express nic:bond0" in result.stderr
 
 

@@ -27,9 +27,10 @@ from tests.export.support import (
     unique_name,
     worker,
 )
+from tuitune.model.devices import Irq
 from tuitune.model.errors import InputError
 from tuitune.model.selectors import Selector
-from tuitune.tuning.export.formats import FORMATS
+from tuitune.tuning.export.formats import FORMATS, render
 from tuitune.tuning.layout_file import load_layout, parse_layout
 from tuitune.tuning.planner import make_plan
 
@@ -86,7 +87,7 @@ def test_shellcheck_accepts_every_program(tmp_path):
 def test_a_script_holds_only_the_functions_that_it_needs():
     text = export_demo("lab100g", "sh", pins({"process:iperf3": 6})).text
     assert "    pin process:iperf3 6" in text.splitlines()[:15]
-    assert not re.search("ethtool|perl|virsh|irqbalance|/proc/irq", text)
+    assert not re.search("ethtool|perl|virsh|find_irqbalance|/proc/irq", text)
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -95,6 +96,13 @@ def test_each_format_records_the_topology_and_says_what_it_left_out(name):
     assert "0-7,16-23 8-15,24-31" in export.text
     assert "pid:4242 is left out" in export.notices[0]
     assert export.text.count("4242") == export.text.count("pid:4242 is left out") > 0
+
+
+def test_it_says_when_a_script_cannot_tell_the_queues():
+    system, inventory = demo("gigabit")
+    unnamed = replace(inventory, irqs=tuple(Irq(n, "vector", nic="eth0", queue=n) for n in range(2)))
+    assert "cannot ask netlink" in render("sh", pins({"nic:eth0": 1}), unnamed, system.files).notices[0]
+    assert render("sh", pins({"nic:eth0": 1}), inventory, system.files).notices == ()
 
 
 def test_cpus_that_the_machine_lacks_are_refused():

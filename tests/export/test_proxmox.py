@@ -38,7 +38,7 @@ def test_a_stopped_vm_is_found_in_its_configuration_and_snapshots_are_ignored():
     files.put(CONFIG.format(200), "name: web\n\n[before]\nhookscript: local:snippets/old.sh\nname: other\n")
     export = _export(files, "web")
     assert export.usage[-1].startswith("qm set 200 ")
-    assert export.notices == ()
+    assert export.notices == ("On this machine now, vm:web/vcpu matches nothing.",)
 
 
 def test_exporting_again_keeps_the_first_hookscript_in_the_chain():

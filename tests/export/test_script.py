@@ -52,7 +52,7 @@ def test_applies_twice_and_reverts_to_the_first_original(script, shell):
 def test_needs_only_coreutils_and_util_linux(script, tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
-    for tool in ("id", "mkdir", "stat", "flock", "rm", "sort", "cat", "cut", "taskset"):
+    for tool in ("id", "mkdir", "stat", "flock", "rm", "sort", "cat", "cut", "cp", "taskset"):
         (tools / tool).symlink_to(shutil.which(tool))
     with worker() as own:
         tune = script({f"process:{own.name}": LAST}, shutil.which("dash"))
@@ -149,10 +149,21 @@ def test_revert_leaves_a_reused_id_alone(script, run_dir):
         tune = script({f"process:{own.name}": LAST})
         tune()
         # As if the journal's thread had started at another time.
-        (journal,) = run_dir.glob("layout-*")
+        (journal,) = (path for path in run_dir.glob("layout-*") if path.suffix != ".sh")
         journal.write_text(journal.read_text().replace(f"/task/{own.pid} ", f"/task/{own.pid} 1"))
         tune("revert", "--force")
         assert cpus_of(own.pid) == [LAST]
+
+
+def test_a_replaced_script_can_still_be_reverted(script):
+    with worker() as own:
+        script({f"process:{own.name}": LAST})()
+        newer = script({f"process:{own.name}": FIRST})
+        newer()
+        advice = newer("revert").stderr.partition("to undo it: ")[2]
+        assert cpus_of(own.pid) == [LAST]
+        run(*advice.split())
+        assert cpus_of(own.pid) == CPUS
 
 
 def test_a_refused_write_rolls_back(script, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.export.support import demo, pins, run
+from tests.export.support import confined, demo, pins, run
 from tuitune.discover.interrupts import read_irq_tails
 from tuitune.discover.inventory import discover
 from tuitune.discover.queue_names import NAMINGS
@@ -41,8 +41,7 @@ class Machine:
 
     def assert_agrees(self, layout):
         text = render("sh", layout, self.inventory, self.files).text.removesuffix('main "$@"\n')
-        inside = re.sub(r"(?<![\w$}])/(?=proc\b|sys/|run/libvirt|var/run)", "./", text)
-        done = run("dash", input=inside + _LIST_CLAIMS, cwd=self.folder)
+        done = run("dash", input=confined(text) + _LIST_CLAIMS, cwd=self.folder)
         assert done.stderr == ""
         try:
             assigned = assign(layout.pins, self.inventory)

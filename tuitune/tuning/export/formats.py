@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tuitune.discover.scope import Part, Scope, scope_of
-from tuitune.model.cpus import format_cpus
+from tuitune.discover.scope import Part, Scope
+from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
+from tuitune.model.matching import match, why_absent
 from tuitune.model.shape import shape_of
 from tuitune.model.text import printable
 from tuitune.system.files import Files
@@ -20,6 +21,7 @@ from tuitune.tuning.export.quoting import comment_head
 from tuitune.tuning.export.script import script
 from tuitune.tuning.export.systemd import installer
 from tuitune.tuning.layout_file import dump_layout
+from tuitune.tuning.planner import scope_for
 
 
 class Format(NamedTuple):
@@ -44,7 +46,7 @@ FORMATS = {
 
 
 def export_scope(layout: Layout) -> Scope:
-    return scope_of(layout.pins).union(Scope(Part.TOPOLOGY))
+    return scope_for(layout).union(Scope(Part.TOPOLOGY))
 
 
 def render(format_name: str, layout: Layout, inventory: Inventory, files: Files, file_name: str = "") -> Export:
@@ -61,15 +63,20 @@ def render(format_name: str, layout: Layout, inventory: Inventory, files: Files,
     shape = layout.made_for or shape_of(inventory.topology)
     job = Job(replace(layout, pins=lasting), inventory, files, file_name or chosen.file_name, shape, notices)
     export = chosen.write(job)
-    return export._replace(notices=tuple(map(printable, export.notices)), usage=tuple(map(printable, export.usage)))
+    # A slip in a name would be skipped at every boot. This is true only now, so it stays out of the text.
+    absent = [f"{why_absent(selector, inventory)}." for selector in lasting if not match(selector, inventory)]
+    said = [*export.notices, *(f"On this machine now, {why}" for why in absent)]
+    return export._replace(notices=tuple(map(printable, said)), usage=tuple(map(printable, export.usage)))
 
 
 def _check_cpus(layout: Layout, inventory: Inventory) -> None:
     """An export runs only on this topology, so one that names other CPUs could never run."""
     online = inventory.topology.online
-    for selector, place in layout.pins.items():
-        if missing := set(place.cpus) - online:
+    named = [(str(selector), frozenset(place.cpus)) for selector, place in layout.pins.items()]
+    named += [(str(key), parse_cpus(key.subject)) for key in layout.settings if key.section == "cpu"]
+    for entry, cpus in named:
+        if missing := cpus - online:
             raise InputError(
-                f"{selector} names CPU {format_cpus(missing)}, but the online CPUs are {format_cpus(online)}; "
+                f"{printable(entry)} names CPU {format_cpus(missing)}, but the online CPUs are {format_cpus(online)}; "
                 "export on the machine that the layout is for, or with --from and a capture of it"
             )

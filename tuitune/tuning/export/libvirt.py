@@ -9,7 +9,7 @@ from tuitune.model.assignment import assign
 from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.layout import Placement
-from tuitune.model.matching import find_vm, match, why_absent
+from tuitune.model.matching import find_vm, match
 from tuitune.model.selectors import Selector
 from tuitune.model.shape import SHAPE_WORDS
 from tuitune.model.tasks import Thread, Vm
@@ -19,7 +19,7 @@ from tuitune.tuning.export.quoting import wrapped
 
 Pins = Mapping[Selector, Placement]
 
-_UNCHECKED = "libvirt cannot check the CPU topology. Use this only on a host like the one that the comment describes."
+_UNCHECKED = "libvirt cannot check the CPU topology: use this only on a host like this one."
 
 
 def cputune(job: Job) -> Export:
@@ -35,7 +35,7 @@ def cputune(job: Job) -> Export:
         raise InputError("a <cputune> block pins a VM's vCPUs, IOThreads and emulator, and this layout pins none")
     notices = [*job.notices, _UNCHECKED]
     if left_out := left_out + [str(key) for key in job.layout.settings]:
-        notices.append(f"<cputune> cannot express {', '.join(left_out)}. The systemd format can.")
+        notices.append(f"This block cannot express {', '.join(left_out)}. The systemd format can.")
     blocks = [line for name, pins in by_vm.items() for line in _block(name, pins, job, notices)]
     about = [
         f"Exported by tuitune for {job.machine}.",
@@ -43,11 +43,11 @@ def cputune(job: Job) -> Export:
         *(f"Note: {notice}" for notice in notices),
     ]
     usage = tuple(f"virsh edit {shlex.quote(name)}    and put its block inside <domain>" for name in by_vm)
-    return Export("\n".join([*_comment(about), *blocks, ""]), tuple(notices), usage)
+    return Export("\n".join([*blocks, *_comment(about), ""]), tuple(notices), usage)
 
 
 def _comment(paragraphs: Iterable[str]) -> list[str]:
-    # Only two hyphens in a row can end a comment. Angle brackets go too, for those who paste with sed.
+    # Only two hyphens in a row can end a comment. Angle brackets go too, for tools that only search the text.
     plain = (re.sub(r"-(?=-)", "- ", text).replace("<", "(").replace(">", ")") for text in paragraphs)
     lines = [line for text in plain for line in wrapped(text)]
     return [f"<!-- {lines[0]} -->"] if len(lines) == 1 else ["<!--", *(f"  {line}" for line in lines), "-->"]
@@ -59,7 +59,9 @@ def _block(name: str, pins: Pins, job: Job, notices: list[str]) -> list[str]:
         vm = _imagined(name, pins)
         notices.append(f"vm:{name} is not running, so its vCPUs and IOThreads are counted from the layout alone.")
     inventory = replace(job.inventory, vms=(vm,))
-    notices += (f"{why_absent(selector, inventory)}." for selector in pins if not match(selector, inventory))
+    notices += (
+        f"{selector} is left out: the VM has no such thread." for selector in pins if not match(selector, inventory)
+    )
     numbers = _iothread_numbers(vm)
     vcpus, iothreads, emulator = {}, {}, set()
     for thread, cpus, selector in assign(pins, inventory).values():
@@ -71,7 +73,7 @@ def _block(name: str, pins: Pins, job: Job, notices: list[str]) -> list[str]:
             else:
                 emulator |= set(pins[selector].cpus)
     if iothreads and vm.manager != "libvirt":
-        notices.append(f"vm:{name} is not libvirt's yet: its domain needs <iothreads>{len(numbers)}</iothreads>.")
+        notices.append(f"vm:{name} is not libvirt's yet: set its domain's iothreads to {len(numbers)}.")
     if any(place.spread and selector.part in (None, "emulator") for selector, place in pins.items()):
         notices.append(f"vm:{name}: libvirt cannot spread emulator threads, so they share those CPUs.")
     return [

@@ -11,7 +11,7 @@ from tuitune.system.files import Files
 from tuitune.tuning.export.job import Export, Job
 from tuitune.tuning.export.library import function
 from tuitune.tuning.export.quoting import comment
-from tuitune.tuning.export.script import script_text
+from tuitune.tuning.export.script import script_limits, script_text
 from tuitune.tuning.settings.script import script_steps
 
 _CONFIGS = "/etc/pve/qemu-server"
@@ -29,7 +29,7 @@ def hookscript(job: Job) -> Export:
     configs = _read_configs(job.files)
     names = dict.fromkeys(selector.name for selector in job.layout.pins if selector.kind == "vm")
     vmids = {name: _vmid(name, job, configs) for name in names}
-    job = _without_interruptions(job).noting(*_limits(job, vmids, configs))
+    job = _without_interruptions(job).noting(*script_limits(job), *_limits(job, vmids, configs))
     known = list(dict.fromkeys(vmid for vmid in vmids.values() if vmid))
     earlier = {vmid: hook for vmid in known if (hook := _earlier_hook(vmid, job.files, configs))}
     volume, path = _STORAGE + job.file_name, f"{_SNIPPETS}/{job.file_name}"

@@ -2,7 +2,9 @@
 
 from shlex import join, quote
 
-from tuitune.discover.queue_names import CONTROL_WORDS, NAMINGS, Naming
+from tuitune.discover.queue_names import CONTROL_WORDS, NAMINGS, Naming, parse_queue_name
+from tuitune.model.devices import Irq
+from tuitune.model.inventory import Hop, Inventory
 from tuitune.tuning.export.library import function
 
 
@@ -17,6 +19,18 @@ def naming_functions() -> dict[str, str]:
         ),
         "is_control_name": function("is_control_name", [f"case $irq_name in {control}) ;; *) return 1 ;; esac"]),
     }
+
+
+def needs_netlink(hop: Hop, inventory: Inventory) -> bool:
+    """Whether discovery may have had more than the name to go by."""
+    if not isinstance(hop, Irq) or hop.nic is None or hop.nic not in inventory.nic_by_name:
+        return False
+    named = parse_queue_name(hop.name, is_nic=True)
+    if named is None:
+        return len(inventory.queues[hop.nic]) > 1 and not hop.name.startswith("iavf-")
+    return named.family == "mlx4" or (
+        inventory.nic_by_name[hop.nic].driver == "bnxt_en" and named.direction is not None
+    )
 
 
 def _call(naming: Naming) -> list[str]:

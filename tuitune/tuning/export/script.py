@@ -7,17 +7,28 @@ from hashlib import sha256
 
 from tuitune.model.cpus import format_cpu_order
 from tuitune.model.layout import Layout, Placement, SettingKey
+from tuitune.model.matching import match
 from tuitune.model.selectors import Selector
 from tuitune.tuning.export.job import Export, Job
 from tuitune.tuning.export.library import function, functions_for
 from tuitune.tuning.export.patterns import name_pattern, shell_pattern
-from tuitune.tuning.export.queue_names import naming_functions
+from tuitune.tuning.export.queue_names import naming_functions, needs_netlink
 from tuitune.tuning.export.quoting import comment, comment_head, shell_line, spelled, wrapped
 from tuitune.tuning.settings.script import Step, script_steps
 
 
 def script(job: Job) -> Export:
+    job = job.noting(*script_limits(job))
     return Export(script_text(job, "Applies a CPU layout.", script_usage(job.file_name)), job.notices)
+
+
+def script_limits(job: Job) -> list[str]:
+    return [
+        f"{selector}: this driver's IRQ names do not tell their queues, and a script cannot ask netlink. "
+        "Check with --dry-run, or name the IRQs with pci:ADDRESS/vector:N."
+        for selector in job.layout.pins
+        if selector.kind == "nic" and any(needs_netlink(hop, job.inventory) for hop in match(selector, job.inventory))
+    ]
 
 
 def script_usage(name: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from tuitune.tuning.export.job import Export, Job
 from tuitune.tuning.export.library import functions_for
 from tuitune.tuning.export.quoting import comment_head
-from tuitune.tuning.export.script import script_text, script_usage
+from tuitune.tuning.export.script import script_limits, script_text, script_usage
 
 SCRIPT = "/usr/local/sbin/tuitune-layout"
 UNITS = "/etc/systemd/system"
@@ -51,6 +51,8 @@ After=irqbalance.service
 
 [Service]
 Type=oneshot
+# systemd calls irqbalance started before its program runs.
+ExecStartPre=/bin/sleep 1
 ExecStart={SCRIPT} again
 
 [Install]
@@ -72,6 +74,7 @@ WantedBy=multi-user.target
 
 
 def with_limits_noted(job: Job) -> Job:
+    job = job.noting(*script_limits(job))
     late = [str(selector) for selector in job.layout.pins if selector.kind in ("vm", "process")]
     if not late:
         return job

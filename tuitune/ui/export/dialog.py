@@ -35,10 +35,10 @@ def _parse_path(text: str) -> str:
 
 class ExportDialog(Dialog[None]):
     DEFAULT_CSS = """
-    ExportDialog > #dialog#dialog { width: 128; height: 100%; max-height: 48; padding: 0 1; }
-    ExportDialog FormatBar { height: 1; margin: 1 0 0 0; }
+    ExportDialog > #dialog { width: 128; height: 100%; }
+    ExportDialog FormatBar { height: 1; }
     ExportDialog Preview { height: 1fr; }
-    ExportDialog #notices { height: auto; max-height: 4; padding: 0 1; color: $warning; }
+    ExportDialog #notices { height: auto; max-height: 5; padding: 0 1; color: $warning; }
     ExportDialog #ending { height: 1; }
     ExportDialog #said { width: 1fr; padding: 0 1; }
     ExportDialog Button { margin-left: 2; min-width: 10; }
@@ -114,7 +114,7 @@ class ExportDialog(Dialog[None]):
         preview.border_title = plain(FORMATS[name].file_name)
         preview.border_subtitle = counted(preview.row_count(), "line") if export else ""
         notices = export.notices if export else (f"Not possible: {result}.",)
-        self.query_one("#notices Static", Static).update(plain("\n".join(notices)))
+        self.query_one("#notices Static", Static).update(plain("\n".join(f"· {notice}" for notice in notices)))
         self.query_one("#notices").display = bool(notices)
         for button in self.query(Button):
             button.disabled = export is None

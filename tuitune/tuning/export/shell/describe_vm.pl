@@ -83,7 +83,7 @@ for my $tid (sort { $birth{$b} cmp $birth{$a} } grep { $name{$_} ne $name{$pid} 
     $vcpu{ 0 + $1 } = $tid if $name{$tid} =~ m{^(?:CPU (\d+)/[A-Z]+|ALL CPUs/TCG)\z};
     $iothread{$1} = $tid if $name{$tid} =~ /^IO (?!mon_iothread\z)(.*)/s;
 }
-if (!%vcpu && (my ($vm) = glob "/sys/kernel/debug/kvm/$pid-*")) {
+if (!%vcpu && (my ($vm) = map { /^$pid-/ ? "/sys/kernel/debug/kvm/$_" : () } entries("/sys/kernel/debug/kvm"))) {
     my @vcpus = sort { $a <=> $b } map { /^vcpu(\d+)/ } entries($vm);
     $vcpu{$_} = 0 + slurp("$vm/vcpu$vcpus[$_]/pid") for 0 .. $#vcpus;
 }
@@ -113,7 +113,7 @@ sub ask_monitor {
             syswrite $monitor, qq({"execute": "$_"}\n);
             my $answer = "";
             $answer .= <$monitor> // die until $answer =~ /"return"/ && $answer =~ tr/{// == $answer =~ tr/}//;
-            $answer;
+            $answer =~ s/"props": \{.*?\}//gsr;    # they have a "thread-id" of their own, for SMT
         } qw(qmp_capabilities query-cpus-fast query-iothreads);
     };
     alarm 0;

@@ -83,5 +83,6 @@ haltpoll_knob() {
     off) modprobe -r cpuidle-haltpoll || return ;;
     esac
     line_is /sys/devices/system/cpu/cpuidle/current_driver haltpoll && value=on || value=off
-    [ "${3:-$value}" = "$value" ] || ! echo "the idle driver is ${line:-none}"
+    [ "${3:-$value}" = "$value" ] ||
+        ! echo "the idle driver is ${line:-none}; where haltpoll is built in, boot with cpuidle_haltpoll.force=1"
 }

@@ -16,8 +16,8 @@ change_knob() {
     if ! refusal=$("$1" put "$2" "$3" 2>&1); then
         "$1" get "$2" || return 0
         explain_refusal "$1" "$refusal"
-        [ -n "$may_refuse" ] || fail_with "$4 cannot be set to $3: $refusal"
-        warn_that "$4 stays: $refusal"
+        [ -n "$unmovable" ] || fail_with "$4 cannot be set to $3: $refusal"
+        stuck=$unmovable
         return 0
     fi
     "$1" get "$2" || return 0
@@ -37,12 +37,15 @@ keep_knob() {
     [ -z "$writing" ] || ! "$1" get "$2" || record_original "$1" "$2" "$value" '*' "$3"
 }
 
+# Some IRQs and threads show that they are $unmovable only when they are written to.
 explain_refusal() {
+    unmovable=''
     case $1:$2 in
     *'Operation not supported'*) refusal='not supported by this driver' ;;
     *'Read-only file system'*) refusal='/proc or /sys is read-only here, as in a container' ;;
     irq_*'No space left'*) refusal='the vector table of those CPUs is full' ;;
-    irq_*'Input/output error'* | irq_*'not permitted'*) refusal='the kernel manages this IRQ itself' ;;
+    irq_*'Input/output error'* | irq_*'not permitted'*) unmovable=kernel-managed && refusal=$unmovable ;;
+    thread_*'resource busy'*) unmovable='a deadline task' && refusal=$unmovable ;;
     thread_*'Invalid argument'*) refusal='its cpuset holds none of those CPUs' ;;
     *) refusal=$(printf %s "$2" | tr -c '[:print:]' ' ') ;;
     esac
@@ -86,7 +89,10 @@ revert_layout() {
     records=$(cat "$journal")
     [ -n "$records" ] || echo 'Nothing to revert.' >&2
     cat -n "$journal" | sort -s -u -t "$tab" -k 2,3 | sort -rn | cut -f 2- | restore_records || exit 1
-    rm "$journal"
+    rm -f "$journal" "$journal.sh"
+    for other in "$run_folder"/layout-*."$boot".sh; do
+        [ ! -s "${other%.sh}" ] || warn_that "another exported layout is still applied; to undo it: sh $other revert"
+    done
 }
 
 restore_records() {

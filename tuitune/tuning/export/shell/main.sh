@@ -24,7 +24,7 @@ set_up() {
     export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
     tab=$(printf '\t') user=$(id -u) newline='
 '
-    action=apply skip_absent='' dry_run='' force='' writing='' reshaping='' undo='' may_refuse=''
+    action=apply skip_absent='' dry_run='' force='' writing='' reshaping='' undo=''
     claimed='' selectors=0 cleared='' guests='' vm_asked='' irqs_scanned='' irqbalance_stops='' filtered_last=''
 }
 
@@ -41,6 +41,8 @@ check_layout() {
 apply_layout() {
     rm -f "$journal.reverted"
     check_layout
+    # A copy, so that these originals can be restored even after another export has replaced this file.
+    [ ! -f "$0" ] || cp -- "$0" "$journal.sh" 2>/dev/null
     writing=yes
     trap 'fail_with "interrupted"' HUP INT TERM
     stages

@@ -210,10 +210,17 @@ resetting_link() {
     verb=$1 link=/sys/class/net/$2
     shift 2
     link_is_up || { "$@"; return; }
+    has_partner && had_partner=yes || had_partner=''
     "$@" || return
     # Drivers report a lost link a moment after the call that reset it.
     sleep 0.5
-    wait_until 30 link_is_up || [ "$verb" = undo ] || ! echo 'its link did not return within 30 s'
+    wait_until 30 link_is_up || [ "$verb" = undo ] || ! echo 'its link did not return within 30 s' || return
+    [ -z "$had_partner" ] || wait_until 10 has_partner || true
+}
+
+# An LACP port carries traffic only once it is collecting and distributing again.
+has_partner() {
+    read_line "$link/bonding_slave/ad_actor_oper_port_state" && [ "$line" != N/A ] && [ $((line & 0x30)) = 48 ]
 }
 
 link_is_up() {

@@ -62,28 +62,23 @@ recall_hop() {
     eval "selector=\${selector_$by:-}"
 }
 
-# A group skips its unmovable members. A selector with no others is an error.
 settle_claims() {
     for key in $claimed; do
         recall_hop "$key"
         [ -z "$rival" ] || fail_with "$selector and $rival both match $label, and neither is more specific"
-        [ -n "$stuck" ] || eval "moves_$by=yes"
-    done
-    for key in $claimed; do
-        recall_hop "$key"
-        [ -n "$stuck" ] || continue
-        eval "[ -n \"\${moves_$by:-}\" ]" || fail_with "cannot move $label: $stuck"
-        note_that "$selector skips $label: $stuck"
+        eval "members_$by=\$((members_$by + 1))"
     done
 }
 
 # Knobs of IRQs and threads also take `move ID CPUS LABEL`.
+# A group skips its unmovable members. A selector with no others is an error.
 move_claimed() {
     for key in $claimed; do
         recall_hop "$key"
-        # What is only cleared away may turn out to be unmovable.
-        [ "$by" = 0 ] && may_refuse=yes || may_refuse=''
         [ -n "$stuck" ] || "$knob" move "$id" "$given" "$label"
+        [ -n "$stuck" ] || continue
+        eval "[ $by = 0 ] || [ \$((members_$by -= 1)) != 0 ]" || fail_with "cannot move $label: $stuck"
+        note_that "${selector:-clearing $cleared} skips $label: $stuck"
     done
 }
 

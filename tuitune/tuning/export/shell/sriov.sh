@@ -72,6 +72,8 @@ set_vf_driver() {
     find_vf "$1" "$2" && would_change vf_driver_knob "$nic $2" "$3" || return 0
     refusal=$(is_free "/sys/class/net/$nic/device/virtfn$2") || fail_with "$1 VF $2 driver: $refusal"
     reshaping=yes
+    # A driver gives a VF without an address a random one.
+    keep_knob vf_link_knob "$nic $2 mac" "$1 VF $2 mac"
     change_knob vf_driver_knob "$nic $2" "$3" "$1 VF $2 driver"
     irqs_scanned=''
 }
