@@ -9,7 +9,10 @@ from tuitune.discover.numbering import Kind, Placement, Processor, number_machin
 from tuitune.discover.sysfs import whole_number
 from tuitune.model.cpus import MAX_CPUS, CpuSet, parse_mask
 from tuitune.model.errors import InputError
+from tuitune.model.text import binary_size
 from tuitune.model.topology import Topology
+
+MAX_XML_BYTES = 16 << 20
 
 _KINDS: dict[str, Kind] = {"IntelCore": "P", "IntelAtom": "E", "IntelLowPower": "E"}
 _INSTRUCTION_CACHE = "2"
@@ -56,13 +59,15 @@ def parse_lstopo(xml: str) -> Machine:
 
 
 def _parse(xml: str) -> tuple[Element, Element]:
+    if len(xml) > MAX_XML_BYTES:
+        raise InputError(f"it is larger than {binary_size(MAX_XML_BYTES)}")
     if "<!ENTITY" in xml:
         raise InputError("it declares entities, which lstopo never does")
     try:
         document = fromstring(xml)
     except (ParseError, ValueError) as error:
         raise InputError(f"it is not well-formed ({error})") from None
-    # Rounds of pretty-printing may add a namespace.
+    # An XML editor may have added a namespace.
     for element in document.iter():
         element.tag = element.tag.rpartition("}")[2]
     root = document.find("object")

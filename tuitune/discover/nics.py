@@ -12,6 +12,8 @@ from tuitune.system.files import Files
 from tuitune.system.network import Interface
 
 _REPRESENTOR = re.compile(r"(?:c[0-9]+)?pf[0-9]+(?:[sv]f[0-9]+)?")
+# Only an InfiniBand partition has a parent, and it shares that port's device.
+_KIND_OF_ENTRY = {"bonding": "bond", "bridge": "bridge", "brif": "bridge", "tun_flags": "tun", "parent": "ipoib"}
 _NOT_INTERFACES = ("lo", "bonding_masters")
 _DEVTYPE = re.compile(r"^DEVTYPE=(\w+)$", re.MULTILINE)
 
@@ -63,17 +65,19 @@ def _read_nic(files: Files, name: str) -> Nic:
         nic = nic._replace(bond_mode=mode or None, active_port=files.text(f"{folder}/bonding/active_slave") or None)
     elif kind == "bridge":
         lower.update(files.names(f"{folder}/brif"))
+    elif kind == "ipoib":
+        lower.update((files.text(f"{folder}/parent") or "").split())
     return nic._replace(lower=tuple(sorted(lower, key=natural_key)))
 
 
 def _own_function(path: str) -> str | None:
-    """A virtio NIC hangs one level below its PCI function. A USB NIC does not own its controller's."""
+    """A virtio NIC hangs one level below its PCI function. A USB NIC or a subfunction owns none."""
     functions = functions_on_path(path)
-    return functions[-1] if functions and "/usb" not in path else None
+    return functions[-1] if functions and "/usb" not in path and ".sf." not in path else None
 
 
 def _kind(files: Files, folder: str, entries: Collection[str], path: str, pci: str | None) -> str:
-    for entry, kind in (("bonding", "bond"), ("bridge", "bridge"), ("brif", "bridge"), ("tun_flags", "tun")):
+    for entry, kind in _KIND_OF_ENTRY.items():
         if entry in entries:
             return kind
     if _REPRESENTOR.fullmatch(files.text(f"{folder}/phys_port_name") or ""):

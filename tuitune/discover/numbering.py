@@ -84,7 +84,10 @@ def _kinds(placements: Sequence[Placement], processor: Processor) -> Sequence[Ki
 
 
 def _l3_word(processor: Processor) -> Literal["CCD", "CCX", "L3"]:
-    family = processor.family or _FIRST_ZEN
+    family = processor.family
+    if family is None:
+        # Every Zen L3 is a CCX, whether or not it is also a whole die.
+        return "CCX" if any(brand in (processor.name or "") for brand in ("AMD EPYC", "AMD Ryzen")) else "L3"
     if processor.vendor != "AuthenticAMD" or family < _FIRST_ZEN:
         return "L3"
     return "CCX" if family == _FIRST_ZEN or (processor.model or 0) >> 4 in _NOT_ONE_L3_A_CCD.get(family, ()) else "CCD"

@@ -6,7 +6,7 @@ from tuitune.discover.interrupts import COUNT_WIDTH, Row, header_cpus, split_row
 from tuitune.model.cpus import MAX_CPUS
 from tuitune.model.errors import InputError
 
-MAX_ROWS = 100_000
+MAX_LINES = 100_000
 _COUNT_DIGITS = 15
 
 # Mail and forums put these before every line.
@@ -22,23 +22,28 @@ def tidy_interrupts(text: str) -> str:
     cpus: tuple[int, ...] = ()
     rows: list[Row] = []
     seen: set[int | None] = set()
-    for number, raw in enumerate(text.replace("\xa0", " ").splitlines(), 1):
+    for number, raw in enumerate(_lines(text), 1):
         line = raw.lstrip(_QUOTING).rstrip()
         if _HEADER.fullmatch(line.upper()):
             if rows:
                 raise InputError(f"a second table starts at line {number}; save one /proc/interrupts to a file")
             cpus += header_cpus(line.upper())
             _check_header(cpus, number)
-        elif _ROW.match(line):
+        elif _ROW.match(line) and (cpus or line.partition(":")[2].lstrip()[:1].isdecimal()):
             row = split_row(line, len(cpus))
             _check_row(row, cpus, number, seen)
             if cpus:
                 rows.append(row)
                 seen.add(row.number)
-            if len(rows) > MAX_ROWS:
-                raise InputError(f"it has more than {MAX_ROWS:,} rows")
     _check_table(text, rows)
     return "\n".join(["".join(f"CPU{cpu}".rjust(COUNT_WIDTH) for cpu in cpus), *map(_format, rows), ""])
+
+
+def _lines(text: str) -> list[str]:
+    lines = text.replace("\xa0", " ").replace("\r\n", "\n").replace("\r", "\n").split("\n", MAX_LINES)
+    if len(lines) > MAX_LINES:
+        raise InputError(f"it has more than {MAX_LINES:,} lines")
+    return lines
 
 
 def _check_header(cpus: tuple[int, ...], line: int) -> None:

@@ -48,7 +48,7 @@ NAMINGS = (
     Naming("{nic}-{queue}", is_vague=True),
 )
 # A name that holds one of these is no data queue's, whatever else it looks like.
-CONTROL_WORDS = (":fdir", ":misc", ":mbx", "-xdp-", "async", "-mgmnt", "-config", "Mailbox")
+CONTROL_WORDS = (":fdir", ":ctrl", ":misc", ":mbx", "-xdp-", "async", "-mgmnt", "-config", "Mailbox")
 
 _FIELDS = {
     "queue": r"(?P<queue>[0-9]{1,5})",

@@ -14,7 +14,7 @@ _IAVF_NAME_LENGTH = 24
 
 def assign_queues(system: System, irqs: Sequence[Irq], nics: Sequence[Nic]) -> list[Irq]:
     """Asks netlink, which is slow to load, only about devices whose names leave the question open."""
-    ports = {nic.name: nic for nic in nics if nic.is_hardware}
+    ports = {nic.name: nic for nic in nics if nic.is_hardware and not nic.lower}
     on_device: dict[str | None, list[Nic]] = {}
     for port in ports.values():
         on_device.setdefault(port.pci, []).append(port)

@@ -2,7 +2,8 @@
 
 import re
 
-from tuitune.model.cpus import MAX_CPUS, CpuSet, parse_mask
+from tuitune.model.cpus import MAX_CPUS, CpuSet, parse_cpus, parse_mask
+from tuitune.model.errors import InputError
 from tuitune.system.files import Files
 
 CPU_DIR = "/sys/devices/system/cpu"
@@ -32,11 +33,20 @@ def link_name(files: Files, path: str) -> str | None:
 
 
 def cpu_mask(files: Files, path: str) -> CpuSet | None:
-    text = files.text(path)
+    text = _cpu_text(files, path)
     return parse_mask(text) if text and _MASK.fullmatch(text) else None
 
 
 def cpu_set(files: Files, list_path: str, mask_path: str) -> CpuSet | None:
     """Old kernels and some recordings have only the mask."""
-    cpus = files.cpus(list_path)
-    return cpu_mask(files, mask_path) if cpus is None else cpus
+    text = _cpu_text(files, list_path)
+    try:
+        return cpu_mask(files, mask_path) if text is None else parse_cpus(text)
+    except InputError:
+        return None
+
+
+def _cpu_text(files: Files, path: str) -> str | None:
+    """Some 5.15 kernels end these files with a NUL."""
+    text = files.text(path)
+    return text and text.rstrip("\0\n")

@@ -40,7 +40,8 @@ def read_sysfs_topology(files: Files, online: CpuSet) -> Topology:
             capacities[cpu] = files.integer(f"{folder}/cpu_capacity")
         if any(cpu not in cache.first_of for cache in caches.values()):
             l3_sizes[cpu] = _join_caches(files, cpu, caches)
-    nodes, kinds = _nodes(files), _stated_kinds(files)
+    # A kernel built without NUMA lists no nodes, and has one.
+    nodes, kinds = _nodes(files) or dict.fromkeys(cores.first_of, 0), _stated_kinds(files)
     placements = []
     for cpu in online:
         core, l3, first = cores.first_of.get(cpu), caches[3].first_of.get(cpu), packages.first_of.get(cpu, cpu)

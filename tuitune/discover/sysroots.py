@@ -17,9 +17,11 @@ from tuitune.system.files import FileStat
 from tuitune.system.tree import Content, FileTree
 
 MAX_FILE_BYTES = 64 << 20
-MAX_KEPT_BYTES = 512 << 20
+MAX_KEPT_BYTES = 256 << 20
 MAX_UNPACKED_BYTES = 4 << 30
-MAX_ENTRIES = 500_000
+MAX_ENTRIES = 300_000
+# Logs and sysfs compress up to about fifty times, and a bomb a thousand times or more.
+_MAX_RATIO = 200
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_PATH = 1024
 _MAX_DEPTH = 40
@@ -50,9 +52,10 @@ class _BoundedMember(tarfile.TarInfo):
 
 
 def read_archive(file: IO[bytes]) -> FileTree:
+    most_bytes = min(max(os.fstat(file.fileno()).st_size * _MAX_RATIO, MAX_KEPT_BYTES), MAX_UNPACKED_BYTES)
     try:
         with tarfile.open(fileobj=file, tarinfo=_BoundedMember, errors="replace") as archive:
-            entries = list(_members(archive))
+            entries = list(_members(archive, most_bytes))
     except (tarfile.TarError, EOFError, OSError, ValueError, RecursionError, zlib.error, lzma.LZMAError):
         raise InputError("it is not a tar archive, or it is damaged or cut short") from None
     root = _only({entry.path[:at] for entry in entries if (at := _landmark_at(entry.path)) >= 0})
@@ -101,13 +104,13 @@ def _check_count(entries: int) -> None:
         raise InputError(f"it has more than {MAX_ENTRIES:,} entries")
 
 
-def _members(archive: tarfile.TarFile) -> Iterator[_Entry]:
+def _members(archive: tarfile.TarFile, most_bytes: int) -> Iterator[_Entry]:
     texts: dict[str | None, str] = {}
     kept = 0
     for count, member in enumerate(archive):
         _check_count(count)
-        if member.size < 0 or member.offset_data + member.size > MAX_UNPACKED_BYTES:
-            raise InputError(f"it unpacks to more than {binary_size(MAX_UNPACKED_BYTES)}")
+        if member.size < 0 or member.offset_data + member.size > most_bytes:
+            raise InputError(f"it unpacks to more than {binary_size(most_bytes)}")
         path = _wanted_path(member.name)
         if path is None:
             continue

@@ -57,6 +57,8 @@ def role_of(branch: Branch, inventory: Inventory) -> str:
         word += f" {_BOND_WORDS.get(nic.bond_mode, nic.bond_mode) if nic.bond_mode else nic.vlan}"
     if nic.kind in ("vlan", "vxlan") and nic.lower:
         word += f" on {nic.lower[0]}"
+    if nic.kind == "representor":
+        word += _represented(nic.name, inventory)
     owner = nic.kind in ("tun", "macvtap") and _tap_owner(nic.name, inventory)
     return joined(word, owner, parent and parent.active_port == nic.name and "active")
 
@@ -66,13 +68,13 @@ def hardware_facts(nic: Nic, inventory: Inventory, rates: Rates) -> Iterator[Fac
     node = None if nic.node is None else f"node {nic.node}"
     lines = (
         Fact("Device", joined(nic.pci, nic.driver, node)),
+        *(_link(link, is_first=link is nic.links[0]) for link in nic.links),
+        Fact("Temperature", _temperature(nic), nic.is_hot),
         Fact("Queues", _queues(nic.name, inventory, rates)),
         Fact("Channels", _settings(nic, {"combined": "combined", "rx-channels": "rx", "tx-channels": "tx"})),
         Fact("Rings", _settings(nic, {"rx-ring": "rx", "tx-ring": "tx"})),
         Fact("Coalescing", joined(_coalescing(nic.ethtool, "rx"), _coalescing(nic.ethtool, "tx"))),
         Fact("Steering", joined(_steering("RPS", nic.rps), _steering("XPS", nic.xps))),
-        *(_link(link, is_first=link is nic.links[0]) for link in nic.links),
-        Fact("Temperature", _temperature(nic), nic.is_hot),
         Fact("SR-IOV", _sriov(nic.sriov) if nic.sriov else ""),
     )
     return (fact for fact in lines if fact.text)
@@ -149,6 +151,11 @@ def _temperature(nic: Nic) -> str:
 
 def _sriov(sriov: Sriov) -> str:
     return joined(f"{len(sriov.functions)} of {sriov.total} VFs", sriov.eswitch, sriov.lag and f"VF LAG {sriov.lag}")
+
+
+def _represented(name: str, inventory: Inventory) -> str:
+    functions = (vf for nic in inventory.nics if nic.sriov for vf in nic.sriov.functions)
+    return next((f" of VF {vf.number}" for vf in functions if vf.representor == name), "")
 
 
 def _tap_owner(name: str, inventory: Inventory) -> str | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tuitune.model.devices import Nic, VirtualFunction
 from tuitune.model.inventory import Inventory
+from tuitune.model.text import natural_key
 
 # The kernel stacks no deeper. What a damaged recording puts below that starts a tree of its own.
 _MAX_DEPTH = 8
@@ -30,9 +31,11 @@ class Branch(NamedTuple):
 
 def interface_tree(inventory: Inventory) -> list[Branch]:
     """Each interface once, under the first that rests on it. What reaches hardware comes first."""
-    reaches_hardware = {nic.name for nic in inventory.nics if inventory.ports_of(nic.name)}
-    beneath = {name for nic in inventory.nics for name in nic.lower}
-    placed = {vf.nic for nic in inventory.nics if nic.sriov for vf in nic.sriov.functions if vf.nic}
+    # A saved /proc/interrupts knows its ports only by their queues.
+    nics = inventory.nics or tuple(map(Nic, sorted(inventory.queues, key=natural_key)))
+    reaches_hardware = {nic.name for nic in nics if inventory.ports_of(nic.name)}
+    beneath = {name for nic in nics for name in nic.lower}
+    placed = {vf.nic for nic in nics if nic.sriov for vf in nic.sriov.functions if vf.nic}
 
     def children(nic: Nic) -> list[Branch]:
         known = inventory.nic_by_name
@@ -55,7 +58,7 @@ def interface_tree(inventory: Inventory) -> list[Branch]:
         return nic.name in beneath, nic.name not in reaches_hardware, nic.kind in ("vlan", "vxlan"), nic.up is False
 
     tree: list[Branch] = []
-    for nic in sorted(inventory.nics, key=rank):
+    for nic in sorted(nics, key=rank):
         if nic.name not in placed:
             placed.add(nic.name)
             tree += grow(Branch(nic), "", 0)

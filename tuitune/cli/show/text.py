@@ -110,7 +110,7 @@ class Report:
         chosen = sorted(known)
         if not self.everything and len(chosen) > _MOST_CPUS:
             weights = {
-                cpu: (own.drops + own.squeezes > 0, max((own.load or 0) / _BUSY_LOAD, own.irqs / _BUSY_RATE / 10))
+                cpu: (own.drops + own.squeezes > 0, (own.load or 0) + (own.softirq_load or 0))
                 for cpu, own in known.items()
                 if (own.load or 0) >= _BUSY_LOAD or own.irqs >= _BUSY_RATE or own.drops or own.squeezes
             }
@@ -240,7 +240,7 @@ class Report:
         inventory = self.inventory
         missing = {
             "cores and caches": all(cpu.core is None for cpu in inventory.topology.cpus),
-            "interfaces": not inventory.nics,
+            "interfaces' settings": not inventory.nics,
             "IRQs": not inventory.irqs,
             "IRQ affinities": inventory.irqs and all(irq.allowed is None for irq in inventory.irqs),
             "threads": not inventory.processes,

@@ -64,9 +64,7 @@ class Cpus(Table):
 
         def weight(cpu: int) -> tuple[float, ...]:
             own = rates.get(cpu)
-            return (
-                (-own.drops - own.squeezes, -round(own.softirq_load or 0, 2), -round(own.load or 0, 2)) if own else ()
-            )
+            return (-own.drops - own.squeezes, -own.net_rx - own.irqs, -(own.load or 0)) if own else (1,)
 
         self.cpus = sorted(sorted(self.session.inventory.topology.online), key=weight)
         self.show(self.cpus)

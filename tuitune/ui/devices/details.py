@@ -34,7 +34,12 @@ class Details(Canvas, can_focus=True):
         hidden = len(lines) - self.top - height
         if hidden <= 0:
             return lines[self.top :]
-        return [*lines[self.top : self.top + height - 1], [(f"↓ {hidden + 1} more lines", self.palette.faint)]]
+        more = f"↓ {hidden + 1} more lines{'' if self.has_focus else ' · tab here to scroll'}"
+        return [*lines[self.top : self.top + height - 1], [(more, self.palette.muted)]]
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self.redraw()
 
     def action_step(self, rows: int) -> None:
         self.top += rows

@@ -147,13 +147,13 @@ class Sheet:
         yield Fact("IRQs", self._irqs_on(cpu))
         running = [(own.load, tid) for tid, own in self._rates.threads.items() if own.cpu == cpu and own.load >= 0.01]
         hops = ((load, inventory.hops.get(("thread", tid))) for load, tid in sorted(running, reverse=True))
-        yield Fact("Threads", _some([f"{label_for(hop, inventory)} {percent(load)}" for load, hop in hops if hop]))
+        yield Fact("Threads", _some([f"{label_for(hop, inventory)} at {percent(load)}" for load, hop in hops if hop]))
 
     def _irqs_on(self, cpu: int) -> str:
         rates, alone = self._rates, frozenset({cpu})
         here = [irq for irq in self._inventory.irqs if irq.effective == alone or rates.irq_cpu.get(irq.number) == cpu]
         busy = sorted((irq for irq in here if irq.number in rates.irqs), key=lambda irq: -rates.irqs[irq.number])
-        named = _some([f"{label_for(irq, self._inventory)} {self._irq_rate([irq])}" for irq in busy])
+        named = _some([f"{label_for(irq, self._inventory)} at {self._irq_rate([irq])}" for irq in busy])
         quiet = len(here) - len(busy)
         return joined(named, quiet and counted(quiet, "quiet IRQ" if rates.seconds else "IRQ"))
 

@@ -5,6 +5,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
+from tuitune.model.cpus import format_cpus
 from tuitune.model.selectors import Selector
 from tuitune.model.text import printable
 from tuitune.ui.actions import Action
@@ -54,7 +55,9 @@ class DevicesTab(Tab):
         on_cpus = self._active is self._cpus
         order = "by number" if self._cpus.busiest_first else "busiest first"
         actions = [
-            Action("enter", "settings", "Edit the settings of what is under the cursor", self._edit, self._why_not, 1),
+            Action(
+                "c,enter", "settings", "Edit the settings of what is under the cursor", self._edit, self._why_not, 1
+            ),
             Action(
                 "v", "interfaces" if on_cpus else "CPUs", "Switch between interfaces and CPUs", self._switch, footer=1
             ),
@@ -74,7 +77,7 @@ class DevicesTab(Tab):
             choices = [f"Per second · drops: the backlog was full · {squeezes}"]
         else:
             choices = ["Per second · b/s: bits · ! hot, or on a degraded PCIe link · * staged"]
-        return first_that_fits([[(f" {text}", self.palette.muted)] for text in choices], width)
+        return first_that_fits([[(text, self.palette.muted)] for text in choices], width)
 
     def legend(self) -> list[tuple[Line, str]]:
         return [
@@ -135,7 +138,9 @@ class DevicesTab(Tab):
     def _subject(self) -> tuple[str, str] | None:
         """The section and subject under which a layout has the settings of what is under the cursor."""
         if self._active is self._cpus:
-            return "cpu", str(self._cpus.chosen)
+            # Idle states work only for a whole core.
+            core = self.session.inventory.topology.core_of.get(self._cpus.chosen or 0)
+            return ("cpu", format_cpus(core)) if core else None
         branch = self._interfaces.chosen
         return branch and ("vf" if branch.vf else "nic", branch.key)
 
