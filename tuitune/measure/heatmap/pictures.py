@@ -155,7 +155,10 @@ class Blocks(Picture):
             group = self.grid.groups[rows[0]]
             label = (("" if group == named else group).ljust(self._label_width), PLAIN)
             named = group
-            cells = [self._cell(rows, column, cursor) for column in self._dots]
+            cells = [self._cell(rows, column) for column in self._dots]
+            if cursor and self._dots.index(cursor[0]) - start in range(len(rows)):
+                mark = "+" if self._inks.half_blocks else "[]"
+                cells[self._dots.index(cursor[1])] = mark, self._style(*cursor) + _CURSOR + Style(underline=False)
             lines.append([label, *((text * len(list(run)), style) for (text, style), run in groupby(cells))])
         return lines
 
@@ -165,10 +168,7 @@ class Blocks(Picture):
             return self._dots[row], self._dots[column]
         return None
 
-    def _cell(self, rows: list[int], column: int, cursor: Cell | None) -> tuple[str, Style]:
-        if cursor and cursor[0] in rows and cursor[1] == column:
-            mark = "+" if self._inks.half_blocks else "[]"
-            return mark, self._style(cursor[0], column) + _CURSOR + Style(underline=False)
+    def _cell(self, rows: list[int], column: int) -> tuple[str, Style]:
         upper = self._style(rows[0], column)
         if self._inks.half_blocks:
             return _halves(upper, self._style(rows[1], column) if len(rows) > 1 else PLAIN)

@@ -109,7 +109,7 @@ def _strip_plot(rows: list[tuple[str, Series]], metric: Metric, tones: Tones, wi
         marks = [(_mark(counts[x]), style) if counts[x] else ("·", tones.muted) for x in range(size)]
         lines.append([(_name(name, name_width) + "  ", PLAIN), *marks])
     ends = metric.show(low), metric.show(high)
-    key = "● a run, 2-9 several" if size > 44 else ""
+    key = "● one run, 2-9 several, # more" if size > 52 else ""
     axis = ends[0] + key.center(size - len(ends[0]) - len(ends[1])) + ends[1]
     return [*lines, [(" " * (name_width + 2) + axis, tones.muted)]]
 
