@@ -182,6 +182,19 @@ def test_a_refused_write_rolls_back(script, tmp_path):
         assert "Nothing to revert" in tune("revert").stderr
 
 
+def test_a_signal_rolls_back(script, tmp_path):
+    with worker() as own:
+        (tmp_path / "taskset").write_text(
+            f'#!/bin/sh\n{shutil.which("taskset")} "$@"\n[ "$2" != {LAST} ] || kill -TERM "$(cat pid)"\n'
+        )
+        (tmp_path / "taskset").chmod(0o755)
+        script({f"process:{own.name}": LAST})
+        environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        stopped = run("sh", "-c", "echo $$ >pid; exec dash tune.sh", status=1, env=environment, cwd=tmp_path)
+        assert "interrupted" in stopped.stderr
+        assert cpus_of(own.pid) == CPUS
+
+
 def test_the_originals_are_private(script, run_dir):
     with worker() as own:
         tune = script({f"process:{own.name}": LAST})

@@ -42,7 +42,7 @@ def cputune(job: Job) -> Export:
         *(f"{SHAPE_WORDS[key]}: {groups}" for key, groups in job.shape.items()),
         *(f"Note: {notice}" for notice in notices),
     ]
-    usage = tuple(f"virsh edit {shlex.quote(name)}    and put its block inside <domain>" for name in by_vm)
+    usage = tuple(f"virsh edit {shlex.quote(name)}  # and put its block inside <domain>" for name in by_vm)
     return Export("\n".join([*blocks, *_comment(about), ""]), tuple(notices), usage)
 
 

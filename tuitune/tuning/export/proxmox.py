@@ -36,7 +36,7 @@ def hookscript(job: Job) -> Export:
     if volume in earlier.values():
         raise InputError(f"{volume} is a hookscript that this one has to chain to; give the export another name")
     usage = (
-        f"install -D {shlex.quote(job.file_name)} {shlex.quote(path)}",
+        f"install -D {shlex.quote(job.file_name)} {shlex.quote(path)}  # unless it is there already",
         *(f"qm set {vmid} --hookscript {shlex.quote(volume)}" for vmid in known or ["VMID"]),
     )
     job = job.noting(

@@ -112,7 +112,6 @@ class ExportDialog(Dialog[None]):
         preview = self.query_one(Preview)
         preview.show(export.text if export else "")
         preview.border_title = plain(FORMATS[name].file_name)
-        preview.border_subtitle = counted(preview.row_count(), "line") if export else ""
         notices = export.notices if export else (f"Not possible: {result}.",)
         self.query_one("#notices Static", Static).update(plain("\n".join(f"· {notice}" for notice in notices)))
         self.query_one("#notices").display = bool(notices)
