@@ -1,5 +1,6 @@
 """The application: it wires the session, the bars, the tabs and the keys together."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -61,7 +62,8 @@ class TuituneApp(App[None]):
         theme: str = "dark",
     ) -> None:
         """Without `samples`, whoever drives the app ticks the session and calls `sampled`."""
-        super().__init__(driver_class=ThriftyDriver)
+        # Without its own colours, Textual answers NO_COLOR with shades of grey.
+        super().__init__(driver_class=ThriftyDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self.session = session
         self.ascii_only = ascii_only
         self.selection = Selection()
@@ -81,7 +83,7 @@ class TuituneApp(App[None]):
         self._too_small = TooSmall()
         for palette in PALETTES.values():
             self.register_theme(palette.theme)
-        self.theme = theme
+        self.theme = "basic" if self.no_color else theme
 
     @property
     def palette(self) -> Palette:
@@ -203,6 +205,7 @@ class TuituneApp(App[None]):
         if self._message_age > _MESSAGE_SECONDS:
             self.message = []
         self.impact.add(self.session.inventory, self.session.rates)
+        self.writes.notice_rollback()
         self.changed()
 
     def changed(self) -> None:

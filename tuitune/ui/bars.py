@@ -9,7 +9,7 @@ from textual import events
 from tuitune.model.text import compact, counted, printable
 from tuitune.ui.actions import Action
 from tuitune.ui.canvas import Canvas
-from tuitune.ui.lines import PLAIN, Line, first_that_fits, fit, justify, key_hints, over, width_of
+from tuitune.ui.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, width_of
 from tuitune.ui.tab import TABS
 
 LEAST_WIDTH, LEAST_HEIGHT = 80, 24
@@ -131,13 +131,10 @@ class Banner(Canvas):
 
 class BottomBar(_Bar):
     def draw(self, width: int, height: int) -> list[Line]:
-        return [fit([(" ", PLAIN), *self._status(width - 2)], width - 1), self._footer(width)]
-
-    def _status(self, width: int) -> Line:
         shell = self.shell
-        if shell.writes.doing:
-            return [(f"{shell.writes.doing}…", self.palette.accent)]
-        return shell.message or (shell.tab.status(width) if shell.tab else [])
+        doing = [(f" {shell.writes.doing}… ", self.palette.badge(self.palette.accent))] if shell.writes.doing else []
+        status = shell.message or shell.tab.status(width - 2 - width_of(doing))
+        return [justify([(" ", PLAIN), *status], doing, width - 1), self._footer(width)]
 
     def _footer(self, width: int) -> Line:
         by_key: dict[str, Action] = {}

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from rich.style import Style
 from textual import events
 from textual.binding import Binding, BindingType
 
@@ -25,6 +26,10 @@ class RowList(Canvas, can_focus=True):
     cursor = 0
     top = 0
 
+    @property
+    def highlight(self) -> Style:
+        return self.palette.cursor if self.has_focus else self.palette.resting_cursor
+
     def row_count(self) -> int:
         raise NotImplementedError
 
@@ -46,8 +51,7 @@ class RowList(Canvas, can_focus=True):
         overflows = count > height
         row_width = width - 2 if overflows else width
         rows = [fit(self.row(index, row_width), row_width) for index in range(self.top, min(self.top + height, count))]
-        highlight = self.palette.cursor if self.has_focus else self.palette.resting_cursor
-        rows[self.cursor - self.top] = over(rows[self.cursor - self.top], highlight)
+        rows[self.cursor - self.top] = over(rows[self.cursor - self.top], self.highlight)
         if not overflows:
             return rows
         length = max(height * height // count, 1)

@@ -36,7 +36,7 @@ async def _run_until_signalled(app: TuituneApp, mouse: bool) -> None:
 
 
 def _theme_for_terminal() -> str:
-    if "NO_COLOR" in os.environ or Console(force_terminal=True).color_system not in ("256", "truecolor"):
+    if Console(force_terminal=True).color_system not in ("256", "truecolor"):
         return "basic"
     if (chosen := os.environ.get("TUITUNE_THEME", "").strip().lower()) in PALETTES:
         return chosen

@@ -26,6 +26,7 @@ _WORTH_A_LOOK = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED)
 class Writes:
     def __init__(self, app: "TuituneApp") -> None:
         self.doing: str | None = None
+        self._waiting: int | None = None
         self._app = app
         self._session = app.session
 
@@ -90,6 +91,15 @@ class Writes:
             return
         rows = table(drift.row for drift in self._session.drift)
         self._ask_about(ports, "Reapply and interrupt traffic?", rows, "Reapply", write)
+
+    def notice_rollback(self) -> None:
+        """Says so when an apply that was waiting has gone, which the guard process does by itself."""
+        states = {entry.id: entry.state for entry in self._session.entries}
+        if self._waiting is not None and self._waiting not in states and not self.doing:
+            self._app.impact.mark("Rolled back")
+            self._app.tell("The last apply was not kept, so it is rolled back.", self._app.palette.warning)
+        if self._waiting not in states or states[self._waiting] == "applied":
+            self._waiting = next((number for number, state in states.items() if state == "unconfirmed"), None)
 
     def stage_stopping_irqbalance(self) -> None:
         self._app.stage(STOP_IRQBALANCE, "stop irqbalance")
@@ -177,7 +187,8 @@ class Writes:
         self._app.in_background(work, finish, self._fail, must_finish=True)
 
     def _end(self) -> None:
-        self.doing = None
+        self.doing = self._waiting = None
+        self.notice_rollback()
         self._app.sampler.reschedule()
 
     def _fail(self, error: TuituneError) -> None:

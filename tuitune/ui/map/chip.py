@@ -14,12 +14,9 @@ from tuitune.ui.map.geometry import Arrangement, Density, Target
 from tuitune.ui.map.marks import FLOATING, MARKS, PATH, STAGED, Alerts, Mark, traits_of
 from tuitune.ui.map.overlays import OverlayChoice, choose_overlay, overlay_legend, paint_overlay
 from tuitune.ui.map.painter import Backdrop, Light, Painter
-from tuitune.ui.map.route import Cost
+from tuitune.ui.map.route import MOST_LIT, Cost
 from tuitune.ui.map.scene import Fixtures, Occupant
 from tuitune.ui.map.state import MapState
-
-# With more than this selected, only what is busy is lit: a NIC's idle queues would light every core.
-_FEW_HOPS = 8
 
 
 @lru_cache(maxsize=1)
@@ -78,7 +75,7 @@ class ChipView(Canvas, can_focus=True):
         domain_of, stops = scene.topology.domain_of, {stop.key for stop in state.route.stops}
         hops: dict[CpuSet, set[tuple[int, HopKey]]] = {}
         for key in state.route.lit:
-            is_shown = (key[0] == "thread" and key not in state.keys) or len(state.keys) <= _FEW_HOPS
+            is_shown = key not in state.keys or len(state.keys) <= MOST_LIT // 2
             if (is_shown or key in stops or scene.is_busy(key)) and (cpu := scene.cpu_of(key)) is not None:
                 hops.setdefault(domain_of[cpu].cpus, set()).add((cpu, key))
         costs = self._costs()

@@ -89,11 +89,8 @@ def subject_line(state: MapState, palette: Palette) -> Line:
     elif hops:
         irqs = sum(isinstance(hop, Irq) for hop in hops)
         facts += [counted(count, noun) for count, noun in ((irqs, "IRQ"), (len(hops) - irqs, "thread")) if count]
-    if state.why_not_move():
-        return [
-            *_facts(state.title, facts[:1], palette),
-            (f" · cannot move: {state.subject[0].why_fixed}", palette.warning),
-        ]
+    if reason := state.why_not_move():
+        return [(reason, palette.warning)]
     if fixed := sum(hop.movable is False for hop in hops):
         facts.append(f"{fixed} cannot move")
     return _facts(

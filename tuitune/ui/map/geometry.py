@@ -137,8 +137,8 @@ def _cells(digits: int) -> list[Cell]:
     ]
 
 
-_WIDEST = {Density.LABELLED: 34, Density.DETAILED: 34, Density.NUMBERED: 7, Density.TILES: 3, Density.DOTS: 2}
-_MOST_LABEL_ROWS = 5
+_WIDEST = {Density.LABELLED: 34, Density.DETAILED: 34, Density.NUMBERED: 7, Density.TILES: 4, Density.DOTS: 2}
+_MOST_LABEL_ROWS = 4
 _NARROWEST_BOX = 10
 _FEWEST_NUMBERED_COLUMNS = 4
 # A bare box has its number on the left and a space on the right.
@@ -210,7 +210,9 @@ def _stretch(cell: Cell, width: int, spare: int, rows: int, shelves: int) -> tup
 def _merit(choice: _Choice) -> tuple[float, int, int]:
     cell = choice.cell
     rows = 1 + min(cell.label_rows, 3) + cell.gap_rows + cell.summary_rows
-    return min(cell.width, 20) * rows**0.5 * choice.filled**2, -choice.across, choice.columns
+    # Dense cells read best with a box's cores side by side, as its hardware threads are stacked.
+    breadth = min(cell.width, 20) if cell.density < Density.TILES else min(choice.columns, 8)
+    return breadth * rows**0.5 * choice.filled**2, -choice.across, choice.columns
 
 
 def _shelves(groups: list[_Group], across: int) -> Iterator[Sequence[Domain]]:

@@ -11,6 +11,8 @@ from tuitune.model.topology import Distance, Topology
 from tuitune.ui.map.scene import Scene
 
 DISTANCE_WORDS = ("same CPU", "same core", "same L3", "same node", "remote")
+# Lighting more hops of one stage than this would light the whole machine, so its busiest stands for it.
+MOST_LIT = 16
 
 
 class Cost(NamedTuple):
@@ -72,7 +74,8 @@ def route_through(selected: frozenset[HopKey], scene: Scene) -> Route:
     for stage in path.stages:
         chosen = [key for key in stage if key in selected]
         if not chosen:
-            lit.update(key for key in stage if key[0] == "thread" or scene.is_busy(key))
+            busy = [key for key in stage if key[0] == "thread" or scene.is_busy(key)]
+            lit.update(busy if len(busy) <= MOST_LIT else ())
         if (key := scene.busiest(chosen or stage)) and (cpu := scene.cpu_of(key)) is not None:
             stops.append(Stop(key, cpu))
             lit.add(key)

@@ -53,9 +53,7 @@ class Source:
     @cached_property
     def why_fixed(self) -> str | None:
         """Why none of it can move."""
-        if not self.hops:
-            return None if self.pid else "it has no queue IRQs (is it down?)"
-        return why_unmovable(self.hops[0]) if all(map(why_unmovable, self.hops)) else None
+        return why_unmovable(self.hops[0]) if self.hops and all(map(why_unmovable, self.hops)) else None
 
 
 def source_of(hops: Sequence[Hop], inventory: Inventory, *, id: str = "", label: str = "", title: str = "") -> Source:

@@ -18,6 +18,13 @@ Key = Selector | SettingKey
 StagedRow = tuple[Key | None, Line, Line]  # the layout's entry, and the row's left and right ends
 
 
+def _in_words(key: Key | None) -> str:
+    if isinstance(key, SettingKey):
+        return printable(f"{'CPU ' if key.section == 'cpu' else ''}{key.subject or key.section} {key.name}")
+    part = {"vcpu": "vCPU", "iothread": "IOThread"}.get(key.part or "", key.part) if key else None
+    return printable(" ".join(filter(None, (key.name, part, key.detail)))) if key else ""
+
+
 def _remarks(texts: list[str], style: Style, width: int) -> list[StagedRow]:
     return [(None, [(line, style)], []) for text in texts for line in wrap(text, width - 2, subsequent_indent="  ")]
 
@@ -35,6 +42,10 @@ class StagedPane(RowList):
     @property
     def wanted_height(self) -> int:
         return max(len(self._rows), 4) + 2
+
+    @property
+    def highlight(self) -> Style:
+        return self.palette.cursor if self.has_focus else PLAIN
 
     def rebuild(self, width: int) -> None:
         plan, impact = self.session.plan, self.shell.impact
@@ -95,12 +106,13 @@ class StagedPane(RowList):
         """One row for each entry of the layout, however many writes it takes."""
         palette, staged = self.palette, self.session.staged
         if not changes:
-            return [(key, [(printable(str(key)), palette.muted)], [(" no change", palette.muted)])]
+            return [(key, [(_in_words(key), palette.muted)], [(" no change", palette.muted)])]
         rows = [Row.of_change(change) for change in changes]
         if len(rows) > 1 and key is not None:
             befores = {row.before for row in rows}
             after = str(staged.pins[key]) if isinstance(key, Selector) else rows[0].after
-            rows = [Row(printable(str(key)), befores.pop() if len(befores) == 1 else f"×{len(rows)}", after)]
+            label = _in_words(key) + (f" ×{len(rows)}" if isinstance(key, Selector) else "")
+            rows = [Row(label, befores.pop() if len(befores) == 1 else "mixed", after)]
         room = max(width // 4, 6)
         return [
             (
@@ -108,7 +120,7 @@ class StagedPane(RowList):
                 [(row.label, PLAIN), (" !" if changes[0].interrupts else "", palette.warning)],
                 [
                     (f" {clip(self._as_any(row.before), room)} → ", palette.muted),
-                    (clip(self._as_any(row.after), room + 4), palette.staged),
+                    (clip(self._as_any(row.after), room + 2), palette.staged),
                 ],
             )
             for row in rows

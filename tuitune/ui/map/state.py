@@ -77,6 +77,8 @@ class MapState:
     def why_not_move(self) -> str | None:
         if not self.subject:
             return "Select a queue, a thread or a process first"
+        if not self.keys and not any(source.pid in self.scene.inventory.process_by_pid for source in self.subject):
+            return f"{self.title} {'has gone' if self.subject[0].hops else 'has no queue IRQs (is it down?)'}"
         if all(source.why_fixed for source in self.subject):
             return f"{self.title} cannot move: {self.subject[0].why_fixed}"
         return None

@@ -83,6 +83,8 @@ class MapTab(Tab):
 
     def update_view(self) -> None:
         self.state.follow_session()
+        if self.pane is self.staged and not self.session.staged:
+            self.focus_on(self.sources)
         self.chip.alerts = self.sources.alerts = alerts_of(self.shell.faults, self.session.drift, self.state.scene)
         self.sources.rebuild()
         self._lay_out()
@@ -197,7 +199,8 @@ class MapTab(Tab):
     def drop(self, target: Target) -> None:
         self._last_cpu = target.cpu
         self.cancel_move(stay_at=target)
-        self.edits.drop(target)
+        if not self.state.why_not_move():
+            self.edits.drop(target)
 
     def cancel_move(self, stay_at: Target | None = None) -> None:
         state = self.state

@@ -145,7 +145,7 @@ class SourceTree(RowList):
 
     def _place(self, source: Source) -> tuple[str, Style]:
         scene, palette = self.state.scene, self.palette
-        if source.why_fixed and source.hops:
+        if 2 * sum(hop.movable is False for hop in source.hops) > len(source.hops):
             return ("fixed", palette.faint)
         text = place_of(source, scene)
         if not source.keys.isdisjoint(scene.staged):

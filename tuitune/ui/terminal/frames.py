@@ -7,7 +7,7 @@ from rich.cells import cell_len, split_graphemes
 
 # Textual writes an update as cursor moves, each followed by runs of text that set and then reset their style.
 _MOVE = re.compile(r"\x1b\[(\d+);(\d+)H")
-_RUN = re.compile(r"(?:\x1b\[([\d;]*)m)?([^\x1b\n]+)")
+_RUN = re.compile(r"(?:\x1b\[([\d;]*)m)?([^\x1b\n]*)")
 _COLOUR = re.compile(r"([34])8;(?:5;\d+|2;\d+;\d+;\d+)|(?:(3|9)|(4|10))\d|\d+")
 # Writing a few unchanged cells again is shorter than the sequence that skips them.
 _LONGEST_REWRITE = 3

@@ -1,0 +1,174 @@
+"""What the interface costs on a real terminal, beside its peers."""
+
+import fcntl
+import os
+import pty
+import select
+import shutil
+import signal
+import struct
+import sys
+import termios
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import median, quantiles
+from tempfile import TemporaryDirectory
+
+import psutil
+
+TUITUNE = (sys.executable, "-m", "tuitune")
+COLUMNS, ROWS = 160, 45
+
+_BARE_APP = """
+import numpy
+from textual.app import App
+from textual.widgets import Static
+
+class Bare(App):
+    count = 0
+    def compose(self):
+        yield Static("ready")
+    def on_key(self):
+        self.count += 1
+        self.query_one(Static).update(f"key {self.count}", layout=False)
+
+Bare().run()
+"""
+BARE = (sys.executable, "-c", _BARE_APP)
+
+
+class Terminal:
+    def __init__(self, pid: int, descriptor: int) -> None:
+        self.process = psutil.Process(pid)
+        self._descriptor = descriptor
+
+    def send(self, keys: str) -> None:
+        os.write(self._descriptor, keys.encode())
+
+    def read(self, timeout: float) -> bytes:
+        return os.read(self._descriptor, 1 << 16) if select.select([self._descriptor], [], [], timeout)[0] else b""
+
+    def wait_for(self, marker: bytes) -> None:
+        seen = b""
+        while marker not in seen:
+            if not (data := self.read(60)):
+                raise TimeoutError(f"{marker!r} never appeared")
+            seen += data
+
+    def count_bytes(self, seconds: float) -> int:
+        total, end = 0, time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            total += len(self.read(left))
+        return total
+
+    def cpu_seconds(self) -> float:
+        """From the scheduler's nanosecond counters, since ticks are too coarse for htop. With reaped children."""
+        times, nanoseconds = self.process.cpu_times(), 0
+        for thread in self.process.threads():
+            with suppress(OSError), open(f"/proc/{self.process.pid}/task/{thread.id}/schedstat") as file:
+                nanoseconds += int(file.read().split()[0])
+        return nanoseconds / 1e9 + times.children_user + times.children_system
+
+
+@contextmanager
+def terminal(command: Sequence[str]) -> Iterator[Terminal]:
+    with TemporaryDirectory() as home:
+        environment = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
+        environment |= {"XDG_CONFIG_HOME": home, "TUITUNE_STATE_DIR": home}
+        Path(home, "btop").mkdir()
+        Path(home, "btop", "btop.conf").write_text("update_ms = 1000\n")
+        pid, descriptor = pty.fork()
+        if pid == 0:
+            fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
+            os.execvpe(command[0], command, environment)
+        try:
+            yield Terminal(pid, descriptor)
+        finally:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            os.close(descriptor)
+
+
+def steady_state(command: Sequence[str], seconds: float = 20) -> dict[str, float]:
+    with terminal(command) as screen:
+        screen.wait_for(b"\x1b")
+        screen.count_bytes(6)
+        before = screen.cpu_seconds()
+        sent = screen.count_bytes(seconds)
+        return {
+            "cpu_ms_per_second": (screen.cpu_seconds() - before) * 1000 / seconds,
+            "bytes_per_second": sent / seconds,
+            "megabytes": screen.process.memory_info().rss / 1e6,
+        }
+
+
+def bytes_while_paused(seconds: float = 3) -> int:
+    with terminal((*TUITUNE, "demo")) as screen:
+        screen.wait_for(b"Sources")
+        screen.send("p")
+        screen.wait_for(b"PAUSED")
+        screen.count_bytes(1.5)
+        return screen.count_bytes(seconds)
+
+
+def first_frame(command: Sequence[str], marker: bytes, runs: int = 5) -> dict[str, float]:
+    waits, costs = [], []
+    for _ in range(runs):
+        started = time.monotonic()
+        with terminal(command) as screen:
+            screen.wait_for(marker)
+            waits.append(time.monotonic() - started)
+            costs.append(screen.cpu_seconds())
+    return {"ms": median(waits) * 1000, "cpu_ms": median(costs) * 1000}
+
+
+def repaint(
+    command: Sequence[str], marker: bytes, setup: str, inputs: Sequence[str], count: int = 60
+) -> dict[str, float]:
+    """From each input to the first byte of its frame, which is written whole."""
+    with terminal(command) as screen:
+        screen.wait_for(marker)
+        screen.count_bytes(1.5)
+        screen.send(setup)
+        screen.count_bytes(1)
+        waits, before = [], screen.cpu_seconds()
+        for index in range(count):
+            started = time.monotonic()
+            screen.send(inputs[index % len(inputs)])
+            if screen.read(2):
+                waits.append(time.monotonic() - started)
+            screen.count_bytes(0.08)
+        return {"p95_ms": quantiles(waits, n=20)[-1] * 1000, "cpu_ms": (screen.cpu_seconds() - before) * 1000 / count}
+
+
+def key_to_repaint(demo: str) -> dict[str, float]:
+    """Walking the sources, each of which lights another path. Sampling is paused, so that every byte is an answer."""
+    return repaint((*TUITUNE, "demo", demo), b"Sources", "p", "j" * 10 + "k" * 10)
+
+
+def drag_to_repaint(demo: str) -> dict[str, float]:
+    press = f"\x1b[<0;{COLUMNS - 36};4M"
+    return repaint((*TUITUNE, "demo", demo), b"Sources", "p" + press, [f"\x1b[<32;{x};5M" for x in (8, 36, 64, 92)])
+
+
+def measure() -> Iterator[tuple[str, dict[str, float]]]:
+    yield "live: tuitune", steady_state(TUITUNE)
+    yield "demo: tuitune", steady_state((*TUITUNE, "demo"))
+    for peer in (("htop", "-d", "10"), ("btop",)):
+        if shutil.which(peer[0]):
+            yield f"live: {peer[0]}", steady_state(peer)
+    yield "paused: tuitune", {"bytes": bytes_while_paused()}
+    yield "first frame: empty Textual app", first_frame(BARE, b"ready")
+    yield "first frame: tuitune", first_frame(TUITUNE, b"Sources")
+    yield "first frame: tuitune demo", first_frame((*TUITUNE, "demo"), b"Sources")
+    yield "key: Textual echo", repaint(BARE, b"ready", "", "j")
+    for demo in ("proxmox", "epyc"):
+        yield f"key: {demo}", key_to_repaint(demo)
+        yield f"drag: {demo}", drag_to_repaint(demo)
+
+
+if __name__ == "__main__":
+    for name, figures in measure():
+        print(f"{name:32}", "  ".join(f"{value:9.1f} {unit}" for unit, value in figures.items()), flush=True)
