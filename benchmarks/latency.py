@@ -24,6 +24,7 @@ from tuitune.model.topology import Cpu, Topology
 REFERENCE, VERSION = "core-to-core-latency", "1.2.0"
 BENCHES = {"cas": "1", "load-store": "2"}
 LEAST_SPEED_UP, MOST_DIFFERENCE = 30, 0.05
+MOST_SECONDS = 45
 
 
 class Reading(NamedTuple):
@@ -76,7 +77,9 @@ def compare(method: Method, runs: int = 201) -> Figures:
     program, cpus = reference_program(), sorted(os.sched_getaffinity(0))[:2]
     start_up = median(run_reference(program, method, cpus, "1", "2").seconds for _ in range(11))
     ours, theirs = [], []
-    for _ in range(runs):
+    # On a busy machine the reference takes a hundred times as long.
+    deadline = time.monotonic() + MOST_SECONDS
+    while len(ours) < runs and time.monotonic() < deadline:
         ours.append(run_probe(method, cpus))
         reading = run_reference(program, method, cpus)
         theirs.append(reading._replace(seconds=reading.seconds - start_up))

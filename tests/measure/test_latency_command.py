@@ -125,6 +125,12 @@ def test_512_cpus_keep_their_domains_apart_on_a_small_terminal():
     assert len(picture.grid.bins) == 32
 
 
+def test_a_row_never_holds_parts_of_two_domains():
+    matrix = ideal(chiplets(32, 8))
+    picture = whole_machine(matrix, Inks(half_blocks=False), 42, 18)
+    assert picture.grid.bins[1] == matrix.groups[2].cpus + matrix.groups[3].cpus
+
+
 def test_estimates_look_different_with_and_without_colour():
     matrix = ideal(chiplets(2, 4, 1))
     ns = matrix.ns.copy()

@@ -58,7 +58,7 @@ def command(
         raise click.UsageError("Only one of --csv, --json and --svg - can go to standard output.")
     if load and source:
         raise click.UsageError("Give --load or --from, not both.")
-    if svg and svg != "-":
+    if svg is not None and svg != "-":
         _check_svg_path(Path(svg))
     named = None if cpus is None else parse_cpus(cpus)
     stopped = False
@@ -78,8 +78,8 @@ def command(
 
 def _check_svg_path(path: Path) -> None:
     """Before measuring, so that a mistake costs no time."""
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"{path} cannot be written: its folder is missing, or permission is denied")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written: it is a folder, its folder is missing, or permission is denied")
     if path.is_file() and path.stat().st_size and path.suffix.lower() != ".svg":
         raise InputError(f"{path} exists and is not an .svg file, so --svg will not replace it")
 

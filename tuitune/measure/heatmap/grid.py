@@ -1,6 +1,7 @@
 """A matrix at the resolution of a picture: each row and column is one CPU, a part of a group, or a whole group."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +39,13 @@ def by_group(matrix: LatencyMatrix) -> Grid:
 
 
 def at_most(matrix: LatencyMatrix, count: int) -> Grid:
-    """The finest grid of at most `count` rows. A row stays inside one group, unless there are too many groups."""
+    """The finest grid of at most `count` rows. A row is part of one group or, if need be, several whole ones."""
     if len(matrix.cpus) <= count:
         return by_cpu(matrix)
     runs = [group.cpus for group in matrix.groups]
     if len(runs) > count:
-        runs = [tuple(cpu for run in runs for cpu in run)]
+        step = -(-len(runs) // count)
+        return _binned(matrix, [tuple(chain(*runs[start : start + step])) for start in range(0, len(runs), step)])
     size = next(size for size in range(2, len(matrix.cpus) + 1) if sum(-(-len(run) // size) for run in runs) <= count)
     parts = (part for run in runs for part in np.array_split(run, -(-len(run) // size)))
     return _binned(matrix, [tuple(part.tolist()) for part in parts])

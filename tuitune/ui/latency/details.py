@@ -33,7 +33,7 @@ class Details(Canvas):
         return [*pair, *_summary(matrix, self._heatmap.inks, self.palette, width, height - len(pair))]
 
     def _cursor_lines(self, matrix: LatencyMatrix, rows: Cpus, columns: Cpus, width: int) -> list[Line]:
-        one, other = (printable(matrix.group_of[cpus[0]].label) for cpus in (rows, columns))
+        one, other = _groups_of(matrix, rows), _groups_of(matrix, columns)
         where = f"inside {one}" if one == other else f"{one} ↔ {other}"
         if len(rows) == len(columns) == 1:
             if matrix.siblings[matrix.row_of[rows[0]], matrix.row_of[columns[0]]]:
@@ -71,6 +71,11 @@ class Details(Canvas):
             ]
         extent = f" median, {nanoseconds(values.min())} to {nanoseconds(values.max())}"
         return [(median, self.palette.strong), (extent, self.palette.muted)]
+
+
+def _groups_of(matrix: LatencyMatrix, cpus: Cpus) -> str:
+    first, last = (printable(matrix.group_of[cpu].label) for cpu in (cpus[0], cpus[-1]))
+    return first if first == last else f"{first}-{last.split(' ')[-1]}"
 
 
 # Moving the cursor changes none of this.
