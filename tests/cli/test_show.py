@@ -6,6 +6,8 @@ from click.testing import CliRunner
 from tests.discover.test_recordings import INTERRUPTS, XML
 from tuitune.cli.main import tuitune
 from tuitune.demo.catalog import DEMOS
+from tuitune.model.cpus import parse_cpus
+from tuitune.model.facts import brief_cpus
 
 
 def run(*arguments):
@@ -68,3 +70,9 @@ def test_a_layout_exports_from_a_bare_recording(tmp_path):
 def test_xml_shows_its_nics(tmp_path):
     (tmp_path / "machine.xml").write_text(XML)
     assert "0000:01:00.0 · node 2" in run("show", "--from", tmp_path / "machine.xml")
+
+
+def test_long_cpu_lists_are_shortened():
+    assert brief_cpus(parse_cpus("0-7,256-263")) == "0-7,256-263"
+    assert brief_cpus(frozenset(range(1, 104, 2))) == "1,3,…,103"
+    assert brief_cpus(frozenset({0, *range(3, 104, 2)})) == "0,3,5,7,9,11,13,… (52)"

@@ -16,6 +16,9 @@ from tuitune.discover.inventory import discover
 from tuitune.discover.recordings import open_recording
 from tuitune.model.cpus import parse_cpus
 
+UNREAD = ("pci0000*", "memory*", "irq", "virtual", "index[01]", "cpuidle", "power", "uevent", "device-tree")
+UNREAD += ("*_line_*", "number_of_sets", "ways_of_*", "*_policy", "cpufreq", "acpi_cppc", "block")
+
 
 @cache
 def recorded(path):
@@ -51,7 +54,7 @@ def test_lstopo_and_sysfs_agree_on_every_sysroot(machines, tmp_path):
     for archive in sorted((machines / "sysroots").iterdir()):
         folder = tmp_path / archive.name
         folder.mkdir()
-        subprocess.run(["tar", "xf", archive, "-C", folder], check=True)
+        subprocess.run(["tar", "xf", archive, "-C", folder, *(f"--exclude={name}" for name in UNREAD)], check=True)
         root = folder if (folder / "sys").exists() else next(folder.iterdir())
         xml = subprocess.run(
             ["lstopo-no-graphics", "--disallowed", "--no-io", "--of", "xml", "-"],

@@ -1,6 +1,7 @@
 """An interface or a CPU in words, for `show` and the Devices screen. Names in them are not yet printable."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet, format_cpus
@@ -10,6 +11,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.rates import Rates
 from tuitune.model.text import compact, counted
 
+_LONGEST_CPU_LIST = 24
 _KIND_WORDS = {"tun": "tap", "openvswitch": "OVS", "vxlan": "VXLAN", "vlan": "VLAN"}
 _BOND_WORDS = {"802.3ad": "LACP"}
 
@@ -35,6 +37,16 @@ def link_state(nic: Nic) -> str:
 
 def percent(share: float | None) -> str:
     return "?" if share is None else f"{share:.0%}"
+
+
+def brief_cpus(cpus: CpuSet) -> str:
+    """Short even where the firmware deals CPUs out to the packages in turn."""
+    text, ordered = format_cpus(cpus), sorted(cpus)
+    if len(text) <= _LONGEST_CPU_LIST:
+        return text
+    if len({after - before for before, after in pairwise(ordered)}) == 1:
+        return f"{ordered[0]},{ordered[1]},…,{ordered[-1]}"
+    return f"{text[: _LONGEST_CPU_LIST - 8].rpartition(',')[0]},… ({len(cpus)})"
 
 
 def delivered_to(irqs: Iterable[Irq], rates: Rates) -> CpuSet:
@@ -102,7 +114,7 @@ def _queues(name: str, inventory: Inventory, rates: Rates) -> str:
         return ""
     irqs = [irq for own in queues.values() for irq in own]
     cpus = delivered_to(irqs, rates)
-    place = f" on CPU{'s' if len(cpus) > 1 else ''} {format_cpus(cpus)}" if cpus else ""
+    place = f" on CPU{'s' if len(cpus) > 1 else ''} {brief_cpus(cpus)}" if cpus else ""
     rate = rates.seconds and f"{compact(sum(rates.irqs.get(irq.number, 0) for irq in irqs))} irq/s"
     polled = len({irq.queue for irq in irqs if irq.number in rates.polled})
     return joined(f"{len(queues)}{place}", rate, polled and f"{polled} busy with polling")
@@ -124,7 +136,7 @@ def _coalescing(values: Mapping[str, int], way: str) -> str:
 
 def _steering(word: str, masks: Mapping[int, CpuSet]) -> str:
     cpus = frozenset().union(*masks.values())
-    return f"{word} to {format_cpus(cpus)}" if cpus else ""
+    return f"{word} to {brief_cpus(cpus)}" if cpus else ""
 
 
 def _rating(speed: float | None, width: int | None) -> str:

@@ -1,13 +1,14 @@
 """`show` for people: one screenful on a small machine, and still short on a large one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from tuitune.cli.show.table import table
-from tuitune.model.cpus import format_cpus
+from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.facts import (
+    brief_cpus,
     cpu_marks,
     delivered_to,
     hardware_facts,
@@ -47,8 +48,8 @@ class Report:
             self._heading(),
             table("DOMAIN|CPUS|>L3|>NODE|>LOAD|>IRQ/S", map(self._domain, self.inventory.topology.domains)),
             self._cpus(),
-            self._interfaces(tree),
-            *map(self._port, tree),
+            self._interfaces(tree) if any(nic.mtu for nic in self.inventory.nics) else [],
+            *self._ports(tree),
             self._irqs() if self.everything else self._irq_groups(),
             self._threads() if self.everything else self._vms(),
             self._paths(),
@@ -97,7 +98,7 @@ class Report:
         own = [self.rates.cpus[cpu] for cpu in domain.cpus if cpu in self.rates.cpus]
         return [
             domain.label,
-            format_cpus(domain.cpus),
+            self._cpu_list(domain.cpus),
             binary_size(domain.l3_bytes) if domain.l3_bytes else "",
             format_cpus(domain.nodes),
             percent(fmean(cpu.load or 0 for cpu in own)) if own else "",
@@ -148,14 +149,21 @@ class Report:
             *(map(compact, numbers) if own else [""] * 4),
         ]
 
-    def _port(self, branch: Branch) -> list[str]:
-        nic = branch.nic
-        if nic is None or not (nic.is_hardware if self.everything else nic.kind == "port"):
-            return []
-        facts = list(hardware_facts(nic, self.inventory, self.rates))
-        if len(facts) == 1:
-            return [printable(f"{nic.name}  {facts[0].text}")]
-        return [printable(line) for line in (nic.name, *(f"  {label:<12} {text}" for label, text, _ in facts)) if facts]
+    def _ports(self, tree: Sequence[Branch]) -> Iterator[list[str]]:
+        """A paragraph for each port, or only a row where a recording says little about it."""
+        rows = []
+        for nic in (branch.nic for branch in tree if branch.nic):
+            if nic.kind == "port" or (self.everything and nic.is_hardware):
+                facts = list(hardware_facts(nic, self.inventory, self.rates))
+                texts = {label: text for label, text, _ in facts}
+                if texts.keys() <= {"Device", "Queues"}:
+                    rows += [[nic.name, texts.get("Device", ""), texts.get("Queues", "")]] if facts else []
+                else:
+                    yield [printable(nic.name), *(printable(f"  {label:<12} {text}") for label, text, _ in facts)]
+        yield self._some("PORT|DEVICE|QUEUES", rows)
+
+    def _cpu_list(self, cpus: CpuSet) -> str:
+        return format_cpus(cpus) if self.everything else brief_cpus(cpus)
 
     def _irq_cells(self, irqs: Sequence[Irq]) -> list[str]:
         fixed = sum(irq.movable is False for irq in irqs)
@@ -163,7 +171,7 @@ class Report:
             self._rate(sum(self.rates.irqs.get(irq.number, 0) for irq in irqs)),
             compact(sum(self.totals.get(irq.number, 0) for irq in irqs)),
             self._masks(irqs),
-            _brief(format_cpus(delivered_to(irqs, self.rates)), self.everything),
+            self._cpu_list(delivered_to(irqs, self.rates)),
             joined(
                 any(irq.number in self.rates.polled for irq in irqs) and "busy with polling",
                 fixed and ("fixed" if fixed == len(irqs) else f"{fixed} fixed"),
@@ -194,7 +202,7 @@ class Report:
         pinned = [mask for mask in masks if not self.inventory.topology.is_unpinned(mask)]
         if not pinned:
             return "any" if masks else ""
-        cpus = _brief(format_cpus(frozenset().union(*pinned)), self.everything)
+        cpus = self._cpu_list(frozenset().union(*pinned))
         return cpus if len(pinned) == len(masks) else f"{cpus} ({len(masks) - len(pinned)} any)"
 
     def _load(self, threads: Iterable[Thread]) -> float:
@@ -240,7 +248,7 @@ class Report:
         inventory = self.inventory
         missing = {
             "cores and caches": all(cpu.core is None for cpu in inventory.topology.cpus),
-            "interfaces' settings": not inventory.nics,
+            "interfaces' settings": not any(nic.mtu for nic in inventory.nics),
             "IRQs": not inventory.irqs,
             "IRQ affinities": inventory.irqs and all(irq.allowed is None for irq in inventory.irqs),
             "threads": not inventory.processes,
@@ -248,7 +256,3 @@ class Report:
         }
         lacking = ", ".join(word for word, is_missing in missing.items() if is_missing)
         return [f"Unknown, because the source does not hold them: {lacking}."] if lacking else []
-
-
-def _brief(cpu_list: str, in_full: bool) -> str:
-    return cpu_list if in_full or len(cpu_list) <= 22 else cpu_list[:21].rpartition(",")[0] + ",…"

@@ -54,14 +54,12 @@ class DevicesTab(Tab):
     def actions(self) -> list[Action]:
         on_cpus = self._active is self._cpus
         order = "by number" if self._cpus.busiest_first else "busiest first"
-        actions = [
-            Action(
-                "c,enter", "settings", "Edit the settings of what is under the cursor", self._edit, self._why_not, 1
-            ),
-            Action(
-                "v", "interfaces" if on_cpus else "CPUs", "Switch between interfaces and CPUs", self._switch, footer=1
-            ),
-        ]
+        edit = Action("enter", "settings", "Edit the settings of what is under the cursor", self._edit, self._why_not)
+        other = "interfaces" if on_cpus else "CPUs"
+        actions = [Action("v", other, "Switch between interfaces and CPUs", self._switch, footer=1), edit]
+        if self._subject():
+            # The app's own key for settings would open a VF's port, not the VF.
+            actions.append(edit._replace(keys="c", footer=1))
         if on_cpus:
             actions.append(
                 Action("o", order, "Sort the CPUs by their network work, or by number", self._sort, footer=2)
