@@ -134,7 +134,7 @@ def _hints(results: Results) -> Iterator[str]:
     if len(results.rounds) < fewest:
         yield f"A verdict needs at least {fewest} rounds."
     elif any(series.comparison and series.comparison.verdict == "unclear" for series in results.layouts):
-        yield f"Unclear: the interval allows a change of less than {results.trivial * 100:g}%."
+        yield f"Unclear: the change may be nothing, or less than {results.trivial * 100:g}%."
 
 
 def _name_width(rows: list[tuple[str, Series]], room: int) -> int:
