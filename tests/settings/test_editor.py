@@ -138,7 +138,7 @@ async def test_capital_c_clears_whole_cores():
 @pytest.mark.parametrize(
     ("demo", "size", "page", "keys"),
     [
-        pytest.param("gigabit", (120, 36), ("nic", "eth0", "tx-usecs"), ["w"], id="calculator"),
+        pytest.param("gigabit", (112, 32), ("nic", "eth0", "tx-usecs"), ["w"], id="calculator"),
         pytest.param("proxmox", (80, 24), ("nic", "bond0", "rx-usecs"), ["enter", "1"], id="small"),
         pytest.param("proxmox", (100, 30), ("cpu", "1-2", "max-idle-latency-us"), ["enter", "0", "enter"], id="cpus"),
     ],

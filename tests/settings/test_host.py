@@ -72,7 +72,7 @@ def test_the_governor_and_the_preference_that_it_resets_both_come_back(kernel):
 @pytest.mark.parametrize(
     ("processor", "text", "problem"),
     [
-        ({}, '[cpu."6-9"]\nclear = true', "CPU 8-9 clear: not online; this machine has CPUs 0-7"),
+        ({}, '[cpu."6-9"]\ngovernor = "powersave"', "CPU 8-9 governor: not online; this machine has CPUs 0-7"),
         ({}, '[cpu."0-7"]\nclear = true', "leaves no CPU"),
         ({}, '[cpu.1]\ndisable-idle-states = ["C9"]', "expected any of POLL, C1"),
         ({}, '[cpu.1]\ngovernor = "perfomance"', "did you mean performance?"),

@@ -107,6 +107,7 @@ def test_a_later_edit_of_a_bond_replaces_that_of_its_port(kernel):
         ("[nic.eth0]\nrx-ring = 9000", "1 to 8192"),
         ("[nic.eth0]\nrx-ring = 1000", "did you mean 1024?"),
         ("[nic.igb0]\nmtu = 9217", "68 to 9216"),
+        ("[nic.bond0]\nmtu = 9000\n[nic.eth1]\nmtu = 4000", "a bond gives its MTU to every port"),
         ("[nic.bond0.10]\nmtu = 9000", "bond0 beneath it has MTU 1500"),
         ('[nic.eth0]\nrps = "7-9"', "CPU 8-9 is not online"),
     ],

@@ -18,7 +18,7 @@ ENTRIES = [
     "[nic.eth1]\nrx-usecs = 30",
     "[nic.bond0]\ncombined = 7",
     "[nic.eth0]\ncombined = 1",
-    "[nic.igb0]\ncombined = 3",
+    "[nic.igb0]\ncombined = 2",
     "[nic.br0]\nrx-ring = 256",
     "[nic.bond0]\nmtu = 1400",
     "[nic.bnxt0]\nmtu = 9000\ntx-ring = 100",

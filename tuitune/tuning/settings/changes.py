@@ -36,6 +36,8 @@ def add_changes(settings: Settings, inventory: Inventory, plan: Plan) -> None:
 def describe(key: SettingKey, targets: Iterable[str]) -> str:
     """A key in the words of a change's label: "eth0 rx-usecs", "CPU 1-2 governor"."""
     match key.section:
+        case "cpu" if key.name == "clear":  # its CPUs are planned as one
+            return f"CPU {key.subject} clear"
         case "cpu":
             return f"CPU {format_cpus(map(int, targets))} {key.name}"
         case "nic":

@@ -3,7 +3,7 @@
 from tuitune.tuning.knob import Knob
 from tuitune.tuning.settings.host_knobs import DefaultIrqCpus, HaltpollDriver, HugepagePool, IdleStates, TextFile
 from tuitune.tuning.settings.nic_knobs import Channels, Coalescing, Mtu, Ring, Steering
-from tuitune.tuning.settings.vf_knobs import VfCount, VfDriver, VfVlan
+from tuitune.tuning.settings.vf_knobs import VfCount, VfDriver, VfMac, VfVlan
 
 KNOBS: tuple[type[Knob], ...] = (
     Coalescing,
@@ -13,6 +13,7 @@ KNOBS: tuple[type[Knob], ...] = (
     Steering,
     VfCount,
     VfVlan,
+    VfMac,
     VfDriver,
     TextFile,
     IdleStates,

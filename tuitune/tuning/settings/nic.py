@@ -217,6 +217,8 @@ class MtuSize(NicSetting):
         for parent in lower if nic.kind == "vlan" else ():
             if (room := number(planning.wanted("nic", parent.name, "mtu") or parent.mtu or mtu)) < mtu:
                 raise InputError(f"{parent.name} beneath it has MTU {room}; raise that too")
+        if nic.kind == "bond" and any(planning.wanted("nic", port.name, "mtu") not in (None, mtu) for port in lower):
+            raise InputError("a bond gives its MTU to every port, and the layout gives one of them another")
         shrunk = list(_vlans_above(nic, mtu, nics.values()))
         # Restoring a bond's MTU gives it to every port, also to one that had another.
         odd_ports = [port for port in lower if nic.kind == "bond" and port.mtu != nic.mtu]

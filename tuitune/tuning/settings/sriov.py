@@ -14,7 +14,7 @@ from tuitune.tuning.settings.declaration import AbsentError, DeferredError, Note
 from tuitune.tuning.settings.nic import UNSUPPORTED, NicSetting, require_nic
 from tuitune.tuning.settings.nic_knobs import Channels, channels_of
 from tuitune.tuning.settings.values import Number, ValueType
-from tuitune.tuning.settings.vf_knobs import LAG_SECONDS, VfCount, VfDriver, VfVlan, driver_word
+from tuitune.tuning.settings.vf_knobs import LAG_SECONDS, VfCount, VfDriver, VfMac, VfVlan, driver_word
 
 _PARTS = Part.IRQS | Part.NIC_DETAILS | Part.VMS
 
@@ -132,7 +132,8 @@ class FunctionDriver(_FunctionSetting):
         if (before := driver_word(function.driver)) == wish.value:
             return
         _refuse_if_held([function])
-        change = self._change(wish, VfDriver(*split_function(wish.target)), before, planning.inventory)
-        yield change._replace(reshapes=True)
+        port, index = split_function(wish.target)
+        change = self._change(wish, VfDriver(port, index), before, planning.inventory)
+        yield change._replace(reshapes=True, keeps=((VfMac(port, index), printable(f"{port} VF {index} MAC address")),))
         if function.nic:
             yield Note(f"this removes the interface {function.nic}. A revert brings it back without its IP addresses")

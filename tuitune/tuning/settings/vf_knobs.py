@@ -35,6 +35,13 @@ def _configs(system: System, pf: str) -> dict[int, VfConfig]:
     return {config.number: config for config in interface.vfs} if interface else {}
 
 
+def _config(system: System, pf: str, number: int) -> VfConfig:
+    config = _configs(system, pf).get(number)
+    if config is None:
+        raise VanishedError(f"{pf} VF {number}")
+    return config
+
+
 def _refuse_if_held(system: System, addresses: list[str]) -> None:
     """Asked again at each write, because a VM may have started since the plan, or since the apply being reverted."""
     from tuitune.tuning.settings.holders import find_holder
@@ -56,9 +63,7 @@ class VfVlan(Knob):
         self.restore(system, {"vlan": value, "qos": 0})
 
     def original(self, system: System) -> Value:
-        config = _configs(system, self.pf).get(self.number)
-        if config is None:
-            raise VanishedError(f"{self.pf} VF {self.number}")
+        config = _config(system, self.pf, self.number)
         return {"vlan": config.vlan, "qos": config.qos}
 
     def value_of(self, original: Value) -> Value:
@@ -73,6 +78,22 @@ class VfVlan(Knob):
 
     def explain(self, error: OSError) -> str | None:
         return "not supported by this driver in this eswitch mode" if error.errno == errno.EOPNOTSUPP else None
+
+
+@dataclass(frozen=True)
+class VfMac(Knob):
+    """No setting of its own. A driver that takes a VF without an address gives it a random one."""
+
+    kind = "vf-mac"
+    pf: str
+    number: int
+
+    def read(self, system: System) -> Value:
+        return _config(system, self.pf, self.number).mac
+
+    def write(self, system: System, value: Value) -> None:
+        now = _config(system, self.pf, self.number)
+        system.control.set_vf(self.pf, VfConfig(self.number, now.vlan, qos=now.qos, mac=value))
 
 
 @dataclass(frozen=True)
