@@ -1,4 +1,5 @@
 from tests.advice.support import host, port, server
+from tuitune.demo.catalog import open_demo
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 from tuitune.session import Session
@@ -50,3 +51,12 @@ def test_an_apply_clears_a_finding_at_once_and_a_revert_brings_it_back():
     assert list(session.findings) == sample() == []
     session.revert(everything=True)
     assert [sample() for _ in range(3)][-1] == ["path-crosses-l3"]
+
+
+def test_a_busy_process_is_named_as_soon_as_its_load_is_known():
+    system = open_demo("lab100g", clock=lambda: 0.0)
+    session = Session(system)
+    for _ in range(3):
+        system.sleep(1)
+        session.tick()
+    assert [finding.subject for finding in session.findings] == ["iperf3"]

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from tests.advice.support import Planned, host, port, server
+from tuitune.advice.findings import find
 from tuitune.advice.planner import suggest
 from tuitune.advice.request import Request
 from tuitune.demo.qemu import Busy, Guest, Qemu
@@ -87,7 +88,7 @@ def test_e_cores_are_the_last_resort():
 def test_managed_queues_are_left_alone():
     kernel = simple()
     for irq in kernel.ports["eth0"].function.irqs:
-        irq.managed = True
+        irq.managed = irq.vector > 0
     planned = Planned(kernel.system, "latency", process="server")
     assert not planned.masks("nic:eth0")
     assert "kernel manages" in planned.suggestion.notes[0]
@@ -154,3 +155,19 @@ def test_a_process_gets_a_core_for_each_busy_thread():
     planned = Planned(kernel.system, "throughput", process="server")
     assert len(planned.cpus("process:server")) == 3
     assert planned.cpus("process:server").isdisjoint(planned.cpus("nic:eth0"))
+
+
+def test_idle_nics_share_irq_cores_rather_than_leave_their_node():
+    kernel = host(packages=2, domains=1, cores=3)
+    for number in range(5):
+        port(kernel, f"eth{number}", frames=0, node=1)
+    planned = Planned(kernel.system, "throughput")
+    assert all(set() < planned.cpus(f"nic:eth{number}") <= {3, 4, 5} for number in range(5))
+
+
+def test_threaded_napi_goes_with_its_irqs():
+    kernel = simple()
+    kernel.tasks.spawn("napi/eth0-8193", kernel=True, load=0.5, home=7)
+    planned = Planned(kernel.system, "latency", process="server")
+    assert planned.cpus("process:napi\\/eth0-8193") == planned.cpus("nic:eth0")
+    assert not [each for each in find(planned.inventory, planned.rates, None, planned.layout) if each.is_fault]

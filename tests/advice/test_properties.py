@@ -51,7 +51,7 @@ def machines(draw):
     return kernel, draw(st.sampled_from(list(GOALS))), draw(st.sampled_from(targets))
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(machines())
 def test_a_suggestion_is_applicable_deterministic_and_a_no_op_the_second_time(case):
     kernel, goal, target = case

@@ -107,6 +107,12 @@ def bond(usecs=8, lag="active", switchdev=False, vlan_mtu=1500):
     return kernel
 
 
+def slowly_interrupted(frames):
+    kernel = stream(consumer=1, frames=frames)
+    kernel.ports["eth0"].set_ethtool({"adaptive-rx": 0, "rx-usecs": 4000})
+    return kernel
+
+
 def dropping(drops):
     kernel = stream()
     kernel.ports["eth0"].netdev.traffic = {0: Traffic(50_000, drops=drops)}
@@ -123,6 +129,7 @@ X16, X8, X4 = Lanes(16.0, 16), Lanes(16.0, 8), Lanes(16.0, 4)
 
 # The rule, the goal, a host where it fires, a part of its evidence, and hosts where it must not.
 CASES = [
+    ("irq-shares-core", None, lambda: slowly_interrupted(5000), "(250/s)", [lambda: slowly_interrupted(400)]),
     ("irq-shares-core", None, lambda: stream(consumer=1), "shares the core of CPU 1 with server", [stream]),
     ("irq-shares-core", None, lambda: stream(consumer=9, threads=2), "CPU 1", [lambda: stream(consumer=10, threads=2)]),
     ("irq-shares-core", None, lambda: quiet_queue_beside(50_000), "queue 3 (quiet", [lambda: quiet_queue_beside(20)]),

@@ -100,7 +100,7 @@ def nic_settings(nic: str, values: Mapping[str, SettingValue]) -> Layout:
 
 
 def listed(names: Iterable[str]) -> str:
-    """ "a", "a and b", "a, b and 3 more"."""
+    """As in: a, b and 3 more."""
     unique: Sequence[str] = list(dict.fromkeys(names))
     if len(unique) > _NAMED + 1:
         unique = [*unique[:_NAMED], f"{len(unique) - _NAMED} more"]

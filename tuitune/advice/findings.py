@@ -12,6 +12,7 @@ from tuitune.model.assignment import assign
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.model.rates import Rates
+from tuitune.model.text import natural_key
 
 # Up to this many of one kind are listed one by one.
 _UNFOLDED = 2
@@ -157,7 +158,9 @@ def find(
 
 
 def irqs_pinned_by(inventory: Inventory, *layouts: Layout) -> frozenset[int]:
-    return frozenset(number for layout in layouts for kind, number in assign(layout.pins, inventory) if kind == "irq")
+    """Only irqbalance makes it matter."""
+    keys = (key for layout in layouts if inventory.host.irqbalance for key in assign(layout.pins, inventory))
+    return frozenset(number for kind, number in keys if kind == "irq")
 
 
 def observe(situation: Situation) -> Observations:
@@ -175,7 +178,10 @@ def _apart(observations: Iterable[Observation]) -> Iterable[Observation]:
 def fold(observations: Observations) -> tuple[Finding, ...]:
     """Faults and mere remarks are never folded together."""
     kinds: dict[tuple[str, bool], list[Observation]] = {}
-    for (name, _), each in sorted(observations.items(), key=lambda item: SEVERITIES.index(item[1].severity)):
+    # By name and not by load, so that rows keep their places.
+    for (name, _), each in sorted(
+        observations.items(), key=lambda item: (SEVERITIES.index(item[1].severity), natural_key(item[1].subject))
+    ):
         kinds.setdefault((name, each.severity == "info"), []).append(each)
     findings = [
         Finding(name, RULES[name].title, RULES[name].why, tuple(parts))

@@ -7,7 +7,7 @@ from tuitune.model.assignment import assign
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.host import CpuPower, Host, Hugepages
-from tuitune.model.inventory import Hop, HopKey, Inventory
+from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.tuning.change import Plan
@@ -43,13 +43,10 @@ def project(inventory: Inventory, layout: Layout) -> Inventory:
     return _with_settings(moved, wishes)
 
 
-def reach(hop: Hop, inventory: Inventory) -> CpuSet:
+def reach(thread: Thread, inventory: Inventory) -> CpuSet:
     """Where a pin can put it. libvirt moves its own cpusets."""
-    online = inventory.topology.online
-    if isinstance(hop, Irq) or hop.cpuset is None:
-        return online
-    vm = inventory.vm_of_thread.get(hop.tid)
-    return online if vm and vm.manager == "libvirt" else hop.cpuset
+    vm = inventory.vm_of_thread.get(thread.tid)
+    return inventory.topology.online if thread.cpuset is None or (vm and vm.manager == "libvirt") else thread.cpuset
 
 
 def _cleared(layout: Layout, inventory: Inventory) -> dict[HopKey, CpuSet]:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,20 +12,25 @@ from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
 from tuitune.model.naming import label_for, selector_for_vm
-from tuitune.model.rates import CpuRates, Rates
+from tuitune.model.rates import CpuRates, NicRates, Rates
 from tuitune.model.tasks import Thread, Vm
 from tuitune.model.text import compact, natural_key
 from tuitune.model.topology import Topology
 
 Core = tuple[int, ...]
 
+NAPI_PREFIX = "napi/"
 BUSY_IRQ_RATE = 500.0
 BUSY_LOAD = 0.2
 ACTIVE_LOAD = 0.05
+_FEW_IRQS = 10
+_BUSY_PACKETS = 1000
+_BUSY_SOFTIRQ = 0.1
 # An IRQ core is planned to be half full, which leaves room for bursts.
 SOFTIRQ_PER_CORE = 0.5
 # Without IRQ time accounting, softirq time can read zero under load.
 _LEAST_SECONDS_PER_IRQ = 1e-6
+_LASTING = ("owners", "feeds", "nodes", "widest_core", "widest_domain")
 
 
 class Owner(NamedTuple):
@@ -59,6 +64,12 @@ class Situation:
     @property
     def topology(self) -> Topology:
         return self.inventory.topology
+
+    def later(self, rates: Rates) -> "Situation":
+        """With new rates, keeping what was worked out from the inventory alone."""
+        situation = replace(self, rates=rates)
+        vars(situation).update({name: vars(self)[name] for name in _LASTING if name in vars(self)})
+        return situation
 
     def rate(self, irq: Irq) -> float:
         return self.rates.irqs.get(irq.number, 0.0)
@@ -221,16 +232,28 @@ class Situation:
     def widest_core(self) -> int:
         return max(map(len, self.topology.core_of.values()), default=1)
 
+    def _is_hard_at_work(self, number: int, rate: float) -> bool:
+        """Coalescing or a slow machine can hide much work behind few interrupts."""
+        if not _FEW_IRQS <= rate < BUSY_IRQ_RATE:
+            return rate >= BUSY_IRQ_RATE
+        irq = self.inventory.hops.get(("irq", number))
+        if not isinstance(irq, Irq) or irq.nic is None or irq.queue is None:
+            return False
+        port, cpu = self.rates.nics.get(irq.nic, NicRates()), self.rates.irq_cpu.get(number, -1)
+        share = rate / sum(self.rate(each) for irqs in self.inventory.queues[irq.nic].values() for each in irqs)
+        softirq = self.rates.cpus.get(cpu, CpuRates()).softirq_load or 0.0
+        return share * (port.rx_packets + port.tx_packets) >= _BUSY_PACKETS or share * softirq >= _BUSY_SOFTIRQ
+
     def _may_claim(self, thread: Thread) -> bool:
-        """Emulator threads are often parked together on a housekeeping core, and that is no fault."""
+        """Emulator threads are often parked together on a housekeeping core, and NAPI's belong with their IRQs."""
         is_helper = thread.role in ("emulator", "vhost", "unknown")
-        return thread.movable and (not is_helper or self.is_busy(thread))
+        return thread.movable and not thread.name.startswith(NAPI_PREFIX) and (not is_helper or self.is_busy(thread))
 
     @cached_property
     def _busy(self) -> Mapping[HopKey, tuple[float, int]]:
         """Each busy hop's place in an order from the busiest."""
         rates, hops = self.rates, self.inventory.hops
-        busy = {("irq", number): -rate for number, rate in rates.irqs.items() if rate >= BUSY_IRQ_RATE}
+        busy = {("irq", number): -rate for number, rate in rates.irqs.items() if self._is_hard_at_work(number, rate)}
         busy |= {("irq", number): -math.inf for number in rates.polled}
         busy |= {("thread", tid): -each.load for tid, each in rates.threads.items() if each.load >= BUSY_LOAD}
         return {key: (rank, key[1]) for key, rank in busy.items() if key in hops}
@@ -240,10 +263,8 @@ class Situation:
         cores: dict[int, set[object]] = {}
         for thread in self.busy_threads:
             owner = self.owner_of(thread)
-            guest_core = (
-                thread.vcpu // owner.vm.threads_per_core if owner.vm and thread.vcpu is not None else thread.key
-            )
-            cores.setdefault(owner.pid, set()).add(guest_core)
+            width = min(owner.vm.threads_per_core, self.widest_core) if owner.vm else 1
+            cores.setdefault(owner.pid, set()).add(thread.key if thread.vcpu is None else thread.vcpu // width)
         return {pid: len(each) for pid, each in cores.items()}
 
     @cached_property

@@ -1,9 +1,11 @@
 """The simulated machines by name."""
 
 import time
+from collections.abc import Callable
 
 from tuitune.demo import machines
 from tuitune.model.errors import InputError, did_you_mean
+from tuitune.system.kernel.machine import Kernel
 from tuitune.system.memory import MemorySystem
 
 DEMOS = {
@@ -15,11 +17,11 @@ DEMOS = {
     "gigabit": "a small router that takes an interrupt for every jumbo frame",
     "epyc": "512 CPUs, 3,000 IRQs and 60 VMs",
 }
+_MACHINES: dict[str, Callable[[machines.Clock], Kernel]] = {name: getattr(machines, name) for name in DEMOS}
 
 
 def open_demo(name: str, clock: machines.Clock = time.monotonic) -> MemorySystem:
     chosen = name.strip().lower()
     if chosen not in DEMOS:
         raise InputError(f"there is no demo {name!r} among {', '.join(DEMOS)}{did_you_mean(chosen, DEMOS)}")
-    system: MemorySystem = getattr(machines, chosen)(clock).system
-    return system
+    return _MACHINES[chosen](clock).system

@@ -16,6 +16,8 @@ from tuitune.model.rates import Rates
 # In how many samples running a finding must be seen to appear, and be missed to go.
 _TO_APPEAR = 3
 _TO_GO = 4
+# Finding a busy process, its threads and their loads takes this many, and each is shown as it comes.
+_FIRST_SAMPLES = 4
 
 
 class _Inputs(NamedTuple):
@@ -31,9 +33,10 @@ class Advisor:
         self.goal: Goal | None = None
         self.mended: tuple[Finding, ...] = ()  # what the machine has now, and the staged layout would clear
         self.broken: frozenset[tuple[str, str]] = frozenset()  # the rules and subjects that only it would raise
+        self._samples = 0
         self._lock = Lock()
         self._inputs: _Inputs | None = None
-        self._projection: tuple[Inventory, frozenset[int]] | None = None
+        self._situations: tuple[Situation, Situation] | None = None  # as it is, and as staged
         self._present, self._proposed = _Steady(), _Steady()
         self._findings: tuple[Finding, ...] = ()
 
@@ -47,30 +50,35 @@ class Advisor:
             return self._findings
 
     def _update(self, now: _Inputs, last: _Inputs | None) -> None:
-        is_afresh = last is None or not last.rates.seconds or (now.applied, now.goal) != (last.applied, last.goal)
         is_edited = last is None or now.staged is not last.staged
         is_sample = last is None or now.rates is not last.rates
-        if self._projection is None or last is None or is_afresh or is_edited or now.inventory is not last.inventory:
-            self._projection = _projection(now)
-        projected, pinned = self._projection
+        self._samples += is_sample
+        is_early = self._samples <= _FIRST_SAMPLES or not now.rates.seconds
+        is_afresh = last is None or is_early or (now.applied, now.goal) != (last.applied, last.goal)
+        if self._situations and last and now.inventory is last.inventory and not (is_afresh or is_edited):
+            self._situations = self._situations[0].later(now.rates), self._situations[1].later(now.rates)
+        else:
+            self._situations = _situations(now)
         if is_afresh or is_sample:
-            self._present.update(observe(Situation(now.inventory, now.rates, now.goal, None, pinned)), is_afresh)
+            self._present.update(observe(self._situations[0]), is_afresh)
         if not now.staged:
             self._proposed.shown = self._present.shown
         elif is_afresh or is_edited or is_sample:
-            situation = Situation(projected, now.rates, now.goal, now.inventory, pinned)
-            self._proposed.update(observe(situation), is_afresh or is_edited)
+            self._proposed.update(observe(self._situations[1]), is_afresh or is_edited)
         present, proposed = self._present.shown, self._proposed.shown
         self._findings = fold(proposed)
         self.mended = fold({key: each for key, each in present.items() if key not in proposed})
         self.broken = frozenset(proposed.keys() - present.keys())
 
 
-def _projection(inputs: _Inputs) -> tuple[Inventory, frozenset[int]]:
+def _situations(inputs: _Inputs) -> tuple[Situation, Situation]:
+    inventory, rates, staged, applied, goal = inputs
     try:
-        return project(inputs.inventory, inputs.staged), irqs_pinned_by(inputs.inventory, inputs.applied)
-    except InputError:
-        return inputs.inventory, frozenset()  # the plan says why
+        present = Situation(inventory, rates, goal, None, irqs_pinned_by(inventory, applied))
+        pinned = irqs_pinned_by(inventory, applied, staged)
+        return present, Situation(project(inventory, staged), rates, goal, inventory, pinned)
+    except InputError:  # the plan says why
+        return (Situation(inventory, rates, goal),) * 2
 
 
 class _Steady:

@@ -43,6 +43,7 @@ class Floor:
         self.situation = situation
         self.matrix = matrix
         self.taken: set[Core] = set()
+        self.irq_cores: set[Core] = set()
         self._holders: dict[Core, set[int]] = {}
         for tid, cores in situation.claims.items():
             for core in cores:
@@ -64,6 +65,7 @@ class Floor:
 
     def take(self, seating: dict[Seat, Core]) -> None:
         self.taken.update(seating.values())
+        self.irq_cores.update(core for seat, core in seating.items() if seat.feed)
         for seat in seating:
             for core in seat.held:
                 self._holders[core] -= seat.tids

@@ -74,7 +74,8 @@ def make_jobs(situation: Situation, subjects: Subjects, feeds: list[Feed]) -> li
         if can_move(situation, feed) and situation.goal == "spread":
             jobs += [Job(feed.name, [seat], nodes=nodes) for seat in _one_a_domain(situation, feed, opened)]
         elif can_move(situation, feed):
-            needs = [Need.FIRST, *[Need.SOME] * (_size(situation, feed) - 1)]
+            is_hot = feed in situation.busy_feeds and situation.fits_one_domain(feed)
+            needs = [Need.FIRST, *[Need.BUSY if is_hot else Need.SOME] * (_size(situation, feed) - 1)]
             seats = [Seat(need, opened, feed=feed) for need in needs]
             jobs.append(job := Job(feed.name, seats, nodes=nodes, anchors=_anchors(situation, feed, set(tenant_of))))
             for tenant in _neighbours(situation, feed, fed):

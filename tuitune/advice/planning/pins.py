@@ -9,10 +9,11 @@ from tuitune.advice.finding import listed
 from tuitune.advice.planning.floor import Floor
 from tuitune.advice.planning.seating import Seating
 from tuitune.advice.planning.seats import Party, Seat, open_cpus
-from tuitune.advice.situation import Core, Feed, Situation
+from tuitune.advice.situation import NAPI_PREFIX, Core, Feed, Situation
 from tuitune.model.cpus import CpuSet
 from tuitune.model.layout import Placement, SettingKey
 from tuitune.model.matching import match
+from tuitune.model.naming import selector_for
 from tuitune.model.selectors import Selector
 from tuitune.model.text import counted
 
@@ -32,10 +33,11 @@ class Draft:
 
 def draft_pins(floor: Floor, seatings: list[Seating], irq_cores: dict[Feed, list[Core]]) -> Draft:
     draft = Draft(homes={seating.home.cpus for seating in seatings if seating.home})
+    seated = {seat.feed for seating in seatings for seat in seating.cores}
     for seating in seatings:
         for feed in dict.fromkeys(seat.feed for seat in seating.job.seats if seat.feed):
             if feed in irq_cores:
-                _pin_queues(floor.situation, draft, feed, irq_cores[feed], seating)
+                _pin_queues(floor.situation, draft, feed, irq_cores[feed], seating, feed in seated)
             else:
                 draft.notes.append(f"No core is free for the queues of {feed.name}, so they stay as they are.")
         _pin_threads(floor, draft, seating)
@@ -52,27 +54,18 @@ def _where(situation: Situation, cpus: Iterable[int]) -> str:
     )
 
 
-def _pin_queues(situation: Situation, draft: Draft, feed: Feed, cores: list[Core], seating: Seating) -> None:
+def _pin_queues(
+    situation: Situation, draft: Draft, feed: Feed, cores: list[Core], seating: Seating, is_seated: bool
+) -> None:
     opened, by_domain = open_cpus(situation), dict[CpuSet, list[int]]()
     in_use = {min(irq.allowed) for irq in feed.irqs if irq.allowed and len(irq.allowed) == 1}
     for core in sorted(cores):
-        usable = [cpu for cpu in core if cpu in opened]
-        cpu = min(usable, key=lambda cpu: cpu not in in_use)
+        cpu = min((cpu for cpu in core if cpu in opened), key=lambda cpu: cpu not in in_use)
         by_domain.setdefault(situation.topology.domain_of[cpu].cpus, []).append(cpu)
     # Neighbouring queues go to different domains.
     cpus = [cpu for cpu in chain.from_iterable(zip_longest(*by_domain.values())) if cpu is not None]
-    where, count = _where(situation, cpus), counted(len(cpus), "core")
-    if situation.goal == "latency":
-        load = f"its softirqs take {situation.softirq_load(feed.irqs):.0%} of one" if situation.rates.seconds else ""
-        others = "others share this NIC" if len(feed.consumers) > 1 else ""
-        sizing = " and ".join(filter(None, (load, others))) or "its load is unknown"
-        reason = f"Every queue on {count} of {where}: {sizing}"
-    elif situation.goal == "spread":
-        reason = f"The queues across {counted(len(by_domain), 'domain')}{_near(feed)}, on {count}"
-    elif any(seat.parties for seat in seating.cores) and len(cpus) > 1:
-        reason = f"Every queue on the rest of {where}, since the next connection may hash to any"
-    else:
-        reason = f"Every queue on {count} that nothing is pinned to, in {where}{_near(feed)}"
+    sharing = f"No core is left for it alone, so it shares the other NICs' in {_where(situation, cpus)}"
+    reason = _why_queues(situation, feed, cpus, seating) if is_seated else sharing
     is_one_name = situation.inventory.ports_of(feed.name) == tuple(feed.ports)
     turn = 0
     for name in [feed.name] if is_one_name else feed.ports:
@@ -80,10 +73,28 @@ def _pin_queues(situation: Situation, draft: Draft, feed: Feed, cores: list[Core
         turn = (turn + len(situation.inventory.queues.get(name, ()))) % len(cpus)
     draft.wakeful.update(cpus)
     _pin_vfio(situation, draft, seating, cpus)
+    prefixes = tuple(f"{NAPI_PREFIX}{port}-" for port in feed.ports)
+    for owner in situation.owners.values():
+        if owner.name.startswith(prefixes) and situation.inventory.process_by_pid[owner.pid].kernel:
+            selector = selector_for(owner.threads[0], situation.inventory)
+            draft.pin(selector, cpus, "Threaded NAPI does the work of these IRQs, so it goes with them")
 
 
-def _near(feed: Feed) -> str:
-    return "" if feed.node is None else f" of the NIC's node {feed.node}"
+def _why_queues(situation: Situation, feed: Feed, cpus: list[int], seating: Seating) -> str:
+    topology, count = situation.topology, counted(len(cpus), "core")
+    is_near = feed.node is not None and all(topology.by_id[cpu].node == feed.node for cpu in cpus)
+    where = _where(situation, cpus) + (" on the NIC's node" if is_near else "")
+    if situation.goal == "latency":
+        load = f"its softirqs take {situation.softirq_load(feed.irqs):.0%} of one" if situation.rates.seconds else ""
+        others = "others share this NIC" if len(feed.consumers) > 1 else ""
+        return (
+            f"Every queue on {count} of {where}: {' and '.join(filter(None, (load, others))) or 'its load is unknown'}"
+        )
+    if situation.goal == "spread":
+        return f"The queues across {count} of {where}"
+    if any(seat.parties for seat in seating.cores) and len(cpus) > 1:
+        return f"Every queue on the rest of {where}, since the next connection may hash to any"
+    return f"Every queue on {count} that nothing is pinned to, in {where}"
 
 
 def _pin_vfio(situation: Situation, draft: Draft, seating: Seating, cpus: list[int]) -> None:
@@ -173,7 +184,8 @@ def _note_compromises(situation: Situation, draft: Draft, seating: Seating) -> N
     cpus = [core[0] for core in seating.cores.values()]
     if len({topology.domain_of[cpu].cpus for cpu in cpus}) > 1 and seating.home:
         draft.notes.append(
-            f"The path of {job.name} needs {len(job.seats)} cores and no domain has them free, so it is split over "
+            f"{'The path of ' if job.tids else ''}{job.name} needs {len(job.seats)} cores "
+            "and no domain has them free, so it is split over "
             f"{_where(situation, cpus)}, with its busiest hops in {seating.home.label}."
         )
     if remote := sum(topology.by_id[cpu].node not in job.nodes for cpu in cpus if job.nodes):

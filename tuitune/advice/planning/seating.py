@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tuitune.advice.planning.floor import ANCHOR, CROWDED, MOVES_IRQS, SPLIT, Floor
-from tuitune.advice.planning.jobs import Job, queue_count
+from tuitune.advice.planning.floor import ANCHOR, CROWDED, MOVES_IRQS, REMOTE, SPLIT, Floor
+from tuitune.advice.planning.jobs import Job
 from tuitune.advice.planning.matching import cheapest_matching
-from tuitune.advice.planning.seats import Need, Seat, open_cpus, squeeze
-from tuitune.advice.situation import Core, Feed
+from tuitune.advice.planning.seats import Need, Seat, squeeze
+from tuitune.advice.situation import Core
 from tuitune.model.cpus import CpuSet
 from tuitune.model.topology import Domain
 
@@ -47,8 +47,20 @@ def seat_job(floor: Floor, job: Job, shunned: Collection[CpuSet]) -> Seating:
         # Finer costs decide inside a domain; among domains, the order of `_homes` does.
         if best.home is None or seating.cost // MOVES_IRQS < best.cost // MOVES_IRQS:
             best = seating
+    if not job.tids and best.cost >= REMOTE and job.seats[0].feed not in floor.situation.busy_feeds:
+        best = _without_remote_cores(floor, best)
     floor.take(best.cores)
     return best
+
+
+def _without_remote_cores(floor: Floor, seating: Seating) -> Seating:
+    """Quiet queues are better off sharing IRQ cores on their node than alone on another."""
+
+    def is_near(core: Core) -> bool:
+        return floor.situation.topology.by_id[core[0]].node in seating.job.nodes
+
+    near = {seat: core for seat, core in seating.cores.items() if is_near(core)}
+    return seating._replace(cores=near) if near or any(map(is_near, floor.irq_cores)) else seating
 
 
 def _room(floor: Floor, job: Job, domain: Domain) -> _Room:
@@ -135,50 +147,3 @@ def _match(floor: Floor, job: Job, home: Domain, cores: list[Core]) -> Seating:
     seated = {seat: cores[column] for seat, column, cost in matched if cost < floor.unseated(seat)}
     domains = {floor.situation.topology.domain_of[core[0]].cpus for core in seated.values()}
     return Seating(job, sum(cost for _, _, cost in matched) + SPLIT * len(domains), home, seated)
-
-
-def irq_cores(floor: Floor, seatings: list[Seating]) -> dict[Feed, list[Core]]:
-    """Their seats, and for throughput and spread also the cores that nobody needs, taken in turns."""
-    situation = floor.situation
-    cores: dict[Feed, list[Core]] = {}
-    for seating in seatings:
-        for seat, core in seating.cores.items():
-            if seat.feed:
-                cores.setdefault(seat.feed, []).append(core)
-    opened = open_cpus(situation)
-    growing = {feed: _spare_cores(floor, feed, own, opened) for feed, own in cores.items()}
-    wanted = {feed: queue_count(situation, feed) for feed in cores}
-    while situation.goal != "latency" and growing:
-        for feed in sorted(growing, key=lambda feed: (len(cores[feed]), feed.name)):
-            spare = growing[feed] = [core for core in growing[feed] if core not in floor.taken]
-            if spare and len(cores[feed]) < wanted[feed]:
-                cores[feed].append(core := _next_spare(floor, feed, cores[feed], spare))
-                floor.taken.add(core)
-            else:
-                del growing[feed]
-    return cores
-
-
-def _spare_cores(floor: Floor, feed: Feed, own: list[Core], usable: CpuSet) -> list[Core]:
-    topology = floor.situation.topology
-    everywhere = floor.situation.goal == "spread"
-    domains = [each for each in topology.domains if everywhere or any(core[0] in each.cpus for core in own)]
-    return [
-        core
-        for domain in domains
-        for core in floor.free_cores(domain, set())
-        if not usable.isdisjoint(core) and 0 not in core and floor.crowding.get(core, 0) < 2 * CROWDED
-        if topology.by_id[core[0]].kind != "E" and feed.node in (None, topology.by_id[core[0]].node)
-    ]
-
-
-def _next_spare(floor: Floor, feed: Feed, own: list[Core], spare: list[Core]) -> Core:
-    domain_of = floor.situation.topology.domain_of
-    counts = Counter(domain_of[core[0]].label for core in own)
-    others = [queues for other, queues in floor.queues_on.items() if other is not feed]
-
-    def rank(core: Core) -> tuple[int, bool, bool]:
-        is_theirs = any(core in queues for queues in others)
-        return counts[domain_of[core[0]].label], core not in floor.queues_on[feed], is_theirs
-
-    return min(spare, key=rank)

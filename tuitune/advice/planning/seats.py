@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from tuitune.advice.planning.subjects import Tenant
@@ -126,6 +128,7 @@ def merge(seats: list[Seat]) -> Seat:
         return seats[0]
     return replace(
         seats[0],
+        usable=reduce(and_, {seat.usable for seat in seats}),
         need=max(seat.need for seat in seats),
         parties=tuple(party for seat in seats for party in seat.parties),
         held=frozenset().union(*(seat.held for seat in seats)),

@@ -67,11 +67,14 @@ def _whole_host(situation: Situation) -> Subjects:
     vms = [owner for owner in situation.owners.values() if owner.vm]
     feeds = situation.busy_feeds
     busy = [owner for owner in vms if situation.cores_needed(owner)]
+    if situation.goal == "latency":
+        # A few packets a second can be what a busy VM waits for.
+        feeds = [feed for feed in situation.feeds if feed in feeds or situation.busy_consumers(feed)]
     busy += [owner for feed in feeds for owner in situation.busy_consumers(feed)]
     if not (busy or feeds):
         busy = vms
-        down = {nic.name for nic in situation.inventory.nics if nic.up is False}
-        feeds = [feed for feed in situation.feeds if not down.issuperset(feed.ports)]
+        unused = {nic.name for nic in situation.inventory.nics if nic.up is False or nic.kind == "vf"}
+        feeds = [feed for feed in situation.feeds if feed.consumers or not unused.issuperset(feed.ports)]
     rules = (placement.pins_overlap, placement.smt_mismatch, placement.irq_shares_core)
     keys = {key for rule in rules for each in rule(situation) if each.severity != "info" for key in each.hops}
     hops = (situation.inventory.hops[key] for key in sorted(keys))

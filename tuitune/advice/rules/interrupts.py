@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tuitune.advice.finding import Fix, Observation, nic_settings
+from tuitune.advice.finding import Fix, Observation, Severity, nic_settings
 from tuitune.advice.request import Request
 from tuitune.advice.situation import Situation
 from tuitune.model.cpus import format_cpus
@@ -26,12 +26,13 @@ _SQUEEZES = 10
 
 def coalescing_adds_latency(situation: Situation) -> Iterator[Observation]:
     for feed in situation.feeds if situation.goal == "latency" else ():
-        for nic in situation.nics_of(feed) if feed.consumers or feed in situation.busy_feeds else ():
-            if fix := prompt_interrupts(nic):
+        severity: Severity = "warning" if feed in situation.busy_feeds or situation.busy_consumers(feed) else "info"
+        for nic in situation.nics_of(feed):
+            if (feed.consumers or severity != "info") and (fix := prompt_interrupts(nic)):
                 usecs = nic.ethtool.get("rx-usecs", 0)
                 mode = "adaptive" if nic.ethtool.get("adaptive-rx") else usecs and usecs_mode(nic.driver, usecs)
                 state = f"coalescing is {mode} (rx-usecs {usecs})" if mode else f"holds each interrupt for {usecs} µs"
-                yield Observation("warning", nic.name, f"{nic.name}{':' if mode else ''} {state}", fix)
+                yield Observation(severity, nic.name, f"{nic.name}{':' if mode else ''} {state}", fix)
 
 
 def prompt_interrupts(nic: Nic) -> Layout:

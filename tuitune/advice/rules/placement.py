@@ -50,7 +50,7 @@ def _rivals(situation: Situation, thread: Thread, on_core: dict[Core, list[Irq]]
         return []
     cores = situation.claims[thread.tid] if is_pinned else situation.cores_in(situation.cpus_of(thread))
     irqs = [irq for core in sorted(cores) for irq in on_core.get(core, ())] if is_pinned or len(cores) == 1 else []
-    if not irqs or (is_pinned and is_busy and not thread.name.startswith("napi/")):
+    if not irqs or (is_pinned and is_busy):
         return irqs
     pid = situation.owner_of(thread).pid
     paths = (path for feed in situation.feeds for path in feed.consumers.get(pid, ()))
@@ -66,7 +66,7 @@ def path_crosses_l3(situation: Situation) -> Iterator[Observation]:
         # Where a NIC keeps more busy than one domain holds, its first hop must cross, and spread asks for that.
         from_irqs = situation.fits_one_domain(feed) and situation.goal != "spread"
         for owner in situation.busy_consumers(feed):
-            if owner.pid in seen or situation.cores_needed(owner) > situation.widest_domain:
+            if owner.pid in seen or situation.cores_needed(owner) >= situation.widest_domain:
                 continue
             crossings = [pair for path in feed.consumers[owner.pid] for pair in _crossings(situation, path, from_irqs)]
             if crossings:

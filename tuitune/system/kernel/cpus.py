@@ -175,16 +175,12 @@ class Cpus:
         def disable(text: str) -> None:
             (cpu.disabled_states.add if stored_number(text) else cpu.disabled_states.discard)(state)
 
-        def microseconds() -> int:
-            now = self._now()
-            return int(cpu.residency[state].at(now) * 1e6)
-
         name, latency = self.processor.idle_states[state]
         return {
             "name": name,
             "latency": latency,
             "disable": Attribute(lambda: int(state in cpu.disabled_states), disable),
-            "time": Attribute(microseconds),
+            "time": Attribute(lambda: int(cpu.residency[state].at(self._now()) * 1e6)),
         }
 
     def _scaling(self, cpu: Cpu) -> Entries:

@@ -17,6 +17,7 @@ class Driver:
     tells_queue_irqs: ClassVar[bool] = False  # over netlink
     keeps_irqs: ClassVar[bool] = False  # when channels change
     resets_irqs_on_open: ClassVar[bool] = False  # so also when rings or the MTU change
+    channels_beside_vfs: ClassVar[int | None] = None  # where VFs take their queues from the port's
     spreads_irqs: ClassVar[bool] = True  # one CPU each, rather than the default mask
 
     def control_irq(self, nic: str, pci: str) -> str | None:
@@ -75,6 +76,7 @@ class Igb(Driver):
     max_ring = 4096
     max_mtu = 9216
     spreads_irqs = False
+    channels_beside_vfs = 2
     _MOST_UNPAIRED = 4
 
     def control_irq(self, nic: str, pci: str) -> str:

@@ -146,7 +146,7 @@ class Irqs:
 
         def effective() -> CpuSet:
             if not self.remapping:
-                self._now()
+                self._now()  # which makes the moves that are due
             return frozenset({irq.effective})
 
         cpus = self._cpus

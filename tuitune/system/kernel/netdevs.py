@@ -169,11 +169,7 @@ class Netdevs:
                 self.set_mtu(upper.name, min(upper.mtu, mtu))
 
     def _statistic(self, counter: Counter) -> Attribute:
-        def show() -> int:
-            now = self._now()
-            return int(counter.at(now))
-
-        return Attribute(show)
+        return Attribute(lambda: int(counter.at(self._now())))
 
     def _table(self) -> str:
         now = self._now()

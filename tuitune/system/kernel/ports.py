@@ -49,8 +49,7 @@ class Port:
         )
         self.netdev.reopen = self._reopen
         ring = self.driver.max_ring
-        limits = {"combined": card.max_channels or card.channels, "rx-ring": ring, "tx-ring": ring}
-        self._limits = limits
+        self._limits = {"combined": card.max_channels or card.channels, "rx-ring": ring, "tx-ring": ring}
         kernel.ports[name] = self
         if card.celsius is not None:
             sensor: Entries = {
@@ -81,6 +80,14 @@ class Port:
         elif changed & {"rx-ring", "tx-ring"}:
             self._reopen()
         self._publish()
+
+    def make_room_for_vfs(self, count: int) -> None:
+        """Such a driver starts afresh with as many channels as are left, also when the VFs go."""
+        if left := self.driver.channels_beside_vfs:
+            most = self.card.max_channels or self.card.channels
+            self.values["combined"] = min(most, left) if count else most
+            self._limits = {**self._limits, "combined": self.values["combined"]}
+            self._open_channels()
 
     def set_link(self, up: bool) -> None:
         self.netdev.up = up

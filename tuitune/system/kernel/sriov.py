@@ -23,7 +23,7 @@ class Sriov:
         self.lag = "disabled"
         self._kernel = kernel
         self._port = port
-        self._vlans: list[int] = []
+        self._configs: list[VfConfig] = []
         address = port.function.address
         self._stem = re.sub(r"np\d+$", "", port.name)
         kernel.files.mount(
@@ -49,9 +49,10 @@ class Sriov:
             raise os_error(errno.EBUSY)
         for number in reversed(range(len(self.functions))):
             self._remove(number)
+        self._port.make_room_for_vfs(count)
         for number in range(count):
             self._add(number)
-        self._vlans = [0] * count
+        self._configs = [VfConfig(number) for number in range(count)]
         self._publish()
 
     def configure(self, config: VfConfig) -> None:
@@ -59,7 +60,8 @@ class Sriov:
             raise os_error(errno.EINVAL)
         if config.vlan and self._port.card.switchdev:
             raise os_error(errno.EOPNOTSUPP)
-        self._vlans[config.number] = config.vlan
+        stated = {name: value for name, value in config._asdict().items() if value is not None}
+        self._configs[config.number] = self._configs[config.number]._replace(**stated)
         self._publish()
 
     def _add(self, number: int) -> None:
@@ -98,4 +100,4 @@ class Sriov:
 
     def _publish(self) -> None:
         known, name = self._kernel.system.network.known_interfaces, self._port.name
-        known[name] = known[name]._replace(vfs=tuple(VfConfig(*each) for each in enumerate(self._vlans)))
+        known[name] = known[name]._replace(vfs=tuple(self._configs))

@@ -27,10 +27,10 @@ class Task:
     requested: CpuSet  # what to go back to when its cpuset grows
     kernel: bool = False
     bound: bool = False
-    realtime: bool = False
     load: float = 0.0  # how much of a CPU it would like
     home: int | None = None  # where it runs while it may and there is room
     cpu: int = 0
+    children: list[int] = field(default_factory=list)
     runtime: Counter = field(default_factory=Counter)
 
 
@@ -44,7 +44,6 @@ class Tasks:
         self._cpus = cpus
         self._now = now
         self._born = born
-        files.mount("/proc", {"loadavg": Attribute(self._loadavg)})
         self.set_cpuset("/", None)
 
     def spawn(
@@ -83,6 +82,12 @@ class Tasks:
         name = name if name and len(name.encode()) <= _COMM_BYTES else parent.name
         task = Task(self.next_tid, parent.pid, name, parent.uid, 0, parent.cgroup, parent.allowed, parent.requested)
         return self._start(task, load, home)
+
+    def fork(self, parent: Task, name: str) -> Task:
+        """Starts a process with its creator's mask."""
+        child = self.spawn(name, cpus=parent.requested, uid=parent.uid, cgroup=parent.cgroup)
+        parent.children.append(child.pid)
+        return child
 
     def exit(self, task: Task) -> None:
         """Ends a thread, or with its first thread a process."""
@@ -163,23 +168,19 @@ class Tasks:
         return {
             "comm": Attribute(lambda: task.name),
             "stat": Attribute(lambda: self._stat(task, self._by_pid[task.pid] if whole_process else [task])),
-            "schedstat": Attribute(lambda: f"{int(self._seconds([task]) * 1e9)} 0 0"),
             "status": Attribute(partial(self._status, task)),
             "cgroup": Attribute(lambda: f"0::{task.cgroup}"),
-            "cpuset": Attribute(lambda: task.cgroup),
+            "children": Raw(lambda: "".join(f"{pid} " for pid in task.children if pid in self._by_pid)),
         }
 
-    def _seconds(self, tasks: list[Task]) -> float:
-        now = self._now()
-        return sum(task.runtime.at(now) for task in tasks)
-
     def _stat(self, task: Task, counted: list[Task]) -> str:
-        ticks = int(self._seconds(counted) * 100)
+        now = self._now()
+        ticks = int(sum(each.runtime.at(now) for each in counted) * 100)
         flags = (_PF_KTHREAD if task.kernel else _PF_RANDOMIZE) | (_PF_NO_SETAFFINITY if task.bound else 0)
         return (
             f"{task.tid} ({task.name}) {'R' if task.load > 0.5 else 'S'} {_parent(task)} {task.pid} {task.pid} 0 -1 "
-            f"{flags} 0 0 0 0 {ticks} 0 0 0 {-51 if task.realtime else 20} 0 {len(self._by_pid[task.pid])} 0 "
-            f"{task.started} {'0 ' * 15}17 {task.cpu} {'50 1' if task.realtime else '0 0'}{' 0' * 11}"
+            f"{flags} 0 0 0 0 {ticks} 0 0 0 20 0 {len(self._by_pid[task.pid])} 0 "
+            f"{task.started} {'0 ' * 15}17 {task.cpu} 0{' 0' * 12}"
         )
 
     def _status(self, task: Task) -> str:
@@ -191,10 +192,6 @@ class Tasks:
             f"Threads:\t{len(self._by_pid[task.pid])}\nCpus_allowed:\t{self._cpus.mask(task.allowed)}\n"
             f"Cpus_allowed_list:\t{format_cpus(task.allowed)}\nMems_allowed_list:\t0"
         )
-
-    def _loadavg(self) -> str:
-        load = f"{sum(task.load for task in self.by_tid.values()):.2f}"
-        return f"{load} {load} {load} 1/{len(self.by_tid)} {self.next_tid - 1}"
 
 
 def _parent(task: Task) -> int:

@@ -44,8 +44,8 @@ def open_suggest(app: "TuituneApp") -> None:
     fed = {pid for feed in situation.feeds for pid in feed.consumers}
     requests = [
         Request("latency"),
-        *(situation.request_for(each) for each in owners if each.vm or each.pid in fed or situation.cores_needed(each)),
         *(Request("latency", nic=feed.name) for feed in situation.feeds),
+        *(situation.request_for(each) for each in owners if each.vm or each.pid in fed or situation.cores_needed(each)),
         chosen,
     ]
     targets = list(dict.fromkeys(request._replace(goal="latency") for request in requests))
@@ -121,8 +121,8 @@ class Preview(Prose):
 
 class SuggestDialog(Dialog[None]):
     DEFAULT_CSS = """
-    SuggestDialog > #dialog { width: 116; height: 30; padding: 0 1; }
-    SuggestDialog Goals { height: 2; margin: 0 1; }
+    SuggestDialog > #dialog { width: 116; height: 30; }
+    SuggestDialog Goals { height: 2; }
     SuggestDialog Targets { width: 25%; min-width: 20; height: 1fr; }
     SuggestDialog Preview { width: 1fr; height: 1fr; }
     """
@@ -154,6 +154,7 @@ class SuggestDialog(Dialog[None]):
         yield Horizontal(self._targets, self._preview)
 
     def on_mount(self) -> None:
+        self.query_one("#dialog").styles.padding = (0, 1)
         self.replan()
 
     def replan(self) -> None:

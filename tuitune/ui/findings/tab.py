@@ -18,6 +18,8 @@ from tuitune.ui.rows import RowList
 from tuitune.ui.tab import Tab
 
 _LABEL_WIDTH = 10
+_WIDEST_SUBJECT = 28
+_ROOM_FOR_EVIDENCE = 100
 
 
 class Item(NamedTuple):
@@ -57,11 +59,13 @@ class FindingList(RowList):
         state = (pad("mended", _LABEL_WIDTH), palette.good) if is_mended else None
         is_quiet = is_mended or not finding.is_fault
         titles = max(len(item.finding.title) for item in self.items) + 2
+        subjects = min(max(len(item.finding.subject) for item in self.items), _WIDEST_SUBJECT)
         return [
             state or (pad(finding.severity, _LABEL_WIDTH), styles[finding.severity]),
             (pad(finding.title, titles), palette.muted if is_quiet else palette.strong),
-            (finding.subject, palette.muted if is_quiet else palette.text),
-            ("  * only as staged" if is_new else "", palette.staged),
+            (pad(finding.subject, subjects) + "  ", palette.muted if is_quiet else palette.text),
+            ("* only as staged  " if is_new else "", palette.staged),
+            (finding.evidence if width >= _ROOM_FOR_EVIDENCE else "", palette.muted),
         ]
 
     def when_empty(self, width: int) -> list[Line]:
@@ -80,7 +84,11 @@ class Detail(Prose):
         if self.item is None:
             return []
         finding, palette = self.item.finding, self.palette
-        fixes = [line for fix in finding.fixes for line in describe_fix(fix)]
+        fixes = [
+            f"The layout from: {line}" if isinstance(fix, Request) else line
+            for fix in finding.fixes
+            for line in describe_fix(fix)
+        ]
         if self.item.is_mended:
             fix = ("Fix", ["It is staged. Press a to apply it."], palette.good)
         else:

@@ -1,0 +1,42 @@
+import pytest
+
+from tuitune.advice.findings import find
+from tuitune.advice.planner import suggest
+from tuitune.advice.request import GOALS, Request
+from tuitune.discover.recordings import open_recording
+from tuitune.sampling.monitor import observe
+from tuitune.tuning.planner import make_plan
+
+
+@pytest.fixture(scope="module")
+def snapshots(machines):
+    return {path.name: observe(open_recording(str(path))) for path in sorted((machines / "sysroots").iterdir())}
+
+
+def test_no_real_machine_raises_a_false_alarm(snapshots):
+    faults = {
+        name: [each.evidence for each in find(*snapshot) if each.is_fault] for name, snapshot in snapshots.items()
+    }
+    assert {name: evidence for name, evidence in faults.items() if evidence} == {}
+
+
+@pytest.mark.parametrize("goal", GOALS)
+def test_a_suggestion_for_a_real_machine_applies_and_spares_its_isolated_cpus(snapshots, goal):
+    pinned = 0
+    for inventory, rates in snapshots.values():
+        layout = suggest(inventory, rates, Request(goal)).layout
+        plan = make_plan(layout, inventory)
+        assert plan.problems + plan.absent == []
+        assert all(inventory.topology.isolated.isdisjoint(placement.cpus) for placement in layout.pins.values())
+        pinned += len(layout.pins)
+    assert pinned
+
+
+def test_sources_without_devices_or_without_topology_are_planned_as_far_as_they_go(machines):
+    paths = [*sorted((machines / "xml").iterdir())[::3], *sorted((machines / "interrupts").glob("*/*"))[::3]]
+    assert paths
+    for path in paths:
+        inventory, rates = observe(open_recording(str(path)))
+        assert not [each for each in find(inventory, rates) if each.is_fault], path.name
+        for goal in GOALS:
+            assert not make_plan(suggest(inventory, rates, Request(goal)).layout, inventory).problems, path.name
