@@ -1,6 +1,8 @@
 import pytest
 
 from tests.tuning.bench import Bench, pins
+from tuitune.demo.catalog import open_demo
+from tuitune.discover.scope import OVERVIEW, Part, Scope
 from tuitune.model.errors import TuituneError
 from tuitune.session import Session
 from tuitune.tuning.executor import apply_layout
@@ -71,3 +73,13 @@ def test_a_timed_apply_counts_down_and_rolls_back(bench, session):
     tick(session)
     tick(session)
     assert (bench.state(), session.seconds_to_confirm) == (before, None)
+
+
+def test_a_narrow_session_has_findings_once_it_watches_the_rest():
+    session = Session(open_demo("proxmox", clock=lambda: 0.0), Scope(Part.TOPOLOGY))
+    assert (session.inventory.irqs, session.findings) == ((), ())
+    session.watch(OVERVIEW)
+    tick(session)
+    tick(session)
+    assert session.inventory.irqs
+    assert session.findings

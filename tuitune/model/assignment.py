@@ -1,12 +1,13 @@
 """Which CPUs a layout gives to each IRQ and thread."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, HopKey, Inventory
-from tuitune.model.layout import Layout, Placement
+from tuitune.model.layout import Layout, Placement, SettingKey, SettingValue
 from tuitune.model.matching import match, match_slots
 from tuitune.model.naming import label_for
 from tuitune.model.selectors import Selector
@@ -41,18 +42,42 @@ def assign(pins: Mapping[Selector, Placement], inventory: Inventory) -> dict[Hop
 
 
 def overlay(base: Layout, top: Layout, inventory: Inventory) -> Layout:
-    """The layout that has the effect of `base` followed by `top`."""
-    covered = {hop.key for selector in top.pins for hop in match(selector, inventory)}
+    return combine((base, top), inventory)
 
-    def survives(selector: Selector) -> bool:
-        keys = {hop.key for hop in match(selector, inventory)}
-        return selector not in top.pins and not (keys and keys <= covered)
 
-    replaced = {*top.pins, *top.settings}
+def combine(layouts: Sequence[Layout], inventory: Inventory) -> Layout:
+    """The layout that has the effect of these, one after another."""
+    settings: dict[SettingKey, SettingValue] = {}
+    reasons: dict[Selector | SettingKey, str] = {}
+    for layout in layouts:
+        if layout.settings:
+            settings = overlay_settings(settings, layout.settings, inventory)
+        for key in (*layout.pins, *layout.settings):
+            reasons.pop(key, None)
+        reasons.update(layout.reasons)
     return Layout(
-        pins={**{selector: place for selector, place in base.pins.items() if survives(selector)}, **top.pins},
-        settings=overlay_settings(base.settings, top.settings, inventory),
-        links=tuple(dict.fromkeys(base.links + top.links)),
-        reasons={**{key: why for key, why in base.reasons.items() if key not in replaced}, **top.reasons},
-        made_for=top.made_for or base.made_for,
+        pins=_surviving_pins(layouts, inventory),
+        settings=settings,
+        links=tuple(dict.fromkeys(link for layout in layouts for link in layout.links)),
+        reasons=reasons,
+        made_for=next((layout.made_for for layout in reversed(layouts) if layout.made_for), {}),
     )
+
+
+def _surviving_pins(layouts: Sequence[Layout], inventory: Inventory) -> dict[Selector, Placement]:
+    """A selector goes once later layouts have taken all that it matches."""
+    covered: set[HopKey] = set()
+    newest_first: dict[Selector, Placement] = {}
+    for layout in reversed(layouts):
+        held = {selector: _keys(selector, inventory) for selector in layout.pins if selector not in newest_first}
+        for selector, keys in reversed(held.items()):
+            if not (keys and keys <= covered):
+                newest_first[selector] = layout.pins[selector]
+        covered.update(*held.values())
+    return dict(reversed(newest_first.items()))
+
+
+def _keys(selector: Selector, inventory: Inventory) -> set[HopKey]:
+    with suppress(InputError):  # two VMs share the name, which a plan reports
+        return {hop.key for hop in match(selector, inventory)}
+    return set()

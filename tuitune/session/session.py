@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from threading import RLock
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from tuitune.advice.finding import Finding
-from tuitune.discover.scope import Scope
-from tuitune.measure.cache import load_cached
+from tuitune.discover.scope import OVERVIEW, Scope
 from tuitune.model.assignment import Assignment, assign, overlay
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.inventory import HopKey, Inventory
@@ -16,21 +14,22 @@ from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.rates import Rates
 from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import Monitor
-from tuitune.session.advice import Advisor
+from tuitune.session.ledger import Ledger
 from tuitune.session.staging import Staging
 from tuitune.system.base import System
-from tuitune.tuning.applied import Drift, combine, find_drift, layout_of
+from tuitune.tuning.applied import Drift, layout_of
 from tuitune.tuning.change import Plan
 from tuitune.tuning.entry import Entry
 from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.planner import make_plan, scope_for
 from tuitune.tuning.reapply import reapply
 from tuitune.tuning.report import Report
 from tuitune.tuning.revert import confirm, entries_to_revert, revert, roll_back_overdue
 
 if TYPE_CHECKING:
+    from tuitune.advice.finding import Finding
     from tuitune.measure.matrix import LatencyMatrix
+    from tuitune.session.advice import Advisor
 
 Result = TypeVar("Result")
 
@@ -58,26 +57,49 @@ class Session:
     inventory: Inventory
     rates: Rates
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, scope: Scope = OVERVIEW) -> None:
+        """A narrower `scope` opens sooner, and `watch` adds the rest."""
         self.system = system
-        self.journal = Journal(system)
-        self.entries: list[Entry] = []  # the applies that can be reverted, oldest first
-        self.applied = Layout()
-        self.drift: list[Drift] = []
-        self.journal_problem: str | None = None
-        self._monitor = Monitor(system)
+        self._ledger = Ledger(system)
+        self.journal = self._ledger.journal
+        self._monitor = Monitor(system, scope)
         self.history = self._monitor.history
-        self.advice = Advisor()
         self._staging = Staging(Layout())
         self._turn = RLock()
-        self._journal_stamp: object = object()
-        self._applied_layouts: list[Layout] = []
-        self._drift_inventory: Inventory | None = None
-        self._watched = Scope()
+        self._watched = scope
+        self._has_overview = OVERVIEW.parts in scope.parts
         self._plan = _Memo(lambda layout, inventory: make_plan(layout, inventory, uid=system.uid))
         self._assignments = _Memo(_assign_or_nothing)
         self.tick()
-        self.latency: LatencyMatrix | None = load_cached(system, self.inventory.topology)
+
+    @cached_property
+    def advice(self) -> "Advisor":
+        from tuitune.session.advice import Advisor
+
+        return Advisor()
+
+    @cached_property
+    def latency(self) -> "LatencyMatrix | None":
+        from tuitune.measure.cache import load_cached
+
+        return load_cached(self.system, self.inventory.topology)
+
+    @property
+    def entries(self) -> list[Entry]:
+        """The applies that can be reverted, oldest first."""
+        return self._ledger.entries
+
+    @property
+    def applied(self) -> Layout:
+        return self._ledger.applied
+
+    @property
+    def drift(self) -> list[Drift]:
+        return self._ledger.drift
+
+    @property
+    def journal_problem(self) -> str | None:
+        return self._ledger.problem
 
     @property
     def staged(self) -> Layout:
@@ -99,8 +121,10 @@ class Session:
         return overlay(self.applied, self.staged, self.inventory)
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
-        """Worst first, for the machine as the staged layout would leave it."""
+    def findings(self) -> "tuple[Finding, ...]":
+        """Worst first, for the machine as the staged layout would leave it. None until the overview is watched."""
+        if not self._has_overview:
+            return ()
         return self.advice.findings(self.inventory, self.rates, self.staged, self.applied)
 
     @property
@@ -146,7 +170,7 @@ class Session:
                 # The guard process does this too, but a simulated machine has none.
                 roll_back_overdue(self.system, next(entry.id for entry in self.entries if entry.deadline))
                 self._monitor.refresh()
-            self._read_journal()
+            self._ledger.read()
             self._widen(self._scope())
             self.inventory, self.rates = self._monitor.tick()
             self._compare()
@@ -157,6 +181,7 @@ class Session:
         with self._turn:
             self._widen(scope)
             self._refresh()
+            self._has_overview = OVERVIEW.parts in self._watched.parts
 
     def apply(self, *, confirm_within: float | None = None, skip_absent: bool = False) -> Report:
         """Raises TuituneError, and then the layout stays staged. For IrqbalanceError, offer STOP_IRQBALANCE."""
@@ -173,7 +198,7 @@ class Session:
     def revert(self, *, back_to: int | None = None, everything: bool = False, force: bool = False) -> Report:
         """Reverting the last apply stages it again, so that apply and revert flip between after and before."""
         with self._turn:
-            self._read_journal()
+            self._ledger.read()
             known = {entry.id: entry for entry in self.entries if entry.is_in_force}
             try:
                 report = revert(self.system, back_to=back_to, everything=everything, force=force)
@@ -203,7 +228,7 @@ class Session:
             return report
 
     def _scope(self) -> Scope:
-        layouts = [self.staged, *self._applied_layouts]
+        layouts = [self.staged, *self._ledger.layouts]
         links = frozenset(link for layout in layouts for link in layout.links)
         return reduce(Scope.union, map(scope_for, layouts), Scope(links=links))
 
@@ -213,34 +238,14 @@ class Session:
             self._monitor.watch(scope)
 
     def _refresh(self) -> None:
-        self._read_journal()
+        self._ledger.read()
         self._widen(self._scope())
         self.inventory, self.rates = self._monitor.refresh()
         self._compare()
 
-    def _read_journal(self) -> None:
-        stamp = self.journal.stamp()
-        # An apply in another process may be killed without a trace in the stamp.
-        if stamp == self._journal_stamp and all(entry.state != "applying" for entry in self.entries):
-            return
-        self._journal_stamp, self._drift_inventory = stamp, None
-        try:
-            self.entries, self.journal_problem = self.journal.open_entries(), None
-            self._applied_layouts = [layout_of(entry) for entry in self.entries if entry.is_in_force]
-        except (JournalError, InputError) as error:
-            self.entries, self._applied_layouts, self.journal_problem = [], [], str(error)
-
     def _compare(self) -> None:
-        if self._drift_inventory is self.inventory:
-            return
-        self._drift_inventory = inventory = self.inventory
-        try:
-            self.applied = combine(self._applied_layouts, inventory)
-        except InputError as error:
-            self.applied, self.journal_problem = Layout(), str(error)
-        self._monitor.follow(_assign_or_nothing(self.applied, inventory))
-        changes = make_plan(self.applied, inventory, uid=self.system.uid).changes
-        self.drift = find_drift(changes, inventory, self.entries)
+        if self._ledger.compare(self.inventory):
+            self._monitor.follow(_assign_or_nothing(self.applied, self.inventory))
 
 
 def _assign_or_nothing(layout: Layout, inventory: Inventory) -> dict[HopKey, Assignment]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Scope
-from tuitune.model.assignment import overlay
+from tuitune.model.assignment import combine
 from tuitune.model.cpus import parse_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Inventory
@@ -32,10 +32,6 @@ class Drift(NamedTuple):
 
 def layout_of(entry: Entry) -> Layout:
     return parse_layout(entry.layout, f"apply {entry.id} in the journal")
-
-
-def combine(layouts: list[Layout], inventory: Inventory) -> Layout:
-    return reduce(lambda base, top: overlay(base, top, inventory), layouts, Layout())
 
 
 def applied_layout(system: System, inventory: Inventory | None = None) -> Layout:
