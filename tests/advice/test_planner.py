@@ -171,3 +171,10 @@ def test_threaded_napi_goes_with_its_irqs():
     planned = Planned(kernel.system, "latency", process="server")
     assert planned.cpus("process:napi\\/eth0-8193") == planned.cpus("nic:eth0")
     assert not [each for each in find(planned.inventory, planned.rates, None, planned.layout) if each.is_fault]
+
+
+def test_many_light_threads_are_not_squeezed_onto_one_core():
+    kernel = simple(domains=1, cores=8)
+    for _ in range(12):
+        kernel.tasks.clone(kernel.tasks.named("server"), load=0.1)
+    assert len(Planned(kernel.system, "throughput", process="server").cpus("process:server")) == 3

@@ -33,7 +33,8 @@ def test_a_suggestion_for_a_real_machine_applies_and_spares_its_isolated_cpus(sn
 
 
 def test_sources_without_devices_or_without_topology_are_planned_as_far_as_they_go(machines):
-    paths = [*sorted((machines / "xml").iterdir())[::3], *sorted((machines / "interrupts").glob("*/*"))[::3]]
+    tables = [path for path in sorted(machines.glob("interrupts/*/*")) if path.parent.name != "softirqs"]
+    paths = [*sorted((machines / "xml").iterdir())[::3], *tables[::3]]
     assert paths
     for path in paths:
         inventory, rates = observe(open_recording(str(path)))

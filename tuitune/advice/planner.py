@@ -116,7 +116,7 @@ def _caveats(situation: Situation, subjects: Subjects, request: Request) -> list
     ]
     owners = [situation.owners[tenant.pids[0]] for tenant in subjects.tenants]
     if vague := [owner.name for owner in owners if any(thread.role == "unknown" for thread in owner.threads)]:
-        notes.append(f"Some threads of {listed(vague)} have no known role; as root, QMP may name them.")
+        notes.append(f"Some threads of {listed(vague)} have no name and QMP did not tell, so they are left alone.")
     crowded = [
         feed.name
         for feed in planned_feeds(situation, subjects)

@@ -168,7 +168,7 @@ def _how(situation: Situation, party: Party, seats: list[Seat], cpus: CpuSet) ->
         return "left as pinned"
     if vm and len(seats[0].parties) > 1:
         return f"on SMT siblings {'as the guest believes' if vm.threads_per_core > 1 else 'to save cores'}"
-    return f"on {len(seats)} cores, one for each busy thread" if len(seats) > 1 else "on a core of its own"
+    return f"on {len(seats)} cores, for the load of its threads" if len(seats) > 1 else "on a core of its own"
 
 
 def _nearness(situation: Situation, cpus: list[int], seating: Seating) -> str:

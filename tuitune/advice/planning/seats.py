@@ -1,5 +1,6 @@
 """A seat is the need for one physical core."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -9,11 +10,13 @@ from typing import NamedTuple
 
 from tuitune.advice.planning.subjects import Tenant
 from tuitune.advice.projection import reach
-from tuitune.advice.situation import Core, Feed, Situation
+from tuitune.advice.situation import BUSY_LOAD, Core, Feed, Situation
 from tuitune.model.cpus import CpuSet
 from tuitune.model.naming import selector_for
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread, Vm
+
+_LIGHT_LOAD_PER_CORE = 0.7
 
 
 class Need(IntEnum):
@@ -69,10 +72,17 @@ def seats_of(situation: Situation, tenant: Tenant, opened: CpuSet) -> tuple[list
         is_a_hop = party.role in ("vcpu", "iothread") or (selector.part is None and not vm)
         if held or (tenant.whole and (busy or is_a_hop)):
             need = Need.BUSY if busy else Need.QUIET if party.role == "vcpu" else Need.SOME
-            seats += [Seat(need, party.usable, (party,), held=held) for _ in range(max(1, busy, len(held)))]
+            count = max(1, busy + _cores_for_the_rest(situation, threads), len(held))
+            seats += [Seat(need, party.usable, (party,), held=held) for _ in range(count)]
         elif tenant.whole and party.role == "vhost":
             followers.append(party)
     return (_with_siblings(situation, vm, seats) if vm else seats), followers
+
+
+def _cores_for_the_rest(situation: Situation, threads: tuple[Thread, ...]) -> int:
+    """Many light threads can add up to more than a busy one."""
+    load = sum(situation.load(thread) for thread in threads if not situation.is_busy(thread))
+    return math.ceil(load / _LIGHT_LOAD_PER_CORE) if load >= BUSY_LOAD else 0
 
 
 def _groups(situation: Situation, tenant: Tenant, vm: Vm | None) -> Iterator[tuple[Selector, tuple[Thread, ...]]]:
