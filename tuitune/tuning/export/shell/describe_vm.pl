@@ -54,6 +54,7 @@ for my $pid (grep { /^\d+$/ } entries("/proc")) {
     my $binary = readlink "/proc/$pid/exe";
     my $program = $binary // (split /\0/, slurp("/proc/$pid/cmdline"))[0];
     $program =~ m{(?:^|/)(?:qemu-system-[\w.-]+|qemu-kvm|kvm)(?: \(deleted\))?\z} or next;
+    next if slurp("/proc/$pid/comm") =~ m{^cleanup/\d+$};    # the clone that async-teardown makes
     my ($mode, $owner) = (stat "/proc/$pid/exe")[2, 4];
     next if defined $binary && (!defined $owner || $owner || $mode & 2);
     my $is_roots = slurp("/proc/$pid/status") =~ /^Uid:\s+\d+\s+0\s/m;
@@ -145,8 +146,10 @@ sub roles {
     } keys %name;
 }
 
+# A connection would start a VM that is still waiting for its owner's, and has started no vCPU.
+my $is_waiting = keys %name <= 2 + grep { /iothread/ } values_of($options, "object");
 my $is_answered;
-if ($manager ne "libvirt" && @monitors && grep { $_->[1] eq "unknown" } roles()) {
+if ($manager ne "libvirt" && @monitors && !$is_waiting && grep { $_->[1] eq "unknown" } roles()) {
     for my $pause (0, 0.1, 0.2, 0.4) {
         select undef, undef, undef, $pause;
         $is_answered ||= ask_monitor($_) for @monitors;
