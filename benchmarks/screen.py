@@ -77,6 +77,7 @@ def terminal(command: Sequence[str]) -> Iterator[Terminal]:
     with TemporaryDirectory() as home:
         environment = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
         environment |= {"XDG_CONFIG_HOME": home, "TUITUNE_STATE_DIR": home}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
         Path(home, "btop").mkdir()
         Path(home, "btop", "btop.conf").write_text("update_ms = 1000\n")
         pid, descriptor = pty.fork()
@@ -162,7 +163,7 @@ def measure() -> Iterator[tuple[str, dict[str, float]]]:
     yield "paused: tuitune", {"bytes": bytes_while_paused()}
     yield "first frame: empty Textual app", first_frame(BARE, b"ready")
     yield "first frame: tuitune", first_frame(TUITUNE, b"Sources")
-    yield "first frame: tuitune demo", first_frame((*TUITUNE, "demo"), b"Sources")
+    yield "first frame with rates: tuitune", first_frame(TUITUNE, b"irq/s")
     yield "key: Textual echo", repaint(BARE, b"ready", "", "j")
     for demo in ("proxmox", "epyc"):
         yield f"key: {demo}", key_to_repaint(demo)

@@ -1,7 +1,9 @@
 """Opens the interface, for bare `tuitune` and for `tuitune demo`."""
 
+import gc
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,8 @@ _TEXTUAL_DEFAULTS = {"TEXTUAL_ANIMATIONS": "none", "TEXTUAL_SMOOTH_SCROLL": "0"}
 def open_tui(
     source: str | None, layout_file: str | None, read_only: bool, interval: float, no_mouse: bool, ascii_only: bool
 ) -> None:
+    # Start-up makes no garbage, and searching its modules for some would take a tenth of the time.
+    gc.disable()
     system = open_system(source, read_only=read_only)
     layout = None
     if layout_file:
@@ -31,10 +35,14 @@ def open_tui(
     for name, value in _TEXTUAL_DEFAULTS.items():
         os.environ.setdefault(name, value)
 
+    from tuitune.discover.scope import OVERVIEW, Part, Scope
     from tuitune.session import Session
-    from tuitune.ui.run import run_app
 
-    session = Session(system)
+    # Discovery waits for lstopo and for the kernel, and Textual loads meanwhile.
+    with ThreadPoolExecutor(1) as pool:
+        opening = pool.submit(Session, system, Scope(Part.TOPOLOGY) if layout is None else OVERVIEW)
+        from tuitune.ui.run import run_app
+    session = opening.result()
     if layout is not None:
         session.stage(layout)
     status = run_app(session, interval=interval, mouse=not no_mouse, ascii_only=ascii_only)

@@ -1,8 +1,9 @@
 """The application: it wires the session, the bars, the tabs and the keys together."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from inspect import isawaitable
 from pkgutil import resolve_name
@@ -18,7 +19,6 @@ from textual.containers import Container
 from textual.filter import LineFilter
 from textual.widgets import Input
 
-from tuitune.advice.finding import Finding
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.layout import Layout
 from tuitune.model.text import printable
@@ -30,7 +30,7 @@ from tuitune.ui.impact import Impact
 from tuitune.ui.keymap import app_actions
 from tuitune.ui.lines import PLAIN, Line
 from tuitune.ui.map.tab import MapTab
-from tuitune.ui.palette import PALETTES, Palette
+from tuitune.ui.palette import PALETTES
 from tuitune.ui.sampler import Sampler
 from tuitune.ui.selection import Selection
 from tuitune.ui.tab import TABS, Tab
@@ -39,6 +39,7 @@ from tuitune.ui.terminal.driver import ThriftyDriver
 from tuitune.ui.writes import Writes
 
 if TYPE_CHECKING:
+    from tuitune.advice.finding import Finding
     from tuitune.ui.latency.tab import LatencyTab
 
 Result = TypeVar("Result")
@@ -74,27 +75,25 @@ class TuituneApp(App[None]):
         self.writer = ThreadPoolExecutor(1, "writer")
         self.jobs = 0
         self.tab_name = TABS[0].name
-        self._samples = samples
+        self._samples = self.sampler.is_surveying = samples
         self._message_age = 0.0
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         self._app_actions = app_actions(self)
         self._tabs: dict[str, Tab] = {self.tab_name: MapTab(session)}
         self._bars = (TitleBar(), Banner(), BottomBar())
+        self._are_bars_held = False
         self._too_small = TooSmall()
         for palette in PALETTES.values():
             self.register_theme(palette.theme)
-        self.theme = "basic" if self.no_color else theme
-
-    @property
-    def palette(self) -> Palette:
-        return PALETTES[self.theme]
+        self.palette = PALETTES["basic" if self.no_color else theme]
+        self.theme = self.palette.theme.name
 
     @property
     def tab(self) -> Tab:
         return self._tabs[self.tab_name]
 
     @property
-    def faults(self) -> list[Finding]:
+    def faults(self) -> list["Finding"]:
         return [finding for finding in self.session.findings if finding.is_fault]
 
     def compose(self) -> ComposeResult:
@@ -107,6 +106,8 @@ class TuituneApp(App[None]):
     def on_mount(self) -> None:
         self.impact.add(self.session.inventory, self.session.rates)
         self._enter_tab()
+
+    def on_ready(self) -> None:
         if self._samples:
             self.sampler.start()
 
@@ -156,8 +157,19 @@ class TuituneApp(App[None]):
         if reason := action.why_not():
             self.tell(f"{reason.removesuffix('.')}.", self.palette.warning)
             return
-        if isawaitable(pending := action.run()):
+        with self._bars_drawn_last():
+            pending = action.run()
+        if isawaitable(pending):
             await pending
+
+    @contextmanager
+    def _bars_drawn_last(self) -> Iterator[None]:
+        """Once, however many steps ask for it."""
+        were_held, self._are_bars_held = self._are_bars_held, True
+        try:
+            yield
+        finally:
+            self._are_bars_held = were_held
         self.redraw_bars()
 
     def show_tab(self, name: str) -> AwaitComplete:
@@ -190,6 +202,7 @@ class TuituneApp(App[None]):
     def next_theme(self) -> None:
         names = list(PALETTES)
         self.theme = names[(names.index(self.theme) + 1) % len(names)]
+        self.palette = PALETTES[self.theme]
         self.changed()
 
     def repaint(self) -> None:
@@ -209,13 +222,13 @@ class TuituneApp(App[None]):
         self.changed()
 
     def changed(self) -> None:
-        self.tab.update_view()
-        self.redraw_bars()
+        with self._bars_drawn_last():
+            self.tab.update_view()
         if isinstance(self.screen, Dialog) and self.screen.is_mounted:
             self.screen.update_view()
 
     def redraw_bars(self) -> None:
-        for bar in self._bars:
+        for bar in () if self._are_bars_held else self._bars:
             bar.redraw()
 
     def stage(self, layout: Layout, description: str) -> None:

@@ -9,7 +9,7 @@ from textual import events
 from tuitune.model.text import compact, counted, printable
 from tuitune.ui.actions import Action
 from tuitune.ui.canvas import Canvas
-from tuitune.ui.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, width_of
+from tuitune.ui.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, under, width_of
 from tuitune.ui.tab import TABS
 
 LEAST_WIDTH, LEAST_HEIGHT = 80, 24
@@ -41,7 +41,7 @@ class TitleBar(_Bar):
         state = self._state()
         title = justify(self._machine(width - width_of(state) - 1), state, width)
         return [
-            [(text, self.palette.tile + style) for text, style in title],
+            under(title, self.palette.tile),
             justify(self._tabs(), self._pace(), width),
         ]
 
@@ -141,9 +141,12 @@ class BottomBar(_Bar):
         for action in self.shell.actions():
             by_key.setdefault(action.keys, action)
         actions = [action for action in by_key.values() if action.footer and action.keys]
-        while sum(len(action.key_names[0]) + len(action.label) + 3 for action in actions) > width + 1:
-            actions.remove(max(reversed(actions), key=lambda action: action.footer))
-        return self._row_of([(self._hint(action), action) for action in actions])
+        room, shown = width + 1, set()
+        for action in sorted(actions, key=lambda action: action.footer):
+            room -= len(action.key_names[0]) + len(action.label) + 3
+            if room >= 0:
+                shown.add(action.keys)
+        return self._row_of([(self._hint(action), action) for action in actions if action.keys in shown])
 
     def _hint(self, action: Action) -> Line:
         hint = key_hints([(action.key_names[0], action.label)], self.palette)

@@ -1,11 +1,14 @@
 """A Line API widget that repaints only the rows that changed."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from itertools import zip_longest
 from typing import TYPE_CHECKING, cast
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
+from textual.filter import ANSIToTruecolor, LineFilter
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 class Wired:
     """Gives a widget or a screen typed access to the app, its session and its colours."""
 
-    @property
+    @cached_property
     def shell(self) -> "TuituneApp":
         return cast("TuituneApp", cast(Widget, self).app)
 
@@ -49,7 +52,7 @@ class Canvas(Wired, Widget):
 
     def redraw(self) -> None:
         """Call when what `draw` shows may have changed. A new size or theme needs no call."""
-        if self._drawn_for is None:
+        if self._drawn_for is None or not self._drawn_for[0]:
             return
         size = self._drawn_for[0]
         old, self._lines = self._lines, self.draw(*size)
@@ -59,19 +62,32 @@ class Canvas(Wired, Widget):
         if changed:
             self.refresh(*(Region(0, y, size.width, 1) for y in changed))
 
-    def render_line(self, y: int) -> Strip:
-        size, palette = self.size, self.palette
-        if self._drawn_for != (size, palette):
-            self._drawn_for = (size, palette)
-            self._lines = self.draw(*size)
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        # A palette has no ANSI colours that need converting.
+        return [each for each in super().get_line_filters() if not isinstance(each, ANSIToTruecolor)]
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        size = self.size
+        if self._drawn_for != (size, self.palette):
+            self._drawn_for = (size, self.palette)
+            self._lines = self.draw(*size) if size else []
             self._strips.clear()
+        if size != self.outer_size or self.get_line_filters():
+            return super().render_lines(crop)
+        # With no border and no filter, Textual's pass over every segment would add nothing.
+        return [self.render_line(y).crop(*crop.column_span) for y in crop.line_range]
+
+    def render_line(self, y: int) -> Strip:
         if y not in self._strips:
+            assert self._drawn_for, "render_lines comes first"
+            (width, _), palette = self._drawn_for
             line = self._lines[y] if y < len(self._lines) else []
-            segments = [Segment(text, _on(palette.text, style)) for text, style in line if text]
-            self._strips[y] = Strip(segments).adjust_cell_length(size.width, palette.text)
+            segments = [_segment(text, style, palette) for text, style in line if text]
+            used = cell_len("".join([segment.text for segment in segments]))
+            self._strips[y] = Strip(segments, used).adjust_cell_length(width, palette.text)
         return self._strips[y]
 
 
 @lru_cache(maxsize=4096)
-def _on(base: Style, style: Style) -> Style:
-    return base + style
+def _segment(text: str, style: Style, palette: Palette) -> Segment:
+    return Segment(text, palette.text + style)

@@ -66,10 +66,12 @@ class Confirm(Dialog[bool]):
 
     AUTO_FOCUS = "#cancel"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left,h", "app.focus_previous"),
-        Binding("right,l", "app.focus_next"),
+        Binding("left", "app.focus_previous"),
+        Binding("right", "app.focus_next"),
         Binding("y", "dismiss(True)"),
         Binding("n", "dismiss"),
+        Binding("up", "scroll_text(-1)"),
+        Binding("down", "scroll_text(1)"),
     ]
     HINTS = (("←→", "choose"), ("y", "yes"), ("esc", "cancel"))
 
@@ -83,6 +85,9 @@ class Confirm(Dialog[bool]):
         with Horizontal(classes="buttons"):
             yield Button("Cancel", id="cancel", compact=True)
             yield Button(plain(self._verb), id="yes", compact=True)
+
+    def action_scroll_text(self, rows: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=rows, animate=False)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self.dismiss(event.button.id == "yes" or None)

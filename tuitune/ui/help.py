@@ -39,9 +39,7 @@ class HelpDialog(Dialog[None]):
             table.add_row("", Text(title, palette.strong))
             for action in actions:
                 if action.keys:
-                    reason = action.why_not()
-                    note = (f"  {printable(reason)}" if reason else "", palette.faint)
-                    table.add_row(Text(" ".join(action.key_names), palette.accent), Text.assemble(action.help, note))
+                    table.add_row(Text(" ".join(action.key_names), palette.accent), Text(action.help))
             table.add_row()
         if self._legend:
             table.add_row("", Text("Marks", palette.strong))

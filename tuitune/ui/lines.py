@@ -16,7 +16,7 @@ LEVELS = "▁▂▃▄▅▆▇█"
 
 
 def width_of(line: Iterable[Span]) -> int:
-    return sum(cell_len(text) for text, _ in line)
+    return cell_len("".join([text for text, _ in line]))
 
 
 def clip(text: str, width: int) -> str:
@@ -30,8 +30,10 @@ def pad(text: str, width: int) -> str:
     return set_cell_size(clip(text, width), width)
 
 
-def fit(line: Iterable[Span], width: int) -> Line:
+def fit(line: Line, width: int) -> Line:
     """Exactly `width` cells: padded, or cut with an ellipsis."""
+    if (spare := width - width_of(line)) >= 0:
+        return [*line, (" " * spare, PLAIN)] if spare else line
     fitted: Line = []
     for text, style in line:
         size = cell_len(text)
@@ -39,7 +41,7 @@ def fit(line: Iterable[Span], width: int) -> Line:
             return [*fitted, (clip(text, width), style)]
         fitted.append((text, style))
         width -= size
-    return [*fitted, (" " * width, PLAIN)] if width else fitted
+    return fitted
 
 
 def justify(left: Line, right: Line, width: int) -> Line:
@@ -49,6 +51,10 @@ def justify(left: Line, right: Line, width: int) -> Line:
 
 def over(line: Iterable[Span], style: Style) -> Line:
     return [(text, own + style) for text, own in line]
+
+
+def under(line: Iterable[Span], style: Style) -> Line:
+    return [(text, style + own) for text, own in line]
 
 
 def first_that_fits(choices: Sequence[Line], width: int) -> Line:
@@ -80,7 +86,7 @@ def rule(left: Line, right: Line, width: int, style: Style, ends: str = "──"
     if width_of(left) + width_of(right) > width - 2:
         right = []
     if width_of(left) > width - 2:
-        left = fit(left[1:-1], min(width_of(left) - 3, width - 2))
+        left = [(" ", style), *fit(left[1:-1], min(width_of(left) - 3, width - 4)), (" ", style)]
     dashes = "─" * (width - 2 - width_of(left) - width_of(right))
     return [(ends[0], style), *left, (dashes, style), *right, (ends[1], style)]
 

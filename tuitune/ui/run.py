@@ -1,6 +1,7 @@
 """Runs the app on the real terminal, and gives the terminal back however it ends."""
 
 import asyncio
+import gc
 import os
 import signal
 
@@ -19,6 +20,8 @@ def run_app(session: Session, *, interval: float, mouse: bool, ascii_only: bool)
     app = TuituneApp(session, interval=interval, ascii_only=ascii_only, theme=_theme_for_terminal())
     if session.system.provenance != "live" or not os.path.exists(session.system.state_dir):
         app.message = [(_FIRST_RUN_HINT, app.palette.accent)]
+    gc.freeze()
+    gc.enable()
     try:
         asyncio.run(_run_until_signalled(app, mouse))
     finally:

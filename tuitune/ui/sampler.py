@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from threading import Event, Thread
 
+from tuitune.discover.scope import OVERVIEW
 from tuitune.session import Session
 
 INTERVALS = (0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60)
@@ -14,6 +15,7 @@ class Sampler:
     def __init__(self, session: Session, interval: float, report: Callable[[Exception | None], object]) -> None:
         self.interval = interval
         self.is_paused = False
+        self.is_surveying = False
         self._session = session
         self._report = report
         self._is_stopped = False
@@ -49,17 +51,24 @@ class Sampler:
         return None if self.is_paused else self.interval
 
     def _run(self) -> None:
+        self._attempt(self._survey)
         wait: float | None = min(self.interval, _FIRST_WAIT)
         while not self._is_stopped:
             if self._changed.wait(wait):
                 self._changed.clear()
             else:
-                self._sample()
+                self._attempt(self._session.tick)
             wait = self._wait()
 
-    def _sample(self) -> None:
+    def _survey(self) -> None:
+        """The first frame shows the topology alone, which is quick to read. This adds the rest."""
+        self._session.watch(OVERVIEW)
+        _ = self._session.latency, self._session.findings
+        self.is_surveying = False
+
+    def _attempt(self, step: Callable[[], None]) -> None:
         try:
-            self._session.tick()
+            step()
         except Exception as error:
             self._report(error)
         else:

@@ -1,6 +1,6 @@
 """Apply, revert and confirm as the operator meets them: the question first, the write in a thread, then the report."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -124,7 +124,7 @@ class Writes:
             self._write("Applying", apply)
             return
         rows = table(Row.of_change(change) for change in plan.changes if change.interrupts)
-        lines = [*rows, *plan.notes, "", f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y."]
+        lines = [f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y.", "", *rows, *plan.notes]
         write = partial(self._write, "Applying", partial(apply, confirm_within=ROLLBACK_SECONDS))
         self._ask_about(plan.interrupted_ports, "Apply and interrupt traffic?", lines, "Apply", write)
 
@@ -143,11 +143,9 @@ class Writes:
         )
         self._ask_about(ports, f"{preface}Revert {what}?", lines, "Revert", write)
 
-    def _ask_about(
-        self, ports: Iterable[str], title: str, lines: list[str], verb: str, then: Callable[[], None]
-    ) -> None:
+    def _ask_about(self, ports: list[str], title: str, lines: list[str], verb: str, then: Callable[[], None]) -> None:
         def warnings() -> list[str]:
-            return [line for port in dict.fromkeys(ports) for line in (self._interruption_of(port), "")]
+            return [*map(self._interruption_of, dict.fromkeys(ports)), *[""] * bool(ports)]
 
         self._work("Checking", warnings, lambda found: self._app.ask(title, [*found, *lines], verb, then))
 

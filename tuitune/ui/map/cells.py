@@ -7,7 +7,7 @@ from rich.style import Style
 
 from tuitune.model.rates import CpuRates
 from tuitune.model.text import compact
-from tuitune.ui.lines import PLAIN, Line, clip, fit, level, meter
+from tuitune.ui.lines import PLAIN, Line, Span, clip, fit, level, meter, over, under
 from tuitune.ui.map.geometry import Cell, Density
 from tuitune.ui.map.marks import FLOATING, PATH, STAGED, Mark
 from tuitune.ui.map.route import Cost
@@ -36,28 +36,29 @@ def thread_row(look: Look, cell: Cell, digits: int, palette: Palette) -> Line:
     if cell.density >= Density.TILES:
         return _tile(look, cell.width, palette)
     alert = look.alert or (PATH if look.is_lit else None)
-    ground = palette.cursor if look.is_aimed_at else palette.tile
     heat = None if look.heat is None or look.is_aimed_at else palette.heat(look.heat)
-    number = (f"{look.cpu:>{digits}}", heat or (palette.path if look.is_lit else palette.muted))
+    number = (
+        f"{look.cpu:>{digits}}",
+        heat or (palette.strong if look.is_aimed_at else palette.path if look.is_lit else palette.muted),
+    )
     load = look.rates.load if look.rates else None
     if cell.density == Density.NUMBERED:
-        line = [_mark(alert or look.trait, heat, palette), number, _load_glyph(load, palette)]
-        if cell.width > digits + 2:
-            line.insert(2, (" ", heat or PLAIN))
+        line = [_mark(alert or look.trait, heat, palette), number]
+        line += [(" " * (cell.width > digits + 2), heat or PLAIN), _heat_bar(look.heat, 1, palette)]
     else:
         chip = [_mark(alert, heat, palette), number, _mark(look.trait, heat, palette)]
         line = [*chip, *_readings(look, load, cell.width - digits - 2, cell.width >= _ROOMY, palette)]
-    return [(text, ground + style) for text, style in fit(line, cell.width)]
+    return (
+        over(fit(line, cell.width), palette.cursor) if look.is_aimed_at else under(fit(line, cell.width), palette.tile)
+    )
 
 
-def _mark(mark: Mark | None, heat: Style | None, palette: Palette) -> tuple[str, Style]:
+def _mark(mark: Mark | None, heat: Style | None, palette: Palette) -> Span:
     return (mark.glyph if mark else " ", heat or (mark.style(palette) if mark else PLAIN))
 
 
-def _load_glyph(load: float | None, palette: Palette) -> tuple[str, Style]:
-    if load is None:
-        return (" ", PLAIN)
-    return (level(load), palette.glow(load) if load >= BUSY_LOAD else palette.faint)
+def _load_glyph(load: float | None, palette: Palette) -> Span:
+    return (level(load), palette.glow(load)) if load and load >= BUSY_LOAD else (" ", PLAIN)
 
 
 def _readings(look: Look, load: float | None, width: int, is_roomy: bool, palette: Palette) -> Line:
@@ -75,7 +76,7 @@ def _readings(look: Look, load: float | None, width: int, is_roomy: bool, palett
     return [(" ", PLAIN), *meter(load, room - 6, palette), percent, figure]
 
 
-def _figure(look: Look, is_roomy: bool, palette: Palette) -> tuple[str, Style]:
+def _figure(look: Look, is_roomy: bool, palette: Palette) -> Span:
     if look.cost:
         text = f" {look.cost.text}" if is_roomy else look.cost.short
         return (text, palette.path if look.is_cost_of_path else PLAIN)
@@ -89,16 +90,17 @@ def _figure(look: Look, is_roomy: bool, palette: Palette) -> tuple[str, Style]:
 def _tile(look: Look, width: int, palette: Palette) -> Line:
     """A bar as high as the overlay's value. A mark takes its last column, or the place of an idle CPU's dot."""
     mark = PATH if look.is_lit else look.alert or look.trait
-    if look.heat is None:
-        bar = ("·".ljust(width), palette.faint)
-    else:
-        bar = (bar_glyph(look.heat) * width, palette.heat_ink(look.heat))
+    bar = _heat_bar(look.heat, width, palette)
     line = [bar]
     if mark and (width > 1 or look.heat is None or look.is_lit):
         line = [(bar[0][:-1], bar[1]), (mark.glyph, mark.style(palette))]
     if look.is_aimed_at:
         return [(text, palette.cursor + palette.strong) for text, _ in line]
-    return [(text, palette.tile + style) for text, style in line]
+    return under(line, palette.tile)
+
+
+def _heat_bar(heat: float | None, width: int, palette: Palette) -> Span:
+    return ("·".ljust(width), palette.faint) if heat is None else (bar_glyph(heat) * width, palette.heat_ink(heat))
 
 
 def bar_glyph(share: float) -> str:

@@ -38,7 +38,7 @@ class ChipView(Canvas, can_focus=True):
         if self.arrangement is None:
             return []
         state, room = self.state, height - 1
-        choice = choose_overlay(state, self.session.latency)
+        choice = choose_overlay(state, self.session)
         inputs = (id(self.arrangement), state.scene, choice, self.alerts, self.palette)
         if self._painter is None or inputs != self._painted_for:
             overlay, traits = paint_overlay(choice, state), traits_in(state.scene.fixtures)
@@ -73,10 +73,13 @@ class ChipView(Canvas, can_focus=True):
     def _lights(self) -> dict[CpuSet, Light]:
         state, scene = self.state, self.state.scene
         domain_of, stops = scene.topology.domain_of, {stop.key for stop in state.route.stops}
+        # A busy NIC's idle queues would light every core.
+        shown = {key for key in state.keys if scene.is_busy(key)}
+        if len(state.keys) <= MOST_LIT:
+            shown.update(key for key in state.keys if key[0] == "thread")
         hops: dict[CpuSet, set[tuple[int, HopKey]]] = {}
-        for key in state.route.lit:
-            is_shown = key not in state.keys or len(state.keys) <= MOST_LIT // 2
-            if (is_shown or key in stops or scene.is_busy(key)) and (cpu := scene.cpu_of(key)) is not None:
+        for key in (state.route.lit - state.keys) | stops | (shown or state.keys):
+            if (cpu := scene.cpu_of(key)) is not None:
                 hops.setdefault(domain_of[cpu].cpus, set()).add((cpu, key))
         costs = self._costs()
         aimed_at = state.target.cpus(scene.topology) if state.target else frozenset[int]()
@@ -93,15 +96,18 @@ class ChipView(Canvas, can_focus=True):
     def _costs(self) -> dict[int, Cost]:
         """Of each step along the path, and of the move under the pointer."""
         state = self.state
-        costs = {to.cpu: state.cost(to.cpu, start.cpu) for start, to in pairwise(state.route.stops)}
+        steps = () if state.is_moving else pairwise(state.route.stops)
+        costs = {to.cpu: state.cost(to.cpu, start.cpu) for start, to in steps}
         if state.is_aiming and state.target and state.neighbours:
             costs[state.target.cpu] = max(state.cost_at(state.target, stop.cpu) for stop in state.neighbours)
         return costs
 
     def _legend(self, choice: OverlayChoice, arrangement: Arrangement, width: int) -> Line:
         palette, density = self.palette, arrangement.cell.density
-        with_glyphs = density >= Density.TILES
+        with_glyphs = density >= Density.NUMBERED
         line = [(" ", PLAIN), *overlay_legend(choice, palette, with_glyphs=with_glyphs)]
+        if choice.name != "latency" and not self.state.scene.rates.seconds:
+            line = [(" No rates", palette.muted)]
         if arrangement.height >= self.size.height:
             line.append(("  ↕ scrolls", palette.warning))
         for mark in self._marks_in_use(density):
@@ -113,7 +119,7 @@ class ChipView(Canvas, can_focus=True):
     def _marks_in_use(self, density: Density) -> Sequence[Mark]:
         scene = self.state.scene
         used = {marks[0] for marks in traits_in(scene.fixtures).values()} | set(self.alerts.cpus.values())
-        used |= {PATH} if self.state.keys else set()
+        used |= {PATH} if self.state.here is not None else set()
         used |= {STAGED} if scene.staged else set()
         used |= {FLOATING} if density == Density.LABELLED and scene.rates.threads else set()
         return [mark for mark in reversed(MARKS) if mark in used]

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from tuitune.advice.finding import Finding
+from rich.style import Style
+
 from tuitune.model.devices import Irq
 from tuitune.model.text import compact, counted, printable
 from tuitune.ui.canvas import Canvas
@@ -11,9 +13,12 @@ from tuitune.ui.lines import PLAIN, Line, first_that_fits, fit, pad
 from tuitune.ui.map.chip import traits_in
 from tuitune.ui.map.geometry import Target
 from tuitune.ui.map.marks import DRIFT, FINDING, PATH
-from tuitune.ui.map.route import Stop
+from tuitune.ui.map.route import Cost, Stop
 from tuitune.ui.map.state import MapState
 from tuitune.ui.palette import Palette
+
+if TYPE_CHECKING:
+    from tuitune.advice.finding import Finding
 
 
 def _facts(title: str, facts: Iterable[str], palette: Palette) -> Line:
@@ -21,6 +26,10 @@ def _facts(title: str, facts: Iterable[str], palette: Palette) -> Line:
         (title, palette.strong),
         *(span for fact in facts if fact for span in ((" · ", palette.faint), (fact, PLAIN))),
     ]
+
+
+def _style_of(cost: Cost, palette: Palette) -> Style:
+    return palette.warning if cost.shares_a_core else palette.glow(cost.share)
 
 
 def move_line(state: MapState, palette: Palette, width: int) -> Line:
@@ -37,14 +46,7 @@ def move_line(state: MapState, palette: Palette, width: int) -> Line:
             name = state.scene.name(stop.key)[1] if is_brief else ""
             cost = state.cost_at(target, stop.cpu)
             now = None if here is None else state.cost(here, stop.cpu)
-            style = (
-                PLAIN
-                if now is None or abs(cost.share - now.share) < 0.15
-                else palette.good
-                if cost < now
-                else palette.error
-            )
-            line += [(", " if line else ": ", palette.muted), (cost.text, style)]
+            line += [(", " if line else ": ", palette.muted), (cost.text, _style_of(cost, palette))]
             line.append((f" {'from' if cost.text.endswith('ns') else 'to'} {name or state.name_of(stop.key)}", PLAIN))
             line.append((f" (now {now.text})" if now else "", palette.muted))
         return line
@@ -66,7 +68,7 @@ def path_line(state: MapState, palette: Palette, width: int) -> Line:
         line = hop(state.route.stops[0])
         for start, to in pairwise(state.route.stops):
             cost = state.cost(start.cpu, to.cpu)
-            line += [(" ─ ", palette.muted), (cost.text, palette.glow(cost.share)), (" → ", palette.muted), *hop(to)]
+            line += [(" ─ ", palette.muted), (cost.text, _style_of(cost, palette)), (" → ", palette.muted), *hop(to)]
         return line
 
     if len(state.route.stops) < 2:
@@ -154,11 +156,11 @@ class Inspector(Canvas):
             ]
             if previous:
                 cost = state.cost(stop.cpu, previous.cpu)
-                line.append((f"↳ {cost.text}", palette.glow(cost.share)))
+                line.append((f"↳ {cost.text}", _style_of(cost, palette)))
             lines.append(line)
         return lines
 
-    def _finding(self, finding: Finding) -> Line:
+    def _finding(self, finding: "Finding") -> Line:
         """Brighter where it concerns the selection."""
         palette = self.palette
         style = palette.muted if self.state.keys.isdisjoint(finding.hops) else PLAIN

@@ -179,7 +179,8 @@ class _Choice(NamedTuple):
 def _choices(groups: list[_Group], least: Cell, width: int, height: int) -> Iterator[_Choice]:
     cores = [len(domain.cores) for group in groups for domain in group.domains]
     frame = 2 if _border(least) else BARE_INSET + 1
-    for across in range(1, max(min(max(len(group.domains) for group in groups), width // _NARROWEST_BOX), 1) + 1):
+    narrowest = _NARROWEST_BOX if _border(least) else frame + 1
+    for across in range(1, max(min(max(len(group.domains) for group in groups), width // narrowest), 1) + 1):
         room = width // across - frame + least.gap
         shelves = list(_shelves(groups, across))
         # Without labels between them, a tall stack of cores reads as one.
@@ -207,12 +208,12 @@ def _stretch(cell: Cell, width: int, spare: int, rows: int, shelves: int) -> tup
     return cell._replace(gap_rows=1, label_rows=cell.label_rows + more), gaps + more * rows
 
 
-def _merit(choice: _Choice) -> tuple[float, int, int]:
+def _merit(choice: _Choice) -> tuple[float, int, int, int]:
     cell = choice.cell
-    rows = 1 + min(cell.label_rows, 3) + cell.gap_rows + cell.summary_rows
+    rows = 1 + 2 * min(cell.label_rows, 2) + (cell.label_rows > 2) + 2 * cell.gap_rows + cell.summary_rows
     # Dense cells read best with a box's cores side by side, as its hardware threads are stacked.
-    breadth = min(cell.width, 20) if cell.density < Density.TILES else min(choice.columns, 8)
-    return breadth * rows**0.5 * choice.filled**2, -choice.across, choice.columns
+    breadth = min(cell.width, 15) if cell.density < Density.TILES else min(choice.columns, 8)
+    return breadth * rows**0.5 * choice.filled**2, min(cell.width, 18), -choice.across, choice.columns
 
 
 def _shelves(groups: list[_Group], across: int) -> Iterator[Sequence[Domain]]:

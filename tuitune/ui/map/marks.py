@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import mode
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.style import Style
 
-from tuitune.advice.finding import Finding
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.tuning.applied import Drift
 from tuitune.ui.map.scene import Scene
 from tuitune.ui.palette import Palette
+
+if TYPE_CHECKING:
+    from tuitune.advice.finding import Finding
 
 
 class Mark(NamedTuple):
@@ -64,7 +66,7 @@ class Alerts(NamedTuple):
     cpus: Mapping[int, Mark]
 
 
-def alerts_of(faults: Sequence[Finding], drifts: Iterable[Drift], scene: Scene) -> Alerts:
+def alerts_of(faults: Sequence["Finding"], drifts: Iterable[Drift], scene: Scene) -> Alerts:
     hops = {key: FINDING for finding in faults for key in finding.hops}
     drifted = [drift.change.hop for drift in drifts if drift.change.hop]
     cpus = {cpu: FINDING for finding in faults for cpu in finding.cpus}

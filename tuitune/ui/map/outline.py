@@ -103,13 +103,12 @@ class Outline:
         quiet = [source for source in sources if source not in loud]
         if len(quiet) < 3:
             return list(self._sorted(sources))
+        count = f"{len(quiet)} {'quiet' if self._scene.rates.seconds else 'other'}"
         known = self._folds.get(id)
-        if known is None or known.children != quiet:
+        if known is None or known.children != quiet or known.label != count:
             hops = [hop for source in quiet for hop in source.hops]
-            group = source_of(hops, self._scene.inventory, id=f"{id}/quiet", title=f"{len(quiet)} quiet {noun}")
-            known = self._folds[id] = replace(
-                group, label=f"{len(quiet)} quiet", note=noun, find_children=lambda: quiet
-            )
+            group = source_of(hops, self._scene.inventory, id=f"{id}/quiet", title=f"{count} {noun}")
+            known = self._folds[id] = replace(group, label=count, note=noun, find_children=lambda: quiet)
         return [*self._sorted(loud), known]
 
     def _children(self, source: Source) -> Sequence[Source]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tuitune.measure.matrix import LatencyMatrix
 from tuitune.model.text import compact
 from tuitune.model.topology import Distance
+from tuitune.session import Session
 from tuitune.ui.lines import PLAIN, Line
 from tuitune.ui.map.cells import bar_glyph
 from tuitune.ui.map.route import Cost, cost_of, scale_of
@@ -28,14 +29,14 @@ class Overlay(NamedTuple):
     costs: Mapping[int, Cost]
 
 
-def choose_overlay(state: MapState, matrix: LatencyMatrix | None) -> OverlayChoice:
+def choose_overlay(state: MapState, session: Session) -> OverlayChoice:
     """A move is coloured by the latency to the neighbours on its path."""
     if state.is_moving and state.neighbours:
-        return OverlayChoice("latency", tuple(dict.fromkeys(stop.cpu for stop in state.neighbours)), matrix)
+        return OverlayChoice("latency", tuple(dict.fromkeys(stop.cpu for stop in state.neighbours)), session.latency)
     if state.overlay != "latency":
         return OverlayChoice(state.overlay)
     anchor = state.target.cpu if state.target and not state.is_aiming else state.here
-    return OverlayChoice("latency", (min(state.scene.topology.online) if anchor is None else anchor,), matrix)
+    return OverlayChoice("latency", (min(state.scene.topology.online) if anchor is None else anchor,), session.latency)
 
 
 def paint_overlay(choice: OverlayChoice, state: MapState) -> Overlay:

@@ -28,6 +28,8 @@ class Light(NamedTuple):
 
 
 _UNLIT = Light()
+# With more selected than this, only the busy ones stand out.
+_FEW_SELECTED = 4
 
 
 class Backdrop(NamedTuple):
@@ -48,6 +50,8 @@ class Painter:
         self._cell = backdrop.arrangement.cell
         self._palette = backdrop.palette
         self._digits = len(str(max(backdrop.scene.topology.online)))
+        self._unlit_cores: dict[tuple[int, ...], list[Line]] = {}
+        self._captions: dict[CpuSet, tuple[Line, Line]] = {}
         self._boxes: dict[CpuSet, tuple[Light, list[Line]]] = {}
 
     def lines(self, lights: Mapping[CpuSet, Light], width: int) -> list[Line]:
@@ -77,11 +81,14 @@ class Painter:
             style = palette.muted if border is palette.faint else border
             return [[(f"{name[-2:]:>2} ", style), *row] for name, row in zip(names, rows, strict=False)]
         rows = self._cores(box, light, box.inset - 1, box.width - 2)
+        if box.domain.cpus not in self._captions:
+            self._captions[box.domain.cpus] = (self._title(box), self._summary(box) if cell.summary_rows else [])
+        title, summary = self._captions[box.domain.cpus]
         if cell.summary_rows:
-            rows.append(fit([(" " * max(box.inset - 1, 1), PLAIN), *self._summary(box)], box.width - 2))
+            rows.append(fit([(" " * max(box.inset - 1, 1), PLAIN), *summary], box.width - 2))
         shows_costs = cell.density > Density.DETAILED and light.costs
-        costs = [(" ".join(dict.fromkeys(cost.text for _, cost in light.costs)), palette.path)] if shows_costs else []
-        return framed(rows, box.width, box.height, border, self._title(box), [], costs)
+        costs = [(", ".join(dict.fromkeys(cost.text for _, cost in light.costs)), palette.path)] if shows_costs else []
+        return framed(rows, box.width, box.height, border, title, [], costs)
 
     def _title(self, box: Box) -> Line:
         domain, palette = box.domain, self._palette
@@ -90,14 +97,13 @@ class Painter:
             size = size.removeprefix("L3 ")
         is_headed = any("node" in heading.text for heading in self.backdrop.arrangement.headings)
         nodes = "" if is_headed or domain.l3 is None else name_nodes(domain)
-        is_numbered = self._cell.density <= Density.NUMBERED
-        first, *rest = (size, nodes) if is_numbered else (format_cpus(domain.cpus), nodes, size)
-        choices = ((first, *rest), (first, rest[0]), (first,), ())
-        titles = [
-            [(domain.label, palette.strong), *((f" · {fact}", palette.muted) for fact in facts if fact)]
-            for facts in choices
-        ]
-        return first_that_fits(titles, box.width - 5)
+        if self._cell.density <= Density.NUMBERED:
+            choices = ["".join(f" · {fact}" for fact in facts if fact) for facts in ((size, nodes), (size or nodes,))]
+        else:
+            cpus = f" {format_cpus(domain.cpus)}"
+            choices = [f"{cpus} · {nodes}"] * bool(nodes) + [cpus]
+        titles = [[(domain.label, palette.strong), (facts, palette.muted)] for facts in (*choices, "")]
+        return first_that_fits(titles, box.width - 4)
 
     def _cores(self, box: Box, light: Light, inset: int, width: int) -> list[Line]:
         cell, cores = self._cell, box.domain.cores
@@ -121,6 +127,16 @@ class Painter:
         return rows
 
     def _core(self, core: tuple[int, ...], threads: int, light: Light, lit: Mapping[int, list[HopKey]]) -> list[Line]:
+        if not (lit.keys().isdisjoint(core) and light.aimed_at.isdisjoint(core)):
+            self._unlit_cores.pop(core, None)
+            return self._draw_core(core, threads, light, lit)
+        if core not in self._unlit_cores:
+            self._unlit_cores[core] = self._draw_core(core, threads, _UNLIT, {})
+        return self._unlit_cores[core]
+
+    def _draw_core(
+        self, core: tuple[int, ...], threads: int, light: Light, lit: Mapping[int, list[HopKey]]
+    ) -> list[Line]:
         cell, palette = self._cell, self._palette
         rows = [thread_row(self._look(cpu, light, cpu in lit), cell, self._digits, palette) for cpu in core]
         if not cell.label_rows:
@@ -151,7 +167,7 @@ class Painter:
     ) -> list[tuple[str, Style]]:
         occupants = self.backdrop.scene.occupants(core, lit)
         if len(occupants) > room:
-            occupants.sort(key=lambda one: (selected.isdisjoint(one.keys), lit.isdisjoint(one.keys)))
+            occupants.sort(key=lambda one: ((lit & selected).isdisjoint(one.keys), lit.isdisjoint(one.keys)))
         shown = self.labels[core[0]] = occupants[:room]
         hidden = sum(one.busy or one.staged for one in occupants[room:])
         return [
@@ -161,7 +177,8 @@ class Painter:
 
     def _style_of(self, occupant: Occupant, lit: set[HopKey], selected: frozenset[HopKey]) -> Style:
         palette = self._palette
-        if selected.issuperset(occupant.keys) and not lit.isdisjoint(occupant.keys):
+        is_prominent = occupant.busy or len(selected) <= _FEW_SELECTED
+        if is_prominent and selected.issuperset(occupant.keys) and not lit.isdisjoint(occupant.keys):
             return palette.badge(palette.staged if occupant.staged else palette.path)
         if occupant.staged:
             return palette.staged
@@ -169,7 +186,7 @@ class Painter:
             return palette.path
         if occupant.busy:
             return PLAIN
-        return palette.faint if occupant.is_irq and selected.isdisjoint(occupant.keys) else palette.muted
+        return palette.faint if occupant.is_irq and self.backdrop.scene.rates.seconds else palette.muted
 
     def _summary(self, box: Box) -> Line:
         """The owners of what is busy or staged in the box."""

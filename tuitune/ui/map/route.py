@@ -10,7 +10,6 @@ from tuitune.model.inventory import HopKey, Path
 from tuitune.model.topology import Distance, Topology
 from tuitune.ui.map.scene import Scene
 
-DISTANCE_WORDS = ("same CPU", "same core", "same L3", "same node", "remote")
 # Lighting more hops of one stage than this would light the whole machine, so its busiest stands for it.
 MOST_LIT = 16
 
@@ -18,6 +17,7 @@ MOST_LIT = 16
 class Cost(NamedTuple):
     share: float  # from 0 for the nearest to 1 for the farthest
     text: str
+    shares_a_core: bool = False  # near, but two busy hops there starve each other
 
     @property
     def short(self) -> str:
@@ -25,7 +25,13 @@ class Cost(NamedTuple):
         return self.text.replace("same CPU", "here").removeprefix("same ").replace(" ", "")
 
 
-_DISTANCES = [Cost(share, words) for share, words in zip((0, 0, 0.2, 0.7, 1), DISTANCE_WORDS, strict=True)]
+_DISTANCES = (
+    Cost(0, "same CPU", True),
+    Cost(0, "same core", True),
+    Cost(0.2, "same L3"),
+    Cost(0.7, "same node"),
+    Cost(1, "remote"),
+)
 scale_of = lru_cache(maxsize=1)(Scale.of)
 
 
@@ -34,7 +40,8 @@ def cost_between(one: int, other: int, topology: Topology, matrix: LatencyMatrix
     ns = matrix.between(one, other) if matrix else None
     if matrix is None or ns is None:
         return cost_of(topology.distance(one, other))
-    return Cost(scale_of(matrix).share(ns), f"{'~' if matrix.is_estimate(one, other) else ''}{ns:.0f} ns")
+    text = f"{'~' if matrix.is_estimate(one, other) else ''}{ns:.0f} ns"
+    return Cost(scale_of(matrix).share(ns), text, other in topology.core_of[one])
 
 
 def cost_of(distance: Distance) -> Cost:

@@ -124,7 +124,7 @@ class Scene:
         apart = set(also)
         groups: dict[tuple[str, str, bool], list[HopKey]] = {}
         for key in sorted(apart.union(*(self.drawn_on.get(cpu, ()) for cpu in cpus))):
-            owner, part = self.name(key, alone=key in apart or self.is_busy(key))
+            owner, part = self.name(key, alone=apart == {key} or self.is_busy(key))
             groups.setdefault((owner, part, key in self.staged), []).append(key)
         found = [self._occupant(owner, part, keys) for (owner, part, _), keys in groups.items()]
         return sorted(

@@ -145,7 +145,7 @@ def _vm(vm: Vm, inventory: Inventory) -> Source:
     parts = [whole._replace(part=role) for role in ("vcpu", "iothread") if role in roles and whole.kind == "vm"]
     selectors = parts if parts and roles <= {"vcpu", "iothread"} else [*parts, whole]
     children = partial(_vm_parts, vm, whole, inventory)
-    note = f"VM {printable(vm.vmid or '')}".strip()
+    note = f"VM {printable(vm.vmid or '')}".strip() if whole.kind == "vm" else f"VM, pid {vm.pid}"
     return Source(str(whole), "vm", name, f"VM {name}", vm.threads, lambda: selectors, note, children)
 
 

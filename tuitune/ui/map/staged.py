@@ -11,7 +11,7 @@ from tuitune.model.text import compact, printable
 from tuitune.tuning.change import Change, Plan
 from tuitune.tuning.report import Row
 from tuitune.ui.impact import Totals
-from tuitune.ui.lines import PLAIN, Line, clip, justify, key_hints
+from tuitune.ui.lines import PLAIN, Line, clip, first_that_fits, justify, key_hints, width_of
 from tuitune.ui.rows import RowList
 
 Key = Selector | SettingKey
@@ -113,18 +113,16 @@ class StagedPane(RowList):
             after = str(staged.pins[key]) if isinstance(key, Selector) else rows[0].after
             label = _in_words(key) + (f" ×{len(rows)}" if isinstance(key, Selector) else "")
             rows = [Row(label, befores.pop() if len(befores) == 1 else "mixed", after)]
-        room = max(width // 4, 6)
-        return [
-            (
-                key,
-                [(row.label, PLAIN), (" !" if changes[0].interrupts else "", palette.warning)],
-                [
-                    (f" {clip(self._as_any(row.before), room)} → ", palette.muted),
-                    (clip(self._as_any(row.after), room + 2), palette.staged),
-                ],
-            )
-            for row in rows
-        ]
+        return [(key, *self._ends_of(row, bool(changes[0].interrupts), width - 2)) for row in rows]
+
+    def _ends_of(self, row: Row, interrupts: bool, width: int) -> tuple[Line, Line]:
+        """The old value gives way first, then the label and the new value share what there is."""
+        palette = self.palette
+        label = [("! " * interrupts, palette.warning), (row.label, PLAIN)]
+        room = max(width - width_of(label), width // 2)
+        after = (clip(self._as_any(row.after), room - 3), palette.staged)
+        choices = [[(f" {self._as_any(row.before)} → ", palette.muted), after], [(" → ", palette.muted), after]]
+        return label, first_that_fits(choices, width - width_of(label))
 
     def _as_any(self, value: str) -> str:
         topology = self.session.inventory.topology

@@ -28,6 +28,8 @@ from tuitune.ui.selection import Selection
 from tuitune.ui.tab import Tab
 
 _INSPECTOR_ROWS = 5
+# What the cells never give up to make room for it.
+_NOT_FOR_THE_INSPECTOR = ("density", "gap_rows", "summary_rows")
 
 
 class MapTab(Tab):
@@ -79,7 +81,9 @@ class MapTab(Tab):
             and (reason := self.session.staged.reasons.get(key))
         ):
             return [(printable(reason), palette.muted)]
-        return ([] if state.why_not_move() else path_line(state, palette, width)) or subject_line(state, palette)
+        if not state.why_not_move() and (path := path_line(state, palette, width)):
+            return path
+        return [] if self.inspector.display else subject_line(state, palette)
 
     def update_view(self) -> None:
         self.state.follow_session()
@@ -112,8 +116,9 @@ class MapTab(Tab):
         self._laid_out_for = inputs
         fitted = partial(arrange, state.domains, len(str(max(state.scene.topology.online))), width)
         whole, smaller = fitted(height - 1), fitted(height - 1 - _INSPECTOR_ROWS)
-        is_as_good = smaller.cell.density == whole.cell.density and smaller.height < height - _INSPECTOR_ROWS
-        self.chip.arrangement = arrangement = smaller if is_as_good and height >= 26 else whole
+        is_as_good = all(getattr(smaller.cell, rows) == getattr(whole.cell, rows) for rows in _NOT_FOR_THE_INSPECTOR)
+        has_room = height >= 26 and smaller.height < height - _INSPECTOR_ROWS
+        self.chip.arrangement = arrangement = smaller if is_as_good and has_room else whole
         self.inspector.display = height - 1 - arrangement.height >= 4
         self.chip.styles.height = min(arrangement.height + 1, height)
         self._side.styles.width = side

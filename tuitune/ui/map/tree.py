@@ -30,7 +30,7 @@ class SourceTree(RowList):
         self.outline = Outline()
         self.rows: list[Row] = []
         self.alerts = Alerts({}, {})
-        self._readings: dict[tuple[str, int], list[Line]] = {}
+        self._drawn: dict[object, Line] = {}
 
     @property
     def current(self) -> Source | None:
@@ -38,7 +38,7 @@ class SourceTree(RowList):
 
     def rebuild(self) -> None:
         """The cursor stays on its source, and during a move the rows stay as they are."""
-        self._readings.clear()
+        self._drawn.clear()
         if self.state.is_moving:
             return
         current, old = self.current, self.rows
@@ -81,20 +81,25 @@ class SourceTree(RowList):
 
     def when_empty(self, width: int) -> list[Line]:
         text = "Nothing matches" if self.outline.filter else "No IRQs or processes are known"
+        text = "Reading the machine…" if self.shell.sampler.is_surveying else text
         return [[], [(text.center(width), self.palette.muted)]]
 
     def row(self, index: int, width: int) -> Line:
-        row, palette = self.rows[index], self.palette
-        source = row.source
-        if (source.id, width) not in self._readings:
-            self._readings[source.id, width] = self._readings_of(row, width)
+        row = self.rows[index]
+        look = (index, width, self._style_of(row), row.source.id in self.state.marked)
+        if look not in self._drawn:
+            self._drawn[look] = self._line(row, width)
+        return self._drawn[look]
+
+    def _line(self, row: Row, width: int) -> Line:
+        source, palette = row.source, self.palette
         arrow = "  " if row.is_open is None else "▾ " if row.is_open else "▸ "
         start = [(" " * self._indent(row, width), PLAIN), (arrow, palette.muted)]
         if source.id in self.state.marked:
             start[1] = ("● ", palette.accent)
         marks = self._marks(row)
         room = width - width_of(start + marks)
-        reading = first_that_fits(self._readings[source.id, width], room - cell_len(source.label))
+        reading = first_that_fits(self._readings_of(row, width), room - cell_len(source.label))
         room -= width_of(reading)
         name = [(clip(source.label, room), self._style_of(row))]
         if source.note and cell_len(f"{source.label} {source.note}") <= room:
