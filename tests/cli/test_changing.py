@@ -36,16 +36,17 @@ def victim():
         yield process
 
 
-def tuitune(*arguments, status=0):
+def tuitune(*arguments, status=0, stdout=subprocess.PIPE):
     finished = subprocess.run(
         [sys.executable, "-m", "tuitune", *map(str, arguments)],
-        capture_output=True,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
         text=True,
         stdin=subprocess.DEVNULL,
     )
     assert finished.returncode == status, finished.stderr
     assert "Traceback" not in finished.stderr
-    assert "\x1b" not in finished.stdout + finished.stderr
+    assert "\x1b" not in f"{finished.stdout}{finished.stderr}"
     return finished
 
 
@@ -100,10 +101,15 @@ def test_confirm_keeps_it(victim, layout):
     assert os.sched_getaffinity(victim.pid) == {ONE}
 
 
-def test_a_watch_mends_drift_until_a_revert(victim, layout):
-    with subprocess.Popen([sys.executable, "-m", "tuitune", "apply", layout, "--watch"]) as watcher:
+def test_a_watch_under_nohup_outlives_its_terminal_and_mends_drift_until_a_revert(victim, layout):
+    command = ["nohup", sys.executable, "-m", "tuitune", "apply", layout, "--watch"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as watcher:
         try:
-            wait_for(lambda: "  applied" in tuitune("history").stdout)
+            assert any(line.startswith(b"Watching") for line in watcher.stdout)
+            watcher.stdout.close()
+            os.sched_setaffinity(victim.pid, {max(ALL)})
+            wait_for(lambda: os.sched_getaffinity(victim.pid) == {ONE})
+            watcher.send_signal(signal.SIGHUP)
             os.sched_setaffinity(victim.pid, {max(ALL)})
             wait_for(lambda: os.sched_getaffinity(victim.pid) == {ONE})
             tuitune("revert")
@@ -119,6 +125,9 @@ def test_a_watch_mends_drift_until_a_revert(victim, layout):
         (["pin", "{}", "3-1"], 2, "reversed"),
         (["pin", "{}", "8000"], 2, "there is no CPU 8000"),
         (["pin", "{}/thread:none", "0"], 1, "matches nothing"),
+        (["pin", "{}", "0", "--confirm-within", "nan"], 2, "not a number"),
+        (["--interval", "nan"], 2, "not a number"),
+        (["pin", "process:\udcff\udcfe", "0"], 1, "matches nothing"),
         (["--read-only", "pin", "{}", "0"], 2, "--read-only"),
         (["apply", "missing.toml"], 2, "missing.toml"),
     ],
@@ -126,6 +135,13 @@ def test_a_watch_mends_drift_until_a_revert(victim, layout):
 def test_bad_input_names_its_cause_and_changes_nothing(victim, arguments, status, cause):
     assert cause in tuitune(*(word.replace("{}", victim.selector) for word in arguments), status=status).stderr
     assert os.sched_getaffinity(victim.pid) == ALL
+
+
+def test_output_that_cannot_be_written_fails_a_listing_and_not_a_change(victim):
+    with open("/dev/full", "w") as full:
+        tuitune("pin", victim.selector, ONE, stdout=full)
+        assert "No space left" in tuitune("history", stdout=full, status=1).stderr
+    assert os.sched_getaffinity(victim.pid) == {ONE}
 
 
 def test_a_journal_that_cannot_be_written_changes_nothing(victim, state_dir):

@@ -2,7 +2,7 @@ import pytest
 
 from tuitune.demo.catalog import open_demo
 from tuitune.discover.inventory import discover
-from tuitune.discover.paths import find_paths
+from tuitune.discover.paths import PathFinder
 from tuitune.discover.scope import OVERVIEW
 from tuitune.discover.storage import find_peers
 from tuitune.model.devices import Irq, Nic
@@ -26,6 +26,10 @@ def describe(inventory):
         (path.consumer, path.via): [{kind(inventory.hops[key]) for key in stage} for stage in path.stages]
         for path in inventory.paths
     }
+
+
+def find_paths(system, inventory, links):
+    return PathFinder(system).find(inventory, links)
 
 
 def demo(name, scope=OVERVIEW):
@@ -106,3 +110,13 @@ def test_a_disk_is_followed_down_to_its_peers(source, peers):
     tree.put_link("/sys/class/block/sdb1", partition)
     tree.put("/sys/class/iscsi_connection/connection2:0/persistent_address", "10.0.2.1\n")
     assert find_peers(tree, source) == peers
+
+
+@pytest.mark.parametrize(("kind", "paths"), [("0x020000", 1), ("0x030000", 0)])
+def test_a_whole_port_passed_through_has_a_path_and_a_gpu_has_none(kind, paths):
+    tree, address = FileTree(), "0000:05:00.0"
+    tree.put(f"/sys/bus/pci/devices/{address}/class", kind)
+    irq = Irq(40, f"vfio-msix[0]({address})", pci=address)
+    vm = Vm("a", 5, (Thread(6, 5, "kvm", 1, role="vcpu", vcpu=0),), vfio=(address,))
+    found = find_paths(MemorySystem(tree, "recorded"), Inventory(Topology(()), irqs=(irq,), vms=(vm,)), ())
+    assert [path.stages for path in found] == [((irq.key,), (("thread", 6),))] * paths

@@ -38,6 +38,18 @@ class Bench:
     def state(self):
         return self.masks(), {irq.name: irq.effective for irq in self.kernel.irqs.by_number.values()}
 
+    def move(self, task, *cpus):
+        """As another program would."""
+        with self.kernel.outside():
+            self.kernel.tasks.set_affinity(task.tid, frozenset(cpus))
+
+    def clone(self, task, name):
+        self.system.sleep(1)
+        with self.kernel.outside():
+            born = self.kernel.tasks.clone(task, name)
+        self.system.sleep(1)
+        return born
+
     def fail_at(self, operation, error, *, for_good=False):
         """Makes the kernel raise at that many operations from now."""
         count = iter(range(1 << 30))

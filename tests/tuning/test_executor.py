@@ -7,8 +7,9 @@ from tuitune.model.errors import TuituneError
 from tuitune.model.layout import SettingKey
 from tuitune.system.files import os_error
 from tuitune.tuning.executor import IrqbalanceError, apply_layout
+from tuitune.tuning.guard import guard
 from tuitune.tuning.irqbalance import with_irqbalance_stopped
-from tuitune.tuning.journal import Journal
+from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.knob import Outcome
 from tuitune.tuning.revert import confirm, revert, roll_back_overdue
 
@@ -147,6 +148,25 @@ def test_libvirt_threads_that_follow_the_emulator_come_back(bench):
     assert bench.state() == before
 
 
+def test_a_worker_in_a_libvirt_iothreads_cpuset_follows_it(bench):
+    worker = bench.clone(bench.web.iothreads[0], "worker")
+    before = bench.state()
+    apply_layout(bench.system, pins({"vm:web/iothread": "2"}))
+    assert "moves it with" in apply_layout(bench.system, pins({"vm:web/emulator": "0"})).notes[0]
+    assert (bench.web.main.allowed, worker.allowed) == ({0}, {2})
+    assert revert(bench.system, everything=True).ok
+    assert bench.state() == before
+
+
+def test_a_thread_born_between_the_look_and_the_pin_is_pinned_too(bench):
+    born = []
+    bench.kernel.intercept = lambda *_: born or born.append(bench.kernel.tasks.clone(bench.db, "late"))
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    assert born[0].allowed == {3}
+    assert revert(bench.system).ok
+    assert len(born[0].allowed) == 8
+
+
 class TestIrqbalance:
     @pytest.fixture(autouse=True)
     def daemon(self, bench):
@@ -162,6 +182,29 @@ class TestIrqbalance:
         assert bench.queue(0).allowed == {5}
         revert(bench.system)
         assert bench.system.services.irqbalance_bans(daemon.task.pid) == {7}
+
+    def test_one_that_falls_silent_is_not_taken_for_gone(self, bench, monkeypatch):
+        services, before = bench.system.services, bench.state()
+        with monkeypatch.context() as patch:
+            answers = [frozenset()]
+            patch.setattr(services, "irqbalance_bans", lambda pid: answers.pop() if answers else None)
+            with pytest.raises(TuituneError, match="irqbalance does not answer"):
+                apply_layout(bench.system, pins({"nic:eth0": "5"}))
+        assert bench.state() == before
+        apply_layout(bench.system, pins({"nic:eth0": "5"}))
+        with monkeypatch.context() as patch:
+            patch.setattr(services, "irqbalance_bans", lambda pid: None)
+            assert not revert(bench.system).ok
+        assert revert(bench.system).ok
+        assert list(services.known_irqbalance_bans.values()) == [set()]
+
+    def test_a_start_that_comes_to_nothing_keeps_the_original(self, bench, daemon, monkeypatch):
+        apply_layout(bench.system, with_irqbalance_stopped(pins({"nic:eth0": "5"})))
+        with monkeypatch.context() as patch:
+            patch.setattr(daemon, "start", lambda: None)
+            assert not revert(bench.system).ok
+        assert revert(bench.system).ok
+        assert daemon.task is not None
 
     def test_a_list_that_it_cuts_is_put_back(self, bench, daemon):
         daemon.command_bytes = 30
@@ -202,3 +245,23 @@ class TestTimed:
         bench.system.sleep(60)
         assert roll_back_overdue(bench.system, entry_id) is None
         assert bench.db.allowed == {3}
+
+    def test_the_guard_outlasts_a_lock_that_it_cannot_get(self, bench, monkeypatch):
+        entry_id = apply_layout(bench.system, MIXED, confirm_within=30).entry_id
+        locked, start = Journal.locked, bench.system.now()
+
+        def held_for_a_while(journal):
+            if 1 < bench.system.now() - start < 40:
+                raise JournalError("held")
+            return locked(journal)
+
+        monkeypatch.setattr(Journal, "locked", held_for_a_while)
+        guard(bench.system, entry_id, lambda: False)
+        assert [entry.state for entry in Journal(bench.system).entries()] == ["timed out"]
+
+    def test_a_guard_that_must_end_rolls_back_first(self, bench):
+        before, start = bench.state(), bench.system.now()
+        entry_id = apply_layout(bench.system, MIXED, confirm_within=30).entry_id
+        guard(bench.system, entry_id, lambda: bench.system.now() > start + 5)
+        assert bench.state() == before
+        assert bench.system.now() < start + 10

@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+import signal
 import threading
 from pathlib import Path
 
@@ -10,9 +11,12 @@ from tests.tuning.bench import Bench, pins
 from tuitune.model.layout import SettingKey
 from tuitune.system.files import os_error
 from tuitune.tuning import executor, journal
+from tuitune.tuning.entry import _PIN_KNOBS
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.journal import Journal, JournalError
+from tuitune.tuning.report import Row
 from tuitune.tuning.revert import revert
+from tuitune.tuning.settings.knobs import KNOBS
 
 LAYOUT = pins(
     {"nic:eth0": "spread 1-2", "process:db": "3", "vm:web/vcpu:0": "4"}, {SettingKey("nic", "eth0", "combined"): 2}
@@ -85,7 +89,7 @@ def test_a_full_disk_changes_nothing_and_stops_no_revert(bench, monkeypatch):
     before = bench.state()
     apply_layout(bench.system, pins({"process:db": "3"}))
     applied = bench.state()
-    monkeypatch.setattr(Journal, "_append", full)
+    monkeypatch.setattr(journal, "_append", full)
     with pytest.raises(JournalError, match="No space left"):
         apply_layout(bench.system, LAYOUT)
     assert bench.state() == applied
@@ -120,7 +124,8 @@ def test_only_closed_entries_are_ever_dropped(bench, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('{"version": 2}', "newer tuitune"), ('{"version": 1}', "damaged"), ("[]", "damaged")]
+    ("text", "cause"),
+    [('{"version": 2}', "newer tuitune"), ('{"version": 1}', "damaged"), ("[]", "damaged"), ("no\nJSON", "damaged")],
 )
 def test_a_file_that_cannot_be_understood_is_named(bench, text, cause):
     Journal(bench.system).note("makes the folder")
@@ -129,10 +134,41 @@ def test_a_file_that_cannot_be_understood_is_named(bench, text, cause):
         revert(bench.system)
 
 
+def test_a_changed_value_is_noticed_before_anything_is_written(bench):
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    path = Journal(bench.system).folder / "1.jsonl"
+    path.write_text(path.read_text().replace('"0-7"', '"0-6"', 1))
+    with pytest.raises(JournalError, match="damaged"):
+        revert(bench.system)
+    assert bench.db.allowed == {3}
+
+
+def test_a_disk_that_has_turned_read_only_stops_no_revert(bench, monkeypatch):
+    def read_only(*_, **__):
+        raise os_error(errno.EROFS)
+
+    before = bench.state()
+    for cpu in "12":
+        apply_layout(bench.system, pins({"process:db": cpu}))
+    for owner, name in ((journal, "_append"), (Path, "rename"), (Path, "unlink")):
+        monkeypatch.setattr(owner, name, read_only, raising=False)
+    assert revert(bench.system, everything=True).ok
+    assert bench.state() == before
+
+
+def test_whoever_keeps_the_lock_is_named_and_cannot_be_stopped_by_ctrl_z(bench, monkeypatch):
+    monkeypatch.setattr(journal, "_LOCK_SECONDS", 0)
+    with Journal(bench.system).locked():
+        assert signal.SIGTSTP in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        with pytest.raises(JournalError, match=f"process {os.getpid()} has held"):
+            revert(bench.system)
+    assert signal.SIGTSTP not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+
 def test_a_version_1_journal_opens_whole(bench):
     Journal(bench.system).note("makes the folder")
     shutil.copy(VERSION_1, Journal(bench.system).folder / "2.jsonl")
     entry = Journal(bench.system).entries()[-1]
     assert len(entry.steps) == VERSION_1.read_text().count('"event": "step"')
-    assert {"irq", "thread", "libvirt", "irqbalance-bans"} < {step.knob.kind for step in entry.steps}
-    assert all(step.knob.show(step.before) for step in entry.steps)
+    assert {step.knob.kind for step in entry.steps} == {*_PIN_KNOBS, *(knob.kind for knob in KNOBS)}
+    assert all(Row.of_history(step).before for step in entry.steps)

@@ -1,21 +1,17 @@
 import pytest
 
-from tests.tuning.bench import pins
+from tests.tuning.bench import Bench, pins
 from tuitune.model.errors import InputError
+from tuitune.model.layout import SettingKey
 from tuitune.tuning.applied import applied_layout, find_drift
 from tuitune.tuning.executor import Survey, apply_layout
 from tuitune.tuning.journal import Journal
 from tuitune.tuning.knob import Outcome
-from tuitune.tuning.reapply import reapply, watch
+from tuitune.tuning.reapply import reapply
 from tuitune.tuning.revert import revert
 
 ALL = frozenset(range(8))
 MAIN = "process:db/thread:db"
-
-
-def move(bench, task, *cpus):
-    with bench.kernel.outside():
-        bench.kernel.tasks.set_affinity(task.tid, frozenset(cpus))
 
 
 def test_applies_come_off_one_by_one_or_back_to_any(bench):
@@ -34,7 +30,7 @@ def test_applies_come_off_one_by_one_or_back_to_any(bench):
 
 def test_someone_elses_value_is_reported_until_forced(bench):
     apply_layout(bench.system, pins({"process:db": "1"}))
-    move(bench, bench.db, 6)
+    bench.move(bench.db, 6)
     report = revert(bench.system)
     assert (report.ok, report.summary) == (False, "Reverted 2 changes (1 drifted).")
     assert (bench.db.allowed, bench.workers[0].allowed) == ({6}, ALL)
@@ -45,20 +41,20 @@ def test_someone_elses_value_is_reported_until_forced(bench):
 def test_a_leftover_does_not_block_older_applies_or_outlive_their_original(bench):
     apply_layout(bench.system, pins({MAIN: "1"}))
     apply_layout(bench.system, pins({MAIN: "2"}))
-    move(bench, bench.db, 6)
+    bench.move(bench.db, 6)
     assert revert(bench.system).entry_id == 2
-    move(bench, bench.db, *ALL)
+    bench.move(bench.db, *ALL)
     assert revert(bench.system).entry_id == 1
     assert revert(bench.system, force=True).entry_id is None
     assert bench.db.allowed == ALL
 
 
 def test_threads_born_from_a_pinned_one_are_released_and_no_others(bench):
-    move(bench, bench.workers[0], 1)
+    bench.move(bench.workers[0], 1)
     apply_layout(bench.system, pins({MAIN: "1"}))
     with bench.kernel.outside():
         heir, rebel = (bench.kernel.tasks.clone(bench.db, name) for name in ("heir", "rebel"))
-    move(bench, rebel, 4)
+    bench.move(rebel, 4)
     assert revert(bench.system).ok
     assert (heir.allowed, rebel.allowed, bench.workers[0].allowed) == (ALL, {4}, {1})
 
@@ -92,14 +88,14 @@ def test_what_is_applied_is_the_sum_of_the_applies_in_force(bench):
 def test_drift_has_a_cause_and_a_reapply_keeps_the_first_originals(bench):
     before, layout = bench.masks(), pins({"nic:eth0/queue:0": "5", "process:db": "1"})
     entry_id = apply_layout(bench.system, layout).entry_id
-    move(bench, bench.db, 6)
+    bench.move(bench.db, 6)
     with bench.kernel.outside():
         bench.kernel.irqs.set_affinity(bench.queue(0), frozenset({2}))
         late = bench.kernel.tasks.spawn("db")
     survey = Survey(bench.system, layout)
     drift = find_drift(survey.look().changes, survey.inventory, Journal(bench.system).open_entries())
     assert [each.cause.split()[1] for each in drift] == ["driver", "program", "is"]
-    assert reapply(bench.system, layout, entry_id).summary == "Reapplied 3 changes."
+    assert reapply(bench.system, Survey(bench.system, layout), entry_id).summary == "Reapplied 3 changes."
     assert (bench.queue(0).allowed, bench.db.allowed, late.allowed) == ({5}, {1}, {1})
     assert revert(bench.system).ok
     assert bench.masks() == {**before, late.tid: ALL}
@@ -109,24 +105,61 @@ def test_a_reapply_yields_to_later_applies(bench):
     layout = pins({"process:db": "1"})
     entry_id = apply_layout(bench.system, layout).entry_id
     apply_layout(bench.system, pins({MAIN: "2"}))
-    assert reapply(bench.system, layout, entry_id).rows == []
+    assert reapply(bench.system, Survey(bench.system, layout), entry_id).rows == []
 
 
-def test_a_watch_waits_for_what_is_absent_and_ends_with_a_revert(bench):
-    layout = pins({"process:late": "3"})
-    entry_id = apply_layout(bench.system, layout, skip_absent=True, always_record=True).entry_id
-    sleep, spawned, seen = bench.system.sleep, [], []
+def test_a_reapply_leaves_new_threads_to_a_later_apply(bench):
+    layout = pins({"process:db": "1"})
+    entry_id = apply_layout(bench.system, layout).entry_id
+    apply_layout(bench.system, pins({"process:db": "2"}))
+    heir = bench.clone(bench.db, "heir")
+    reapply(bench.system, Survey(bench.system, layout), entry_id)
+    assert heir.allowed == {2}
 
-    def spawn_while_it_sleeps(seconds):
-        sleep(seconds)
-        if not spawned:
-            with bench.kernel.outside():
-                spawned.append(bench.kernel.tasks.spawn("late"))
 
-    def revert_when_told(report):
-        seen.append(spawned[0].allowed)
-        revert(bench.system)
+def test_a_thread_that_inherited_one_pin_and_was_given_another_is_released(bench):
+    layout = pins({"process:db": "spread 1-5"})
+    entry_id = apply_layout(bench.system, layout).entry_id
+    heir = bench.clone(bench.db, "heir")
+    reapply(bench.system, Survey(bench.system, layout), entry_id)
+    grandchild = bench.clone(heir, "grandchild")
+    assert (heir.allowed, grandchild.allowed) == ({4}, {4})
+    assert revert(bench.system).ok
+    assert (heir.allowed, grandchild.allowed) == (ALL, ALL)
 
-    bench.system.sleep = spawn_while_it_sleeps
-    watch(bench.system, layout, entry_id, revert_when_told)
-    assert (seen, spawned[0].allowed) == ([{3}], ALL)
+
+def test_a_reapply_killed_before_its_write_is_no_outside_change(bench):
+    entry_id = apply_layout(bench.system, pins({MAIN: "1"})).entry_id
+    bench.fail_at(0, KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        reapply(bench.system, Survey(bench.system, pins({MAIN: "2"})), entry_id)
+    assert revert(bench.system).ok
+    assert bench.db.allowed == ALL
+
+
+@pytest.mark.parametrize("driver", ["igb", "bnxt_en"])
+def test_reverting_a_ring_keeps_an_irq_that_someone_has_pinned_since(driver):
+    bench = Bench(driver=driver)
+    apply_layout(bench.system, pins({}, {SettingKey("nic", "eth0", "rx-ring"): 512}))
+    with bench.kernel.outside():
+        bench.kernel.irqs.set_affinity(bench.queue(0), frozenset({6}))
+    assert revert(bench.system).ok
+    assert bench.queue(0).allowed == {6}
+
+
+@pytest.mark.parametrize("handlers", ["", "uart,modem"])
+def test_an_irq_line_is_restored_whoever_is_on_it_now(bench, handlers):
+    with bench.kernel.outside():
+        line = bench.kernel.irqs.add("uart")
+    before = line.allowed
+    apply_layout(bench.system, pins({"irq:uart": "5"}))
+    bench.kernel.files.put("/proc/interrupts", f"CPU0\n{line.number}: 0 IO-APIC 4-edge {handlers}\n")
+    bench.kernel.files.put(f"/sys/kernel/irq/{line.number}/actions", handlers)
+    assert revert(bench.system).ok
+    assert line.allowed == before
+
+
+def test_a_selector_that_a_wider_one_has_partly_overwritten_keeps_only_the_rest(bench):
+    apply_layout(bench.system, pins({"nic:bond0/queue:1": "7"}))
+    apply_layout(bench.system, pins({"nic:eth0": "1"}))
+    assert applied_layout(bench.system) == pins({"nic:eth1/queue:1": "7", "nic:eth0": "1"})

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tuitune.cli.changing import apply_and_tell, change_options, preview, print_report
+from tuitune.cli.changing import apply_and_tell, change_options, has_terminal, preview, print_report
 from tuitune.cli.options import LAYOUT_FILE, from_option, open_system
 from tuitune.cli.output import say
 from tuitune.model.errors import InputError
@@ -42,6 +42,7 @@ def command(
     if stop_irqbalance:
         layout = with_irqbalance_stopped(layout)
     options["skip_absent"] |= watch
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     try:
         if dry_run:
             preview(system, layout, skip_absent=options["skip_absent"])
@@ -52,9 +53,11 @@ def command(
         report = apply_and_tell(system, layout, may_ask=not yes, always_record=watch, **options)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    if was_asked and report.entry_id is not None and sys.stdin.isatty():
+    if was_asked and report.entry_id is not None and has_terminal():
         _ask_to_keep(system, report.entry_id)
     if watch and report.entry_id is not None:
+        if not is_under_nohup:
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
         _watch(system, layout, report.entry_id)
 
 
@@ -78,7 +81,7 @@ def _ask_about_traffic(system: "System", layout: "Layout", options: dict[str, An
         say(f"Changing {labels} interrupts traffic on {port}{carried}.")
     for note in plan.notes:
         say(f"note: {note}")
-    if sys.stdin.isatty():
+    if has_terminal():
         click.confirm("Go on?", abort=True, err=True)
     elif not options["confirm_within"]:
         raise click.UsageError("there is no terminal to ask, so nothing was changed; give --yes or --confirm-within.")
@@ -111,10 +114,9 @@ def _ask_to_keep(system: "System", entry_id: int) -> None:
 
 
 def _watch(system: "System", layout: "Layout", entry_id: int) -> None:
-    from tuitune.tuning.reapply import watch
+    from tuitune.tuning.watch import watch
 
     say("Watching. `tuitune revert` ends this and undoes it; Ctrl+C ends it and leaves the layout applied.")
-    signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         watch(system, layout, entry_id, print_report)
     except KeyboardInterrupt:

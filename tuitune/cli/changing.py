@@ -1,13 +1,16 @@
 """What `pin`, `apply` and `revert` share."""
 
+import os
 import signal
-import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from tuitune.cli.options import FiniteRange
 from tuitune.cli.output import say, show
+from tuitune.model.errors import TuituneError
 
 if TYPE_CHECKING:
     from tuitune.model.layout import Layout
@@ -21,7 +24,7 @@ _OPTIONS = (
     click.option("--dry-run", is_flag=True, help="Print what would change."),
     click.option(
         "--confirm-within",
-        type=click.FloatRange(1, _A_DAY),
+        type=FiniteRange(1, _A_DAY),
         metavar="S",
         help="Roll back S seconds after the last write, unless `tuitune confirm` is run.",
     ),
@@ -36,6 +39,10 @@ def change_options(function: Function) -> Function:
     return function
 
 
+def has_terminal() -> bool:
+    return os.isatty(0)
+
+
 def finish_despite_hangup() -> None:
     """A change may cut the connection that it came over. SIGTERM rolls back, as Ctrl+C does."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -43,8 +50,10 @@ def finish_despite_hangup() -> None:
 
 
 def print_report(report: "Report", advice: str = "") -> None:
-    if report.rows:
-        show("\n".join(report.lines))
+    # The change is made, so output that cannot be written must not make it look failed, or end a watch.
+    with suppress(BrokenPipeError, TuituneError):
+        if report.rows:
+            show("\n".join(report.lines))
     for note in report.notes:
         say(f"note: {note}")
     say(f"{report.summary} {advice}".rstrip())
@@ -91,7 +100,7 @@ def apply_and_tell(system: "System", layout: "Layout", *, may_ask: bool, **optio
     try:
         report = apply_layout(system, layout, **options)
     except IrqbalanceError as error:
-        if not (may_ask and sys.stdin.isatty()):
+        if not (may_ask and has_terminal()):
             raise
         say(str(error))
         click.confirm("Stop irqbalance until this is reverted?", abort=True, err=True)

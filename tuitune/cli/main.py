@@ -57,6 +57,10 @@ class _Commands(click.Group):
         except TuituneError as error:
             say(f"tuitune: {error}")
             ctx.exit(error.exit_status)
+        except KeyboardInterrupt as interrupt:
+            for aftermath in getattr(interrupt, "__notes__", ()):
+                say(aftermath)
+            raise
 
 
 @click.group(

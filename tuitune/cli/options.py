@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from math import isfinite
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -9,6 +10,15 @@ if TYPE_CHECKING:
     from tuitune.system.base import System
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class FiniteRange(click.FloatRange):
+    """NaN compares as inside every range."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if isfinite(number) else self.fail(f"{value} is not a number.", param, ctx)
+
 
 LAYOUT_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False)
 
@@ -25,7 +35,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 _SCREEN_OPTIONS = (
     click.option("--layout", "layout_file", type=LAYOUT_FILE, help="Open with this layout staged."),
     click.option("--read-only", is_flag=True, help="Make writing impossible."),
-    click.option("--interval", type=click.FloatRange(0.1, 3600), default=1.0, metavar="S", help="Seconds a sample."),
+    click.option("--interval", type=FiniteRange(0.1, 3600), default=1.0, metavar="S", help="Seconds a sample."),
     click.option("--no-mouse", is_flag=True, help="Leave the mouse to the terminal."),
     click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only."),
 )

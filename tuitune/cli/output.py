@@ -1,7 +1,10 @@
 """Data goes to standard output, and messages to standard error."""
 
+from contextlib import suppress
+
 import click
 
+from tuitune.model.errors import TuituneError
 from tuitune.model.text import printable
 
 
@@ -10,14 +13,21 @@ def _as_text(message: str) -> str:
 
 
 def say(message: str) -> None:
-    click.echo(_as_text(message), err=True)
+    # A terminal that has gone must not stop a watch or change an exit status.
+    with suppress(OSError):
+        click.echo(_as_text(message), err=True)
 
 
 def show(text: str) -> None:
-    click.echo(_as_text(text))
+    try:
+        click.echo(_as_text(text))
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        raise TuituneError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def show_json(data: object) -> None:
     import json
 
-    click.echo(json.dumps(data))
+    show(json.dumps(data))

@@ -30,6 +30,7 @@ def command(ctx: click.Context, everything: bool, back_to: int | None, force: bo
     report = revert(system, back_to=back_to, everything=everything, force=force)
     still_open = [entry.id for entry in Journal(system).open_entries()]
     report.notes += [f"apply {number} had been interrupted" for number in interrupted if number not in still_open]
-    print_report(report)
+    may_be_roots = report.entry_id is None and system.uid != 0
+    print_report(report, "What root has applied needs `sudo tuitune revert`." if may_be_roots else "")
     mention_interrupted(system)
     ctx.exit(0 if report.ok else 1)

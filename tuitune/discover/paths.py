@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tuitune.discover.storage import Peer, find_peers
+from tuitune.discover.sysfs import PCI_DIR
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
 from tuitune.model.layout import Link
@@ -17,11 +18,8 @@ Stages = tuple[tuple[HopKey, ...], ...]
 
 # A server's thousands of clients come through the same few interfaces.
 _ROUTES_A_PROCESS = 16
+_NETWORK_CLASS = "0x02"
 _SWITCHES = ("bridge", "openvswitch")
-
-
-def find_paths(system: System, inventory: Inventory, links: Iterable[Link]) -> tuple[Path, ...]:
-    return PathFinder(system).find(inventory, links)
 
 
 class PathFinder:
@@ -63,10 +61,12 @@ class PathFinder:
             if nic := wiring.uplink_of_tap(tap):
                 yield wiring.path(nic, consumer, f"{tap} on {nic}", vhosts or main, vcpus)
         for address in vm.vfio:
+            stages = _stages(match(Selector("pci", address), wiring.inventory), vcpus)
             if function := wiring.functions.get(address):
                 nic, number = function
-                irqs = match(Selector("pci", address), wiring.inventory)
-                yield Path(nic, consumer, f"VF {number} passed through", _stages(irqs, vcpus))
+                yield Path(nic, consumer, f"VF {number} passed through", stages)
+            elif (self._system.files.text(f"{PCI_DIR}/{address}/class") or "").startswith(_NETWORK_CLASS):
+                yield Path(address, consumer, f"port {address} passed through", stages)
 
     def _to_processes(self, wiring: "_Wiring") -> Iterator[Path]:
         inventory = wiring.inventory

@@ -10,6 +10,7 @@ from tuitune.system.services import QemuThreads
 
 _VCPU_NAME = re.compile(r"CPU ([0-9]+)/[A-Z]+|ALL CPUs/TCG")
 _VHOST_NAME = re.compile(r"vhost-[0-9]+")
+_OWN_CGROUP = re.compile(r"/(?:vcpu|iothread)[0-9]+$", re.MULTILINE)
 _MONITOR_IOTHREAD = "mon_iothread"
 _KVM_DEBUGFS = "/sys/kernel/debug/kvm"
 
@@ -67,6 +68,14 @@ def assign_roles(
         return thread._replace(role="emulator" if is_emulator else "unknown")
 
     return tuple(map(with_role, threads))
+
+
+def with_libvirt_fence(files: Files, thread: Thread) -> Thread:
+    """A worker stays in the cgroup of the vCPU or IOThread that made it, beyond the reach of `virsh emulatorpin`."""
+    if thread.role in ("vcpu", "iothread"):
+        return thread
+    is_held = _OWN_CGROUP.search(files.text(f"/proc/{thread.pid}/task/{thread.tid}/cgroup") or "")
+    return thread._replace(movable=False) if is_held else thread
 
 
 def _birth(thread: Thread) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from tuitune.discover.threads import Stat, ThreadReader
 from tuitune.discover.vm_devices import Devices, read_devices
 from tuitune.discover.vm_managers import Claim, read_claims
 from tuitune.discover.vm_monitor import MonitorQuestion
-from tuitune.discover.vm_roles import assign_roles, threads_by_name, vcpus_in_debugfs
+from tuitune.discover.vm_roles import assign_roles, threads_by_name, vcpus_in_debugfs, with_libvirt_fence
 from tuitune.model.tasks import Thread, Vm
 from tuitune.system.base import System
 from tuitune.system.files import Files
@@ -115,6 +115,8 @@ class VmReader:
         roles = self._roles(pid, threads, claim)
         if vm.qmp and _has_unknown(roles) and self._ask(vm, threads, scope):
             roles = self._roles(pid, threads, claim)
+        if vm.manager == "libvirt":
+            roles = tuple(with_libvirt_fence(self._system.files, thread) for thread in roles)
         return vm._replace(threads=roles, taps=qemu.devices.taps, vfio=qemu.devices.vfio)
 
     def _roles(self, pid: int, threads: tuple[Thread, ...], claim: Claim | None) -> tuple[Thread, ...]:

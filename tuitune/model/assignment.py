@@ -1,6 +1,6 @@
 """Which CPUs a layout gives to each IRQ and thread."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from tuitune.model.cpus import CpuSet
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, HopKey, Inventory
 from tuitune.model.layout import Layout, Placement, SettingKey, SettingValue
-from tuitune.model.matching import match, match_slots
-from tuitune.model.naming import label_for
+from tuitune.model.matching import match_slots, matched_keys
+from tuitune.model.naming import label_for, selector_for
 from tuitune.model.selectors import Selector
 from tuitune.model.subjects import overlay_settings
 
@@ -52,7 +52,8 @@ def combine(layouts: Sequence[Layout], inventory: Inventory) -> Layout:
     for layout in layouts:
         if layout.settings:
             settings = overlay_settings(settings, layout.settings, inventory)
-        for key in (*layout.pins, *layout.settings):
+        replaced: list[Selector | SettingKey] = [*layout.pins, *layout.settings]
+        for key in replaced:
             reasons.pop(key, None)
         reasons.update(layout.reasons)
     return Layout(
@@ -66,18 +67,28 @@ def combine(layouts: Sequence[Layout], inventory: Inventory) -> Layout:
 
 def _surviving_pins(layouts: Sequence[Layout], inventory: Inventory) -> dict[Selector, Placement]:
     """A selector goes once later layouts have taken all that it matches."""
-    covered: set[HopKey] = set()
+    taken: dict[HopKey, int] = {}  # with the size of the selector that must win it
     newest_first: dict[Selector, Placement] = {}
     for layout in reversed(layouts):
-        held = {selector: _keys(selector, inventory) for selector in layout.pins if selector not in newest_first}
+        held = {selector: matched_keys(selector, inventory) for selector in layout.pins if selector not in newest_first}
         for selector, keys in reversed(held.items()):
-            if not (keys and keys <= covered):
+            lost = [taken[key] for key in keys if key in taken]
+            if max(lost, default=-1) < len(keys) and not 0 < len(lost) == len(keys):
                 newest_first[selector] = layout.pins[selector]
-        covered.update(*held.values())
+            elif len(lost) < len(keys):
+                # It would outrank a later selector where they overlap, so what it keeps is named one by one.
+                for narrow, placement in _one_by_one(layout, selector, keys.difference(taken), inventory):
+                    newest_first.setdefault(narrow, placement)
+        for keys in sorted(held.values(), key=len):
+            taken.update(dict.fromkeys(keys.difference(taken), len(keys)))
     return dict(reversed(newest_first.items()))
 
 
-def _keys(selector: Selector, inventory: Inventory) -> set[HopKey]:
-    with suppress(InputError):  # two VMs share the name, which a plan reports
-        return {hop.key for hop in match(selector, inventory)}
-    return set()
+def _one_by_one(
+    layout: Layout, selector: Selector, keys: set[HopKey], inventory: Inventory
+) -> Iterator[tuple[Selector, Placement]]:
+    placement = layout.pins[selector]
+    with suppress(InputError):
+        for hop, cpus, winner in reversed(assign(layout.pins, inventory).values()):
+            if winner == selector and hop.key in keys:
+                yield selector_for(hop, inventory), Placement(tuple(cpus)) if placement.spread else placement

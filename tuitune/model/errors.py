@@ -15,10 +15,10 @@ class InputError(TuituneError):
     exit_status = 2
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str], *, prefix: str = "") -> str:
     """A suffix for an error message, or nothing when no choice is close."""
     from difflib import get_close_matches
 
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word.lower(), by_lower_case, n=1)
-    return f"; did you mean {by_lower_case[close[0]]}?" if close else ""
+    return f"; did you mean {prefix}{by_lower_case[close[0]]}?" if close else ""

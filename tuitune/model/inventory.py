@@ -18,7 +18,7 @@ HopKey = tuple[str, int]
 class Path(NamedTuple):
     """The way from a NIC to the VM or process that it feeds."""
 
-    nic: str  # the interface whose ports carry it
+    nic: str  # the interface whose ports carry it, or the PCI address of a port that a VM holds
     consumer: str  # a selector
     via: str  # the evidence, in a few words: "NVMe/TCP", "tap101i0 on vmbr0", "linked by hand"
     stages: tuple[tuple[HopKey, ...], ...]  # queue IRQs, then vhost or IOThreads, then vCPUs or a process's threads
@@ -41,6 +41,23 @@ class Inventory:
         owners: list[Process | Vm] = [*self.processes, *self.vms]
         hops.update({thread.key: thread for owner in owners for thread in owner.threads})
         return hops
+
+    @cached_property
+    def irqs_by_handler(self) -> Mapping[str, list[Irq]]:
+        """A shared IRQ is under each handler's name and under all of them together."""
+        named: dict[str, list[Irq]] = {}
+        for irq in self.irqs:
+            for name in {irq.name, *irq.name.split(", ")}:
+                named.setdefault(name, []).append(irq)
+        return named
+
+    @cached_property
+    def irqs_by_pci(self) -> Mapping[str | None, list[Irq]]:
+        """In the order of their vectors."""
+        owned: dict[str | None, list[Irq]] = {}
+        for irq in sorted(self.irqs, key=lambda irq: (irq.vector or 0, irq.number)):
+            owned.setdefault(irq.pci, []).append(irq)
+        return owned
 
     @cached_property
     def nic_by_name(self) -> Mapping[str, Nic]:

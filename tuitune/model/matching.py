@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from tuitune.model.devices import Irq
 from tuitune.model.errors import InputError, did_you_mean
-from tuitune.model.inventory import Hop, Inventory
+from tuitune.model.inventory import Hop, HopKey, Inventory
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread, Vm
 from tuitune.model.text import natural_key
@@ -33,6 +33,14 @@ def match(selector: Selector, inventory: Inventory) -> list[Hop]:
     return [hop for slot in match_slots(selector, inventory) for hop in slot]
 
 
+def matched_keys(selector: Selector, inventory: Inventory) -> set[HopKey]:
+    """None where two VMs share the name, which a plan reports."""
+    try:
+        return {hop.key for hop in match(selector, inventory)}
+    except InputError:
+        return set()
+
+
 def find_vm(name: str, inventory: Inventory) -> Vm | None:
     named = inventory.vms_by_name.get(name, [])
     candidates = [vm for vm in named if vm.manager] or named
@@ -42,19 +50,19 @@ def find_vm(name: str, inventory: Inventory) -> Vm | None:
     return candidates[0] if candidates else None
 
 
-def why_absent(selector: Selector, inventory: Inventory) -> str:
-    """Explains a selector that matches nothing."""
+def why_absent(selector: Selector, inventory: Inventory, *, guess: bool = True) -> str:
+    """Explains a selector that matches nothing. To `guess` what was meant compares it with every name."""
     names: Iterable[str] = {
         "nic": [*inventory.nic_by_name, *inventory.queues],
         "vm": inventory.vms_by_name,
         "process": inventory.processes_by_name,
-        "irq": [irq.name for irq in inventory.irqs],
+        "irq": inventory.irqs_by_handler,
     }.get(selector.kind, ())
     message = f"{selector} matches nothing"
     if selector.kind == "process" and len(selector.name.encode()) > _COMM_BYTES:
         message += f" (the kernel keeps {_COMM_BYTES} bytes of a process's name)"
     if selector.name not in names:
-        return message + did_you_mean(f"{selector.kind}:{selector.name}", _close_names(selector, names))
+        return message + did_you_mean(selector.name, names if guess else (), prefix=f"{selector.kind}:")
     if selector.kind == "nic":
         queues = max((len(inventory.queues.get(port, ())) for port in inventory.ports_of(selector.name)), default=0)
         return f"{message}: {selector.name} has {queues or 'no'} queue IRQs{'' if queues else ' (is it down?)'}"
@@ -64,14 +72,9 @@ def why_absent(selector: Selector, inventory: Inventory) -> str:
     return message
 
 
-def _close_names(selector: Selector, names: Iterable[str]) -> list[str]:
-    # The common prefix would make any two selectors look alike, so the bare names decide.
-    return [f"{selector.kind}:{name}" for name in names if did_you_mean(selector.name, [name])]
-
-
 def _match_singly(selector: Selector, inventory: Inventory) -> Iterable[Hop]:
     if selector.kind == "irq":
-        return [irq for irq in inventory.irqs if selector.name in (irq.name, *irq.name.split(", "))]
+        return inventory.irqs_by_handler.get(selector.name, ())
     if selector.kind == "pci":
         return [irq for irq in _irqs_of([selector.name], inventory) if selector.detail in (None, str(irq.vector))]
     if selector.kind == "vm":
@@ -89,9 +92,7 @@ def _match_singly(selector: Selector, inventory: Inventory) -> Iterable[Hop]:
 
 
 def _irqs_of(addresses: Iterable[str], inventory: Inventory) -> list[Irq]:
-    wanted = set(addresses)
-    irqs = [irq for irq in inventory.irqs if irq.pci in wanted] if wanted else []
-    return sorted(irqs, key=lambda irq: (irq.pci, irq.vector or 0, irq.number))
+    return [irq for address in sorted(addresses) for irq in inventory.irqs_by_pci.get(address, ())]
 
 
 def _vm_threads(selector: Selector, vm: Vm) -> list[Thread]:

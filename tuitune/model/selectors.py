@@ -41,6 +41,8 @@ class Selector(NamedTuple):
 def parse_selector(text: str) -> Selector:
     if len(text) > MAX_SELECTOR_LENGTH:
         raise InputError(f"a selector is at most {MAX_SELECTOR_LENGTH} characters long")
+    # An argument that is not UTF-8 must come out as the same bytes do when they are read from /proc.
+    text = text.encode(errors="surrogateescape").decode(errors="replace")
     try:
         return _parse(text)
     except InputError as error:

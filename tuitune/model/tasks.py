@@ -14,7 +14,7 @@ class Thread(NamedTuple):
     started: int  # clock ticks since boot; with the id, it names a thread for good
     allowed: CpuSet | None = None
     cpuset: CpuSet | None = None  # the most that its cgroup lets it have
-    movable: bool = True
+    movable: bool = True  # not if the kernel binds it, or libvirt keeps it in another thread's cpuset
     uid: int | None = None
     realtime: bool = False
     role: Role | None = None  # None outside a VM

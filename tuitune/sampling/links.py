@@ -1,10 +1,11 @@
 """Notices that an interface has changed, from files that cost its driver nothing."""
 
+from tuitune.discover.link_state import link_state
+from tuitune.discover.sysfs import NET_DIR
 from tuitune.model.inventory import Inventory
 from tuitune.sampling.rota import Rota
 from tuitune.system.files import Files
 
-_NET = "/sys/class/net"
 _PORTS_A_TICK = 16
 _OTHERS_A_TICK = 8
 
@@ -17,25 +18,12 @@ class LinkWatch:
 
     def remember(self) -> None:
         """Comes before a discovery, so that a change during it is noticed afterwards."""
-        self._states = {name: self._state(name) for name in self._files.names(_NET)}
+        self._states = {name: link_state(self._files, name) for name in self._files.names(NET_DIR)}
 
     def has_changed(self, inventory: Inventory) -> bool:
-        if set(self._files.names(_NET)) != self._states.keys():
+        if set(self._files.names(NET_DIR)) != self._states.keys():
             return True
         ports = [nic.name for nic in inventory.nics if nic.kind in ("port", "bond")]
         others = [nic.name for nic in inventory.nics if nic.kind not in ("port", "bond")]
         turn = (*self._ports.take(ports), *self._others.take(others))
-        return any(self._state(name) != self._states[name] for name in turn if name in self._states)
-
-    def _state(self, name: str) -> object:
-        # carrier_changes shows a flap between two ticks, after which some drivers reset their IRQs' affinity.
-        # The queues show a channel change where the driver keeps its IRQs, as mlx5 does.
-        directory = f"{_NET}/{name}"
-        texts = [self._files.text(f"{directory}/{file}") for file in ("operstate", "carrier_changes", "mtu")]
-        active_port = self._files.text(f"{directory}/bonding/active_slave")
-        return (
-            texts,
-            active_port,
-            self._files.link(f"{directory}/master"),
-            len(self._files.names(f"{directory}/queues")),
-        )
+        return any(link_state(self._files, name) != self._states[name] for name in turn if name in self._states)

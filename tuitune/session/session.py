@@ -20,7 +20,7 @@ from tuitune.system.base import System
 from tuitune.tuning.applied import Drift, layout_of
 from tuitune.tuning.change import Plan
 from tuitune.tuning.entry import Entry
-from tuitune.tuning.executor import apply_layout
+from tuitune.tuning.executor import Survey, apply_layout
 from tuitune.tuning.planner import make_plan, scope_for
 from tuitune.tuning.reapply import reapply
 from tuitune.tuning.report import Report
@@ -220,7 +220,7 @@ class Session:
         with self._turn:
             in_force = [entry.id for entry in self.entries if entry.is_in_force]
             try:
-                report = reapply(self.system, self.applied, in_force[-1]) if in_force else None
+                report = reapply(self.system, Survey(self.system, self.applied), in_force[-1]) if in_force else None
             finally:
                 self._refresh()
             if report is None:

@@ -1,6 +1,7 @@
 """One apply as the journal has it: the sum of its events. docs/safety.md gives the format."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from time import localtime, strftime
 from typing import Any, Literal
@@ -95,6 +96,22 @@ class Entry:
     def interrupted_ports(self) -> list[str]:
         return list(dict.fromkeys(step.interrupts for step in self.steps if step.interrupts and not step.is_settled))
 
+    def as_events(self, dropped: Collection[int]) -> Iterator[Event]:
+        """The fewest that give an entry in force, without these steps and what was kept for them."""
+        staying = {step.number for step in self.writes if step.number not in dropped}
+        steps = [step for step in self.steps if step.number in staying or step.kept_for in staying]
+        numbers: dict[int | None, int] = {step.number: number for number, step in enumerate(steps)}
+        for number, step in enumerate(steps):
+            yield replace(step, kept_for=numbers.get(step.kept_for)).as_event()
+            yield {
+                "event": "outcome",
+                "step": number,
+                "outcome": step.outcome,
+                "found": step.found,
+                "detail": step.detail,
+            }
+        yield {"event": "state", "state": self.state, "deadline": self.deadline}
+
     def absorb(self, event: Event) -> None:
         match event["event"]:
             case "step":
@@ -106,7 +123,8 @@ class Entry:
                 step.wanted, step.outcome = event["wanted"], None
             case "outcome":
                 step = self.steps[event["step"]]
-                step.outcome, step.found, step.detail = Outcome(event["outcome"]), event["found"], event["detail"]
+                step.outcome = event["outcome"] and Outcome(event["outcome"])
+                step.found, step.detail = event["found"], event["detail"]
             case "reverting":
                 self.state, self.deadline, self.is_reverting = "applying", None, True
             case "undone":

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from tuitune.discover.inventory import Discoverer
+from tuitune.discover.threads import list_ids
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
@@ -18,12 +19,14 @@ from tuitune.tuning.layout_file import dump_layout
 from tuitune.tuning.planner import make_plan, scope_for
 from tuitune.tuning.report import Report, Row, table
 from tuitune.tuning.restorer import restore_entry
+from tuitune.tuning.thread_affinity import ThreadAffinity
 from tuitune.tuning.writer import Writer
 
 # For a change that interrupts traffic and is applied by someone at a terminal.
 ROLLBACK_SECONDS = 20
 
 _PROBLEMS_SHOWN = 10
+_NEWBORN_ROUNDS = 3
 
 
 class IrqbalanceError(TuituneError):
@@ -64,7 +67,9 @@ def apply_layout(
             _start_guard(system, journal.next_id())
         entry = journal.begin(dump_layout(layout), note)
         try:
-            _write_all(Writer(system, journal, entry), survey, skip_absent)
+            writer = Writer(system, journal, entry)
+            _write_all(writer, survey, skip_absent)
+            _pin_newborns(writer, survey, entry)
             state = "applied" if confirm_within is None else "unconfirmed"
             deadline = None if confirm_within is None else system.now() + confirm_within
             journal.record(entry, {"event": "state", "state": state, "deadline": deadline})
@@ -72,6 +77,7 @@ def apply_layout(
             aftermath = _roll_back(system, journal, entry)
             if isinstance(error, TuituneError):
                 raise type(error)(f"{error}\n{aftermath}") from None
+            error.add_note(aftermath)
             raise
     return Report("Applied", entry.id, [Row.of_step(step) for step in entry.writes], survey.notes)
 
@@ -82,10 +88,10 @@ class Survey:
     inventory: Inventory
     plan: Plan
 
-    def __init__(self, system: System, layout: Layout, discoverer: Discoverer | None = None) -> None:
+    def __init__(self, system: System, layout: Layout) -> None:
         self._system = system
         self._layout = layout
-        self._discoverer = discoverer or Discoverer(system)
+        self._discoverer = Discoverer(system)
         self._notes: dict[str, None] = {}
 
     @property
@@ -101,6 +107,12 @@ class Survey:
             self.plan.notes.append(self.plan.needs_root)
         self._notes |= dict.fromkeys(self.plan.notes + [f"skipped: {absent}" for absent in self.plan.absent])
         return self.plan
+
+    def has_missed_threads(self) -> bool:
+        """Whether a process that the plan pins has started a thread since the last look."""
+        pids = {change.knob.pid for change in self.plan.changes if isinstance(change.knob, ThreadAffinity)}
+        tids = (tid for pid in pids for tid in list_ids(self._system.files, f"/proc/{pid}/task"))
+        return any(("thread", tid) not in self.inventory.hops for tid in tids)
 
     def batches(self, vet: Callable[[Plan], None]) -> Iterator[list[Change]]:
         """Pins come in one batch. Settings come singly, since one may alter the original of the next."""
@@ -125,6 +137,18 @@ def _write_all(writer: Writer, survey: Survey, skip_absent: bool) -> None:
                 raise _refusal(step)
     if survey.plan.deferred:
         raise TuituneError(f"the earlier changes did not bring about what this needs: {survey.plan.deferred[0]}")
+
+
+def _pin_newborns(writer: Writer, survey: Survey, entry: Entry) -> None:
+    """A thread that starts between the look and its creator's pin has the old mask."""
+    for _ in range(_NEWBORN_ROUNDS):
+        if not survey.has_missed_threads():
+            return
+        written = {step.knob for step in entry.writes}
+        changes = [change for change in survey.look().changes if type(change.knob) is ThreadAffinity]
+        for step in writer.write_together((each for each in changes if each.knob not in written), survey.inventory):
+            if step.outcome == Outcome.REFUSED:
+                raise _refusal(step)
 
 
 def _refusal(step: Step) -> TuituneError:

@@ -94,8 +94,8 @@ class IrqAffinity(Knob):
         vectors = f"/sys/bus/pci/devices/{self.pci}/msi_irqs"
         actions = _actions(system, self.number)
         is_owned = self.pci is None or system.files.exists(f"{vectors}/{self.number}")
-        # While its interface is down an IRQ has no handler, but it keeps its mask.
-        if is_owned and (actions == self.name.replace(", ", ",") or (self.pci and actions == "")):
+        # Handlers come and go, as when an interface is down or a line is shared, and the IRQ keeps its mask.
+        if is_owned and actions is not None and (not actions or _handlers(actions) & _handlers(self.name)):
             return self.number
         if self.pci and (siblings := system.files.names(vectors)) and _actions(system, int(siblings[0])) is not None:
             named = [int(irq) for irq in siblings if _actions(system, int(irq)) == self.name]
@@ -108,3 +108,7 @@ class IrqAffinity(Knob):
 
 def _actions(system: System, number: int) -> str | None:
     return system.files.text(f"/sys/kernel/irq/{number}/actions")
+
+
+def _handlers(names: str) -> set[str]:
+    return {name.strip() for name in names.split(",")}

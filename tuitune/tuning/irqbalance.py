@@ -1,5 +1,6 @@
 """Keeps irqbalance off the IRQs that a layout pins."""
 
+import errno
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -27,9 +28,12 @@ class IrqbalanceBans(Knob):
 
     def read(self, system: System) -> Value:
         banned = system.services.irqbalance_bans(self.pid)
-        if banned is None:
-            raise VanishedError
-        return sorted(banned)
+        if banned is not None:
+            return sorted(banned)
+        daemon = read_thread(system, self.pid, self.pid)
+        if daemon and daemon.name == "irqbalance":
+            raise OSError(errno.ETIMEDOUT, "irqbalance does not answer")
+        raise VanishedError
 
     def write(self, system: System, value: Value) -> None:
         system.control.set_irqbalance_bans(self.pid, frozenset(value))

@@ -3,14 +3,18 @@
 import fcntl
 import json
 import os
+import re
+import signal
 import stat
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tuitune.model.errors import TuituneError
 from tuitune.system.base import System
+from tuitune.system.files import LiveFiles
 from tuitune.tuning.entry import Entry, Event, State
 
 VERSION = 1
@@ -41,17 +45,23 @@ class Journal:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._check_private()
             lock = os.open(self.folder, os.O_RDONLY)
+        # Ctrl+Z waits, since a stopped holder would keep out every revert.
+        signals = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
         try:
             deadline = time.monotonic() + _LOCK_SECONDS
             while not _try_lock(lock, fcntl.LOCK_EX):
                 if time.monotonic() > deadline:
-                    raise JournalError(f"another tuitune has held the journal in {self.folder} for {_LOCK_SECONDS} s")
+                    raise JournalError(
+                        f"{_holder(lock)} has held the journal in {self.folder} for {_LOCK_SECONDS} s. "
+                        "It is safe to end it with kill -9 and try again: its originals are on disk"
+                    )
                 time.sleep(0.02)
             self._is_locked = True
             yield
         finally:
             self._is_locked = False
             os.close(lock)
+            signal.pthread_sigmask(signal.SIG_SETMASK, signals)
 
     def open_entries(self) -> list[Entry]:
         """Oldest first."""
@@ -66,7 +76,7 @@ class Journal:
         entries = {entry.id: entry for entry in self._load_all(self.folder) + self._load_all(self._closed)}
         return [entries[number] for number in sorted(entries)]
 
-    def stamp(self) -> object:
+    def stamp(self) -> list[tuple[str, int, int]] | None:
         """Differs whenever the entries do, and is cheap enough for every tick."""
         with suppress(OSError):
             return sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self.folder.iterdir())
@@ -77,10 +87,9 @@ class Journal:
 
     def begin(self, layout: str, note: str = "") -> Entry:
         entry = Entry(self.next_id(), time.time(), self._boot(), layout, note)
-        header = {"version": VERSION, "time": entry.time, "boot": entry.boot, "layout": layout, "note": note}
         with self._reporting("written"):
             try:
-                self._append(entry, [header], sync=False)
+                _append(self._path(entry), [_header(entry)], sync=False)
                 for folder in (self.folder, self.folder.parent):
                     _sync(folder)
             except OSError:
@@ -92,7 +101,7 @@ class Journal:
         """On disk when this returns. For whatever a revert will need."""
         with self._reporting("written"):
             try:
-                self._append(entry, list(events), sync=True)
+                _append(self._path(entry), events, sync=True)
             except OSError:
                 # Steps are numbered by their place in the file, so none may stay that the entry has not seen.
                 entry.steps[:] = (self._load(self._path(entry)) or entry).steps
@@ -103,7 +112,7 @@ class Journal:
     def remark(self, entry: Entry, *events: Event) -> None:
         """For what can be worked out again from the kernel. A full disk must not stop a revert."""
         with suppress(OSError):
-            self._append(entry, list(events), sync=False)
+            _append(self._path(entry), events, sync=False)
         for event in events:
             entry.absorb(event)
 
@@ -113,7 +122,21 @@ class Journal:
             for old in _ids(self._closed)[: -CLOSED_ENTRIES_KEPT + 1]:
                 (self._closed / f"{old}.jsonl").unlink()
             self._path(entry).rename(self._closed / self._path(entry).name)
-        self._path(entry).unlink(missing_ok=True)
+        with suppress(OSError):
+            self._path(entry).unlink()
+
+    def compact(self, entry: Entry, dropped: Collection[int]) -> None:
+        """Replaces the file with one that lacks these steps and past reapplies. `entry` is then out of date."""
+        draft = self.folder / "draft"
+        with self._reporting("written"):
+            draft.unlink(missing_ok=True)
+            _append(draft, [_header(entry), *entry.as_events(dropped)], sync=True)
+            draft.rename(self._path(entry))
+            _sync(self.folder)
+
+    def size(self) -> int:
+        """Of the open entries, in bytes."""
+        return sum(size for _, size, _ in self.stamp() or ())
 
     def note(self, text: str) -> None:
         """Adds something to the history that changed nothing, such as a trial's result."""
@@ -125,14 +148,6 @@ class Journal:
 
     def _boot(self) -> str:
         return self._system.files.text("/proc/sys/kernel/random/boot_id") or ""
-
-    def _append(self, entry: Entry, events: list[Event], *, sync: bool) -> None:
-        # The newline comes first, so that a line torn by a crash never runs into the next.
-        with open(self._path(entry), "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write("".join(f"\n{json.dumps(event)}" for event in events))
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
 
     def _load_all(self, folder: Path) -> list[Entry]:
         with self._reporting("read"):
@@ -150,17 +165,20 @@ class Journal:
         return entries
 
     def _load(self, path: Path) -> Entry | None:
-        events = []
+        lines, events = [], []
         with suppress(FileNotFoundError):
-            for line in path.read_bytes().splitlines():
-                with suppress(ValueError):
-                    events.append(json.loads(line))
-        if not events:
+            lines = path.read_bytes().strip().splitlines()
+        for line in lines:
+            with suppress(ValueError, RecursionError):
+                events.append(json.loads(line))
+        if not events and len(lines) <= 1:
             return None
-        header = events[0]
         try:
+            header = events[0]
             if header["version"] > VERSION:
                 raise JournalError(f"{path} was written by a newer tuitune (journal version {header['version']})")
+            if any(event["crc"] != _checksum(event) for event in events):
+                raise ValueError
             entry = Entry(int(path.stem), header["time"], header["boot"], header["layout"], header["note"])
             for event in events[1:]:
                 entry.absorb(event)
@@ -189,6 +207,30 @@ class Journal:
             yield
         except OSError as error:
             raise JournalError(f"the journal in {self.folder} cannot be {verb}: {error.strerror}") from None
+
+
+def _header(entry: Entry) -> Event:
+    return {"version": VERSION, "time": entry.time, "boot": entry.boot, "layout": entry.layout, "note": entry.note}
+
+
+def _checksum(event: Event) -> int:
+    """A value that has rotted must not be written to the kernel as an original."""
+    return zlib.crc32(json.dumps({key: value for key, value in event.items() if key != "crc"}).encode())
+
+
+def _append(path: Path, events: Iterable[Event], *, sync: bool) -> None:
+    # The newline comes first, so that a line torn by a crash never runs into the next.
+    with open(path, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write("".join("\n" + json.dumps({**event, "crc": _checksum(event)}) for event in events))
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _holder(lock: int) -> str:
+    pattern = rf"FLOCK +\w+ +WRITE +([1-9][0-9]*) \w+:\w+:{os.fstat(lock).st_ino} "
+    found = re.search(pattern, LiveFiles().text("/proc/locks") or "")
+    return f"process {found[1]}" if found else "another tuitune"
 
 
 def _ids(folder: Path) -> list[int]:

@@ -8,7 +8,7 @@ from tuitune.model.tasks import Thread
 from tuitune.model.text import printable
 from tuitune.system.base import System
 from tuitune.tuning.entry import Step
-from tuitune.tuning.knob import Outcome, VanishedError
+from tuitune.tuning.knob import Knob, Outcome, VanishedError
 from tuitune.tuning.report import Row, explain
 from tuitune.tuning.thread_affinity import ThreadAffinity
 
@@ -16,12 +16,11 @@ from tuitune.tuning.thread_affinity import ThreadAffinity
 def release_offspring(system: System, steps: list[Step]) -> list[Row]:
     # Nothing says which thread made which, so the mask does: the first thread that was given it stands as the parent.
     parents: dict[int, dict[str, Step]] = {}
-    elders = set()
+    written: set[Knob] = set()
     for step in steps:
         if isinstance(step.knob, ThreadAffinity) and step.outcome not in (Outcome.REFUSED, Outcome.SKIPPED):
-            parent = parents.setdefault(step.knob.pid, {}).setdefault(step.found or step.wanted, step)
-            if step.knob.started <= parent.original["ticks"]:
-                elders.add(step.knob.tid)
+            parents.setdefault(step.knob.pid, {}).setdefault(step.found or step.wanted, step)
+            written.add(_plain(step.knob))
     rows = []
     for pid, by_mask in parents.items():
         since = min(step.original["ticks"] for step in by_mask.values())
@@ -29,10 +28,25 @@ def release_offspring(system: System, steps: list[Step]) -> list[Row]:
         if leader is None or leader.started > since:
             continue
         for thread in _family(system, pid, since):
-            parent_step = by_mask.get(format_cpus(thread.allowed or ()))
-            if parent_step and thread.started >= parent_step.original["ticks"] and thread.tid not in elders:
-                rows += _release(system, thread, parent_step)
+            if ancestor := _ancestor(ThreadAffinity.of(thread), format_cpus(thread.allowed or ()), by_mask, written):
+                rows += _release(system, thread, ancestor)
     return rows
+
+
+def _ancestor(thread: ThreadAffinity, mask: str, by_mask: dict[str, Step], written: set[Knob]) -> Step | None:
+    """The pin that a thread has inherited. A thread pinned later may itself have inherited its original."""
+    ancestor = None
+    while (parent := by_mask.get(mask)) and (ancestor is None or parent.number < ancestor.number):
+        # A clock tick is long: a thread that was pinned in the tick of its birth was there first.
+        if thread.started < parent.original["ticks"] + (thread in written):
+            break
+        assert isinstance(parent.knob, ThreadAffinity)
+        ancestor, thread, mask = parent, _plain(parent.knob), parent.before
+    return ancestor
+
+
+def _plain(knob: ThreadAffinity) -> ThreadAffinity:
+    return ThreadAffinity(knob.pid, knob.tid, knob.started)
 
 
 def _family(system: System, pid: int, since: int) -> Iterator[Thread]:

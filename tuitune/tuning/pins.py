@@ -21,7 +21,9 @@ from tuitune.tuning.thread_affinity import LibvirtPin, ThreadAffinity
 def why_unmovable(hop: Hop) -> str | None:
     if hop.movable is not False:
         return None
-    return "kernel-managed" if isinstance(hop, Irq) else "bound to its CPUs by the kernel"
+    if isinstance(hop, Irq):
+        return "kernel-managed"
+    return "libvirt moves it with the vCPU or IOThread that made it" if hop.role else "bound to its CPUs by the kernel"
 
 
 def affinity_knob(hop: Hop) -> Knob:
@@ -113,7 +115,7 @@ def _plan_through_libvirt(vm: Vm, assignments: list[Assignment], inventory: Inve
 
 def _plan_emulator_cpuset(vm: Vm, assignments: list[Assignment], inventory: Inventory, plan: Plan) -> CpuSet | None:
     """The emulator's cpuset also holds the vhost threads, so it must have room for all that is pinned inside it."""
-    inside = [thread for thread in vm.threads if thread.role not in ("vcpu", "iothread")]
+    inside = [thread for thread in vm.threads if thread.movable and thread.role not in ("vcpu", "iothread")]
     main = next((thread for thread in inside if thread.tid == vm.pid), None)
     if main is None:
         return None

@@ -58,10 +58,17 @@ def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:
         _check_online(selector, placement, inventory, plan)
         if _waits_for_irqs(selector, rebuilt, inventory, plan):
             plan.deferred.append(printable(f"{selector} → {placement}, once its IRQs are rebuilt"))
-        elif match_slots(selector, inventory):
-            pins[selector] = placement
-        else:
-            plan.absent.append(printable(why_absent(selector, inventory)))
+            continue
+        try:
+            if match_slots(selector, inventory):
+                pins[selector] = placement
+            else:
+                guess = len(plan.absent) < _NAMED_IN_A_MESSAGE
+                plan.absent.append(printable(why_absent(selector, inventory, guess=guess)))
+        except InputError as error:
+            # Any user can start a second VM of a name, and a watch must go on mending the rest.
+            plan.problems.append(printable(str(error)))
+            plan.is_misspelt = True
     assignments = assign(pins, inventory)
     # A pin outranks the clearing of a core.
     plan.changes = [change for change in plan.changes if change.hop not in assignments]

@@ -1,5 +1,7 @@
 """Puts one entry's originals back, last change first."""
 
+from contextlib import suppress
+
 from tuitune.system.base import System
 from tuitune.tuning.entry import Entry, State, Step
 from tuitune.tuning.irq_affinity import IrqAffinity
@@ -14,7 +16,7 @@ _VECTOR_CLEANUP_SECONDS = 0.025
 
 def restore_entry(system: System, journal: Journal, entry: Entry, state: State, *, force: bool = False) -> Report:
     """Goes on past any failure. What it could not restore keeps the entry open, with its original."""
-    was_cut_short = entry.is_reverting
+    was_cut_short, spares_others = entry.is_reverting, entry.is_in_force and not force
     journal.remark(entry, {"event": "reverting"})
     if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
         system.sleep(_VECTOR_CLEANUP_SECONDS)
@@ -23,6 +25,8 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
         is_waiting = step.kept_for is not None and not _is_settled(entry, step.kept_for)
         if step.is_settled or is_waiting:
             continue
+        if spares_others and step.interrupts:
+            _adopt_later_irq_pins(system, entry, step)
         outcome, row = _restore(system, step, force=force, was_cut_short=was_cut_short)
         journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
         if row:
@@ -40,12 +44,23 @@ def _is_settled(entry: Entry, number: int) -> bool:
     return number >= len(entry.steps) or entry.steps[number].is_settled
 
 
+def _adopt_later_irq_pins(system: System, entry: Entry, owner: Step) -> None:
+    """The apply did not move these IRQs, so they are to come through the port's restart as they are now."""
+    for step in entry.steps[: owner.number]:
+        with suppress(OSError, VanishedError):
+            is_kept = step.kept_for == owner.number and isinstance(step.knob, IrqAffinity)
+            if is_kept and step.knob.read(system) != step.before:
+                step.original = step.knob.original(system)
+
+
 def _restore(system: System, step: Step, *, force: bool, was_cut_short: bool) -> tuple[Outcome, Row | None]:
     knob, found = step.knob, step.found
 
     def result(outcome: Outcome, detail: str = "") -> tuple[Outcome, Row]:
         return outcome, Row(step.label, shown(knob, found), shown(knob, step.before), outcome, detail)
 
+    if step.outcome == Outcome.SKIPPED and step.found == step.before:
+        return Outcome.RESTORED, None
     try:
         found = knob.read(system)
         if found == step.before:
@@ -60,11 +75,14 @@ def _restore(system: System, step: Step, *, force: bool, was_cut_short: bool) ->
         return (Outcome.VANISHED, None) if step.kept_for is not None else result(Outcome.VANISHED)
     except OSError as error:
         return result(Outcome.REFUSED, explain(knob, error))
-    return result(Outcome.RESTORED, "" if now == step.before else f"it reads {shown(knob, now)}")
+    if now == step.before:
+        return result(Outcome.RESTORED)
+    is_refused = knob.judge(system, step.before, now) == Outcome.REFUSED
+    return result(Outcome.REFUSED if is_refused else Outcome.RESTORED, f"it reads {shown(knob, now)}")
 
 
 def _is_ours(step: Step, found: Value, was_cut_short: bool) -> bool:
-    if found == step.wanted or (step.outcome and found == step.found):
+    if found == step.wanted or (found is not None and found == step.found):
         return True
     may_be_halfway = step.outcome is None or was_cut_short or step.undone == Outcome.REFUSED
     return may_be_halfway and step.knob.is_halfway(step.original, step.wanted, found)

@@ -47,12 +47,12 @@ def confirm(system: System) -> Entry:
     raise TuituneError(f"nothing is waiting to be confirmed{too_late}")
 
 
-def roll_back_overdue(system: System, entry_id: int) -> Report | None:
-    """Rolls back a timed apply whose deadline has passed, or that was killed before it had one."""
+def roll_back_overdue(system: System, entry_id: int, *, early: bool = False) -> Report | None:
+    """Rolls back a timed apply whose deadline has passed, or whose apply or revert was killed."""
     journal = Journal(system)
     with journal.locked():
         for entry in journal.open_entries():
-            is_overdue = entry.deadline is not None and entry.deadline <= system.now()
+            is_overdue = entry.deadline is not None and (early or entry.deadline <= system.now())
             if entry.id == entry_id and (is_overdue or entry.state == "interrupted"):
                 return restore_entry(system, journal, entry, "timed out")
     return None
@@ -67,8 +67,9 @@ def _settle_leftovers(journal: Journal, reverted: Entry, entries: list[Entry]) -
     restored = {step.knob for step in reverted.writes if step.undone == Outcome.RESTORED}
     for entry in entries:
         if entry.id > reverted.id and entry.state == "partly reverted":
+            superseded = {step.number for step in entry.writes if step.knob in restored}
             for step in entry.steps:
-                if not step.is_settled and entry.steps[step.kept_for or step.number].knob in restored:
+                if not step.is_settled and (step.number in superseded or step.kept_for in superseded):
                     journal.remark(entry, {"event": "undone", "step": step.number, "outcome": Outcome.RESTORED})
             if all(step.is_settled for step in entry.steps):
                 journal.close(entry, "reverted")

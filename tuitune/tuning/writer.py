@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
 from tuitune.system.base import System
@@ -59,6 +60,8 @@ class Writer:
             original = change.knob.original(self._system)
         except VanishedError:
             return []
+        except OSError as error:
+            raise TuituneError(f"{change.label} cannot be read: {explain(change.knob, error)}") from None
         return [*kept, Step(0, change.knob, change.label, original, change.after, interrupts=change.interrupts)]
 
     def _write(self, step: Step) -> None:

@@ -37,11 +37,15 @@ def add_thread(contents: Contents, thread: Thread, aliases: Aliases) -> None:
     if thread.allowed is not None:
         status.append(f"Cpus_allowed_list:\t{format_cpus(thread.allowed)}")
     contents.files[f"{directory}/status"] = "\n".join(status)
+    group = ""
     if thread.cpuset is not None:
         cpus = format_cpus(thread.cpuset)
         group = f"/group{aliases.number(cpus)}"
-        contents.files[f"{directory}/cgroup"] = f"0::{group}"
         contents.files[f"/sys/fs/cgroup{group}/cpuset.cpus.effective"] = cpus
+    if thread.role and not thread.movable:
+        group += "/iothread0"
+    if group:
+        contents.files[f"{directory}/cgroup"] = f"0::{group}"
 
 
 def add_irqbalance(contents: Contents, pid: int) -> None:
