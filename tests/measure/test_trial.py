@@ -177,7 +177,7 @@ def test_only_a_better_layout_is_kept(bystander, better, cpu, verdict):
         ({}, ["touch", "ran"], 2, "after --"),
         ({}, ["fio", "--name=x"], 2, "after --"),
         ({}, ["--", "touch ran"], 2, "leave out the quotes"),
-        ({}, ["--timeout", "nan", "--", "touch", "ran"], 2, "not a number"),
+        ({}, ["--timeout", "nan", "--", "touch", "ran"], 2, "--timeout"),
         ({"process:nothing-so-named": 0}, ["--", "touch", "ran"], 1, "matches nothing"),
         ({"process:nothing-so-named": 8000}, ["--", "touch", "ran", "nothing-so-named"], 2, "no CPU 8000"),
     ],

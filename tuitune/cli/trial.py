@@ -8,7 +8,7 @@ import click
 
 from tuitune.advice.request import Goal, Request
 from tuitune.cli.changing import mention_interrupted
-from tuitune.cli.options import LAYOUT_FILE, json_option, open_system
+from tuitune.cli.options import LAYOUT_FILE, FiniteRange, json_option, open_system
 from tuitune.cli.output import say, show_json
 from tuitune.cli.suggest import request_options
 from tuitune.measure.trial.comparison import MAX_ROUNDS, TRIVIAL
@@ -51,12 +51,6 @@ class _TrialCommand(click.Command):
         return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
 
 
-class _Finite(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return number if number == number else self.fail(f"{value} is not a number.", param, ctx)
-
-
 @click.command("trial", cls=_TrialCommand, epilog=_EXAMPLES)
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=LAYOUT_FILE)
 @click.option("--each", is_flag=True, help="Add a layout's changes one kind at a time, and show what each earned.")
@@ -76,10 +70,10 @@ class _Finite(click.FloatRange):
 @click.option(
     "--warm-up", type=click.IntRange(0, 100), default=1, metavar="N", help="Runs that do not count; 1 by default."
 )
-@click.option("--timeout", type=_Finite(0, min_open=True), metavar="S", help="Fail when one run takes longer.")
+@click.option("--timeout", type=FiniteRange(0, min_open=True), metavar="S", help="Fail when one run takes longer.")
 @click.option(
     "--trivial",
-    type=_Finite(0, 99),
+    type=FiniteRange(0, 99),
     default=TRIVIAL * 100,
     metavar="PERCENT",
     help="Too small to matter; 1 by default.",
