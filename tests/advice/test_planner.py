@@ -178,3 +178,11 @@ def test_many_light_threads_are_not_squeezed_onto_one_core():
     for _ in range(12):
         kernel.tasks.clone(kernel.tasks.named("server"), load=0.1)
     assert len(Planned(kernel.system, "throughput", process="server").cpus("process:server")) == 3
+
+
+def test_vcpus_that_share_a_mask_get_one_of_its_cores_each():
+    kernel = host(cores=8)
+    port(kernel)
+    for vcpu in with_vm(kernel, vcpus=4).vcpus:
+        kernel.tasks.set_affinity(vcpu.tid, frozenset({12, 13, 14, 15}))
+    assert Planned(kernel.system, "latency", vm="db").masks("vm:db/vcpu") == [{12}, {13}, {14}, {15}]

@@ -16,7 +16,8 @@ from tuitune.advice.planning.subjects import Subjects, choose_subjects
 from tuitune.advice.projection import project
 from tuitune.advice.request import Request
 from tuitune.advice.situation import Situation
-from tuitune.model.cpus import CpuSet
+from tuitune.model.assignment import assign, overlay
+from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.rates import Rates
@@ -26,7 +27,7 @@ from tuitune.model.text import printable
 if TYPE_CHECKING:
     from tuitune.measure.matrix import LatencyMatrix
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 16
 _NOTHING = Layout()
 
 
@@ -54,26 +55,21 @@ def suggest(
     start = Situation(project(inventory, staged), rates, request.goal, inventory)
     subjects = choose_subjects(start, request)
     settings = port_settings(start, subjects.ports)
-    base = project(start.inventory, settings)
-    situation, pins = replace(start, inventory=base), None
-    # What one job vacates may suit another, so the plan is made again on its own result until it stands.
-    drafts = [draft := _draft(situation, subjects, latency, shunned)]
-    while draft.pins != pins and len(drafts) < _MOST_ROUNDS:
-        pins = draft.pins
-        situation = replace(start, inventory=project(base, Layout(pins)))
-        drafts.append(draft := _draft(situation, subjects, latency, shunned))
-    # The first draft to make a choice says why; to later ones it was there already.
+    rounds = _settle(replace(start, inventory=project(start.inventory, settings)), request, latency, shunned)
+    draft, pins, situation = rounds[-1]
+    # The first round to make a choice says why; to later ones it was there already.
     reasons: dict[Selector | SettingKey, str] = {
-        selector: each.reasons[selector]
-        for each in reversed(drafts)
-        for selector, placement in draft.pins.items()
-        if each.pins.get(selector) == placement
+        selector: each.draft.reasons[selector]
+        for each in reversed(rounds)
+        for selector, placement in each.draft.pins.items()
+        if pins.pins.get(selector) == placement
     }
-    extras = (settings, idle_settings(start, draft), irqbalance_settings(start, draft, uid))
+    placed = list(assign(pins.pins, inventory).values())
+    extras = (settings, idle_settings(start, pins, placed), irqbalance_settings(start, placed, uid))
     pids = {pid for tenant in subjects.tenants if tenant.whole for pid in tenant.pids}
     domains = [domain.label for domain in inventory.topology.domains if domain.cpus in draft.homes]
     return Suggestion(
-        joined([Layout(draft.pins, reasons=reasons), *extras]),
+        joined([Layout(pins.pins, reasons=reasons), *extras]),
         f"{request.goal} in {listed(domains)}" if domains else request.goal,
         tuple(map(printable, (*dict.fromkeys(draft.notes), *_caveats(start, subjects, request)))),
         tuple(predict(Situation(inventory, rates), situation, pids, latency)),
@@ -96,6 +92,43 @@ def candidates(
         shunned |= other.homes
     layouts = [each.layout for each in found]
     return [each for index, each in enumerate(found) if each.layout and each.layout not in layouts[:index]][:count]
+
+
+class _Round(NamedTuple):
+    draft: Draft
+    pins: Layout  # of all rounds so far
+    situation: Situation  # as they leave it
+
+    @property
+    def masks(self) -> list[CpuSet | None]:
+        return [hop.allowed for hop in self.situation.inventory.hops.values()]
+
+
+def _settle(
+    start: Situation, request: Request, latency: "LatencyMatrix | None", shunned: Collection[CpuSet]
+) -> list[_Round]:
+    """What one job vacates may suit another, so the plan is made again on its own result until it stands.
+
+    On a host with too few cores it can go round in a circle, and is then always stopped at the same point.
+    """
+    rounds: list[_Round] = []
+    states: list[list[CpuSet | None]] = []
+    pins, situation = _NOTHING, start
+    for _ in range(_MOST_ROUNDS):
+        draft = _draft(situation, choose_subjects(situation, request), latency, shunned)
+        pins = overlay(pins, Layout(draft.pins), start.inventory) if pins else Layout(draft.pins)
+        situation = replace(start, inventory=project(start.inventory, pins))
+        rounds.append(_Round(draft, pins, situation))
+        if (masks := rounds[-1].masks) in states:
+            circle = range(states.index(masks), len(states))
+            last = circle[0] if len(circle) == 1 else min(circle, key=lambda index: _spelled(states[index]))
+            return rounds[: last + 1]
+        states.append(masks)
+    return rounds
+
+
+def _spelled(masks: list[CpuSet | None]) -> list[str]:
+    return [format_cpus(mask or ()) for mask in masks]
 
 
 def _draft(

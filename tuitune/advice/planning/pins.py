@@ -24,7 +24,6 @@ class Draft:
     reasons: dict[Selector | SettingKey, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     homes: set[CpuSet] = field(default_factory=set)
-    wakeful: set[int] = field(default_factory=set)  # the CPUs of the IRQs and IOThreads
 
     def pin(self, selector: Selector, cpus: Iterable[int], reason: str, *, spread: bool = False) -> None:
         order = tuple(cpus if spread else sorted(cpus))
@@ -71,7 +70,6 @@ def _pin_queues(
     for name in [feed.name] if is_one_name else feed.ports:
         draft.pin(Selector("nic", name), cpus[turn:] + cpus[:turn], reason, spread=True)
         turn = (turn + len(situation.inventory.queues.get(name, ()))) % len(cpus)
-    draft.wakeful.update(cpus)
     _pin_vfio(situation, draft, seating, cpus)
     prefixes = tuple(f"{NAPI_PREFIX}{port}-" for port in feed.ports)
     for owner in situation.owners.values():
@@ -119,7 +117,6 @@ def _pin_threads(floor: Floor, draft: Draft, seating: Seating) -> None:
         reason = f"{', '.join(counts)}, in {_where(situation, cpus)}{_nearness(situation, cpus, seating)}"
         reason = reason.replace("a core of its own", "cores of their own") if len(parties) > 1 else reason
         draft.pin(selector, cpus, reason[0].upper() + reason[1:], spread=len(parties) > 1)
-        draft.wakeful.update(cpus if parties[0].role == "iothread" else ())
     own = frozenset(cpu for seat, core in seating.cores.items() if seat.parties for cpu in core)
     for party in dict.fromkeys(party for seat in seating.job.seats for party in seat.parties if party not in given):
         if shared := own & party.usable:

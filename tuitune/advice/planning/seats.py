@@ -72,7 +72,7 @@ def seats_of(situation: Situation, tenant: Tenant, opened: CpuSet) -> tuple[list
         is_a_hop = party.role in ("vcpu", "iothread") or (selector.part is None and not vm)
         if held or (tenant.whole and (busy or is_a_hop)):
             need = Need.BUSY if busy else Need.QUIET if party.role == "vcpu" else Need.SOME
-            count = max(1, busy + _cores_for_the_rest(situation, threads), len(held))
+            count = max(1, busy + _cores_for_the_rest(situation, threads), min(len(held), len(threads)))
             seats += [Seat(need, party.usable, (party,), held=held) for _ in range(count)]
         elif tenant.whole and party.role == "vhost":
             followers.append(party)

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tuitune.advice.planning.pins import Draft
 from tuitune.advice.rules import interrupts
 from tuitune.advice.situation import Situation
-from tuitune.model.assignment import assign
+from tuitune.model.assignment import Assignment
+from tuitune.model.devices import Irq
 from tuitune.model.layout import Layout
+from tuitune.model.tasks import Thread
 from tuitune.tuning.irqbalance import STOP_IRQBALANCE, fits_one_command
 
 _WHY = {
@@ -53,15 +54,17 @@ def port_settings(situation: Situation, ports: frozenset[str]) -> Layout:
     return joined(layouts)
 
 
-def idle_settings(situation: Situation, draft: Draft) -> Layout:
-    layout = interrupts.stay_awake(situation, draft.wakeful if situation.goal == "latency" else ())
+def idle_settings(situation: Situation, pins: Layout, placed: list[Assignment]) -> Layout:
+    queues = [cpu for selector, placement in pins.pins.items() if selector.kind == "nic" for cpu in placement.cpus]
+    iothreads = [cpu for hop, cpus, _ in placed if isinstance(hop, Thread) and hop.role == "iothread" for cpu in cpus]
+    layout = interrupts.stay_awake(situation, {*queues, *iothreads} if situation.goal == "latency" else ())
     return explained(layout, "The IRQ and IOThread cores stay out of idle states that are slow to leave")
 
 
-def irqbalance_settings(situation: Situation, draft: Draft, uid: int) -> Layout:
+def irqbalance_settings(situation: Situation, placed: list[Assignment], uid: int) -> Layout:
     """An apply bans what it pins, where it can. Only root can learn whether it can."""
     daemon = situation.inventory.host.irqbalance
-    pinned = {number for kind, number in assign(draft.pins, situation.inventory) if kind == "irq"} if daemon else None
+    pinned = {hop.number for hop, _, _ in placed if isinstance(hop, Irq)}
     if not daemon or not pinned:
         return Layout()
     if not fits_one_command(pinned | (daemon.banned or set())):
