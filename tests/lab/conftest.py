@@ -12,6 +12,7 @@ from tests.lab.shell import IN_GUEST, sh
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="also run the lab's slow tests")
+    parser.addoption("--share", default="1/1", metavar="I/N", help="run this guest's share of the tests, of N guests")
 
 
 def pytest_configure(config):
@@ -29,11 +30,14 @@ def pytest_pycollect_makemodule():
         pytest.exit("Lab tests change the kernel, so they run only in the guest: scripts/lab pytest tests/lab", 4)
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if IN_GUEST and not config.getoption("exhaustive"):
-        slow = [item for item in items if item.get_closest_marker("exhaustive")]
-        config.hook.pytest_deselected(items=slow)
-        items[:] = [item for item in items if item not in slow]
+    if IN_GUEST:
+        wanted = [item for item in items if config.getoption("exhaustive") or not item.get_closest_marker("exhaustive")]
+        guest, guests = map(int, config.getoption("share").split("/"))
+        chosen = wanted[guest - 1 :: guests]
+        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = chosen
 
 
 def forbid_skip(report):
