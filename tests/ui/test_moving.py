@@ -1,6 +1,7 @@
 """Moving things on the Map with the mouse and the keys."""
 
 import pytest
+from textual import events
 from textual.geometry import Offset
 
 from tests.ui.support import click, cpu_point, demo_app, drag, find, mouse, running, screen_text, settle, tick
@@ -94,6 +95,13 @@ async def test_marked_sources_are_dealt_out_together(pilot):
     await pilot.press("escape", "space", "space", "t", *"spread 12-15", "enter")
     await settle(pilot)
     assert staged(pilot.app) == {"vm:pg/vcpu:0": "12", "vm:pg/vcpu:1": "13"}
+
+
+async def test_a_burst_of_keys_keeps_its_order_through_the_filter_and_the_prompt(pilot):
+    for key in ("slash", *"iothx", "backspace", "enter", "t", "1", "3", "backspace", "2", "enter", "x", "u"):
+        pilot.app.post_message(events.Key(key, key if len(key) == 1 else None))
+    await settle(pilot)
+    assert list(staged(pilot.app).items()) == [("vm:pg/iothread:iothread-virtioscsi0", "12")]
 
 
 async def test_a_bad_cpu_list_keeps_the_prompt_open_with_the_reason(pilot):

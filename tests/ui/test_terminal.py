@@ -1,15 +1,11 @@
 """The bytes that reach a terminal, and the real program on a pseudo-terminal."""
 
-import fcntl
 import os
 import re
-import select
 import signal
-import struct
 import subprocess
 import sys
 import termios
-from contextlib import contextmanager
 
 import pytest
 from hypothesis import given
@@ -21,6 +17,7 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
+from tests.ui.pseudo_terminal import program
 from tuitune.ui.terminal.frames import FrameDiffer
 
 STYLES = [
@@ -73,34 +70,6 @@ def test_only_what_changed_is_sent_until_the_terminal_forgets():
     assert differ.take() == "\x1b[3;1Hrate\x1b[m"
 
 
-class Program:
-    def __init__(self, process, master, slave):
-        self.process, self.master, self.slave, self.output = process, master, slave, b""
-
-    def wait_for(self, marker):
-        while marker not in self.output:
-            assert select.select([self.master], [], [], 60)[0], self.output[-2000:]
-            self.output += os.read(self.master, 65536)
-
-
-@contextmanager
-def program(*arguments, **environment):
-    master, slave = os.openpty()
-    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 30, 100, 0, 0))
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in ("COLORTERM", "NO_COLOR", "COLUMNS", "LINES")
-    }
-    environment = {**inherited, "TERM": "xterm-256color", **environment}
-    process = subprocess.Popen([sys.executable, *arguments], stdin=slave, stdout=slave, stderr=slave, env=environment)
-    try:
-        yield Program(process, master, slave)
-    finally:
-        process.kill()
-        process.wait()
-        os.close(master)
-        os.close(slave)
-
-
 CRASHING = """
 from tuitune.cli.main import main
 from tuitune.ui.map.tab import MapTab
@@ -111,7 +80,7 @@ main()
 
 @pytest.mark.parametrize(("ending", "status"), [(b"q", 0), (b"o", 1), (signal.SIGTERM, 143), (signal.SIGHUP, 129)])
 def test_the_terminal_is_restored_however_it_ends(ending, status):
-    with program("-c", CRASHING, "demo", "gigabit") as tui:
+    with program(sys.executable, "-c", CRASHING, "demo", "gigabit") as tui:
         tui.wait_for(b"Sources")
         assert not termios.tcgetattr(tui.slave)[3] & termios.ECHO
         if isinstance(ending, bytes):
@@ -129,7 +98,7 @@ def test_the_terminal_is_restored_however_it_ends(ending, status):
     [({}, rb"[34]8;2;"), ({"TERM": "xterm"}, rb"[34]8;[25];"), ({"NO_COLOR": "1"}, rb"[\[;]([349]|10)[0-8][;0-9]*m")],
 )
 def test_a_terminal_gets_only_what_it_can_show(environment, absent):
-    with program("-m", "tuitune", "demo", "gigabit", "--ascii", "--no-mouse", **environment) as tui:
+    with program(sys.executable, "-m", "tuitune", "demo", "gigabit", "--ascii", "--no-mouse", **environment) as tui:
         tui.wait_for(b"quit")
         assert not re.search(absent, tui.output)
         assert tui.output.isascii()
@@ -140,3 +109,11 @@ def test_without_a_terminal_it_points_to_show():
     result = subprocess.run([sys.executable, "-m", "tuitune"], stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert result.returncode == 2
     assert "tuitune show" in result.stderr
+
+
+def test_a_terminal_that_reads_nothing_stops_neither_the_keys_nor_quitting():
+    with program(sys.executable, "-m", "tuitune", "demo", "gigabit", "--interval", "0.1") as tui:
+        tui.wait_for(b"Sources")
+        termios.tcflow(tui.slave, termios.TCOOFF)
+        tui.send(b"o\x0c" * 100 + b"q")
+        assert tui.process.wait(60) == 0

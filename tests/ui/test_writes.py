@@ -7,6 +7,7 @@ from tuitune.cli.tui import farewell
 from tuitune.demo.catalog import open_demo
 from tuitune.system.kernel.machine import kernel_of
 from tuitune.tuning.layout_file import parse_layout
+from tuitune.ui.aside import cpus_to_run_on
 
 QUEUE = '[pin]\n"nic:enp45s0f0np0/queue:3" = "1"'
 RING = "[nic.enp45s0f0np0]\nrx-ring = 2048"
@@ -147,3 +148,17 @@ def test_quitting_a_real_machine_says_how_to_revert(system):
     system.provenance = "live"
     assert farewell(session)[0] == "1 change stays applied."
     assert "tuitune revert" in farewell(session)[1]
+
+
+@pytest.mark.parametrize(
+    ("pins", "spared"),
+    [
+        ('"vm:pg/iothread" = "2"', {2, 18}),
+        ('"vm:pg/iothread" = "any"', set()),
+        ('"nic:bond0" = { spread = "0-15" }', set()),
+    ],
+)
+def test_its_own_threads_leave_the_pinned_cores_while_any_other_is_left(system, pins, spared):
+    session = app_with(system, f"[pin]\n{pins}").session
+    online = session.inventory.topology.online
+    assert cpus_to_run_on(session.staged, session.inventory, online, pid=0) == online - spared

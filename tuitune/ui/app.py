@@ -24,8 +24,9 @@ from tuitune.model.layout import Layout
 from tuitune.model.text import printable
 from tuitune.session import Session
 from tuitune.ui.actions import Action
+from tuitune.ui.aside import Aside
 from tuitune.ui.bars import LEAST_HEIGHT, LEAST_WIDTH, Banner, BottomBar, TitleBar, TooSmall
-from tuitune.ui.dialogs import Confirm, Dialog, Notice, plain
+from tuitune.ui.dialogs import Confirm, Dialog, LineInput, Notice, plain
 from tuitune.ui.impact import Impact
 from tuitune.ui.keymap import app_actions
 from tuitune.ui.lines import PLAIN, Line
@@ -46,6 +47,7 @@ Result = TypeVar("Result")
 
 _ARROWS = {"h": "left", "j": "down", "k": "up", "l": "right"}
 _MESSAGE_SECONDS = 10
+_WHEN_TOO_SMALL = ("quit", "keep", "revert")
 
 
 class TuituneApp(App[None]):
@@ -73,6 +75,7 @@ class TuituneApp(App[None]):
         self.sampler = Sampler(session, interval, partial(self.call_later, self.sampled))
         self.writes = Writes(self)
         self.writer = ThreadPoolExecutor(1, "writer")
+        self.aside: Aside | None = None
         self.jobs = 0
         self.tab_name = TABS[0].name
         self._samples = self.sampler.is_surveying = samples
@@ -129,17 +132,22 @@ class TuituneApp(App[None]):
                 return
             if isinstance(event, events.MouseEvent) and not self._too_small.display and self.tab.take_mouse(event):
                 return
-        if isinstance(event, events.Key) and event.key in _ARROWS and not isinstance(self.focused, Input):
-            event = events.Key(_ARROWS[event.key], None)
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            if isinstance(self.screen, Dialog) and self.screen.take_key(event):
+                return
+            if event.key in _ARROWS and not isinstance(self.focused, Input):
+                event = events.Key(_ARROWS[event.key], None)
         await super().on_event(event)
 
     async def _take_key(self, event: events.Key) -> bool:
+        if isinstance(self.focused, LineInput) and self.focused.take_key(event):
+            return True
         if event.is_printable and isinstance(self.focused, Input):
             return False
         had_message, self.message = self.message, []
         key = _ARROWS.get(event.key, event.key)
         action = next((action for action in self.actions() if key in action.keys.split(",")), None)
-        if self._too_small.display and not (action and action.label in ("quit", "keep", "revert")):
+        if self._too_small.display and not (action and action.label in _WHEN_TOO_SMALL):
             return True
         if action:
             await self._perform(action)
@@ -219,6 +227,9 @@ class TuituneApp(App[None]):
             self.message = []
         self.impact.add(self.session.inventory, self.session.rates)
         self.writes.notice_rollback()
+        # Not during a trial, whose workload must start with the CPUs that tuitune was given.
+        if self.aside and not self.writes.doing:
+            self.aside.follow(self.session.applied, self.session.inventory)
         self.changed()
 
     def changed(self) -> None:

@@ -1,9 +1,10 @@
 """The frame that every dialog shares, and the plain ones: a question, a notice, a line of input."""
 
 from collections.abc import Callable, Iterable
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -23,6 +24,26 @@ def plain(text: str) -> Text:
     return Text("\n".join(map(printable, text.split("\n"))))
 
 
+class LineInput(Input):
+    """Typed into directly by the app, so that a burst of keys keeps its order with the keys around it."""
+
+    def __init__(self, value: str = "", **options: Any) -> None:
+        super().__init__(value, compact=True, select_on_focus=False, **options)
+
+    def on_mount(self) -> None:
+        if self.value:
+            self.call_next(self.select_all)
+
+    def take_key(self, event: events.Key) -> bool:
+        if event.key == "backspace":
+            self.action_delete_left()
+        elif event.is_printable and event.character:
+            self.replace(event.character, *self.selection)
+        else:
+            return False
+        return True
+
+
 class Dialog(Wired, ModalScreen[Result | None]):
     """Esc dismisses it with None."""
 
@@ -40,6 +61,10 @@ class Dialog(Wired, ModalScreen[Result | None]):
 
     def update_view(self) -> None:
         """Called after each sample while the dialog is on top."""
+
+    def take_key(self, event: events.Key) -> bool:
+        """Sees each key before any widget, even before the dialog is drawn. True keeps it from them."""
+        return False
 
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog") as frame:
@@ -102,17 +127,20 @@ class Prompt(Dialog[Result]):
         super().__init__(title)
         self._explanation = explanation
         self._parse = parse
-        self._value = value
+        self._input = LineInput(value, classes="spaced")
+        self._problem = Static(classes="error")
 
     def body(self) -> ComposeResult:
         yield Static(plain(self._explanation), classes="muted")
-        yield Input(self._value, compact=True, classes="spaced")
-        yield Static(id="problem", classes="error")
+        yield from (self._input, self._problem)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
+    def take_key(self, event: events.Key) -> bool:
+        if event.key != "enter":
+            return self._input.take_key(event)
         try:
-            result = self._parse(event.value)
+            result = self._parse(self._input.value)
         except InputError as error:
-            self.query_one("#problem", Static).update(plain(str(error)))
+            self._problem.update(plain(str(error)))
         else:
             self.dismiss(result)
+        return True

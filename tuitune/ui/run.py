@@ -9,6 +9,7 @@ from rich.console import Console
 
 from tuitune.session import Session
 from tuitune.ui.app import TuituneApp
+from tuitune.ui.aside import Aside
 from tuitune.ui.palette import PALETTES
 
 _FIRST_RUN_HINT = "Drag a source onto a core. Nothing changes until you press a, and r undoes it."
@@ -20,6 +21,8 @@ def run_app(session: Session, *, interval: float, mouse: bool, ascii_only: bool)
     app = TuituneApp(session, interval=interval, ascii_only=ascii_only, theme=_theme_for_terminal())
     if session.system.provenance != "live" or not os.path.exists(session.system.state_dir):
         app.message = [(_FIRST_RUN_HINT, app.palette.accent)]
+    if session.system.provenance == "live":
+        app.aside = Aside()
     gc.freeze()
     gc.enable()
     try:

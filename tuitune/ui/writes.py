@@ -56,7 +56,11 @@ class Writes:
         return None if self._session.can_undo or not self.why_not_revert() else "Nothing to undo"
 
     def apply(self) -> None:
-        self._work("Checking", self._survey, self._ask_or_apply)
+        if self._session.plan.absent:
+            # What was staged a moment ago may not have been discovered yet.
+            self._work("Checking", partial(self._session.watch, scope_for(self._session.staged)), lambda _: self._vet())
+        else:
+            self._vet()
 
     def revert(self) -> None:
         self._revert(self._session.revert, entries_to_revert(self._session.entries), must_ask=False)
@@ -104,15 +108,13 @@ class Writes:
     def stage_stopping_irqbalance(self) -> None:
         self._app.stage(STOP_IRQBALANCE, "stop irqbalance")
 
-    def _survey(self) -> Plan:
-        if self._session.plan.absent:
-            # What was staged a moment ago may not have been discovered yet.
-            self._session.watch(scope_for(self._session.staged))
+    def _vet(self) -> None:
         plan = self._session.plan
-        check(plan, skip_absent=True)
-        return plan
-
-    def _ask_or_apply(self, plan: Plan) -> None:
+        try:
+            check(plan, skip_absent=True)
+        except TuituneError as error:
+            self._fail(error)
+            return
         if plan.absent:
             self._app.ask("Apply without these?", plan.absent, "Apply the rest", partial(self._apply, plan))
         else:

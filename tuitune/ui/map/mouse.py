@@ -71,6 +71,7 @@ class Mouse:
     def _move(self, point: Offset) -> None:
         tab, state = self._tab, self._state
         if self._pressed_at not in (None, point) and not state.is_moving:
+            self._drop_other_marks()
             if reason := state.why_not_move():
                 self.let_go()
                 tab.shell.tell(f"{reason}.", tab.palette.warning)
@@ -82,6 +83,13 @@ class Mouse:
         is_by_keys = state.is_moving and self._pressed_at is None
         state.target = tab.chip.target_at(point) or (state.target if is_by_keys else None)
         tab.redraw()
+
+    def _drop_other_marks(self) -> None:
+        """Dragging a marked row takes all the marked ones along, and dragging another row does not."""
+        tab = self._tab
+        if tab.pane is tab.sources and tab.sources.current and tab.sources.current.id not in self._state.marked:
+            self._state.marked.clear()
+            tab.follow_cursor()
 
     def _release(self, point: Offset) -> bool:
         tab, state = self._tab, self._state

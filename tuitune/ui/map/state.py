@@ -44,7 +44,7 @@ class MapState:
         if self.zoom not in online:
             self.zoom = None
         if self.target and self.target.cpu not in online:
-            self.target = Target(min(online))
+            self.target = Target(self.domains[0].cores[0][0])
         self.select(self.subject)
 
     def select(self, sources: Sequence[Source]) -> None:

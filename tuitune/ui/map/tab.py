@@ -6,12 +6,12 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widget import Widget
-from textual.widgets import Input
 
 from tuitune.discover.scope import Scope
 from tuitune.model.text import printable
 from tuitune.session import Session
 from tuitune.ui.actions import Action
+from tuitune.ui.dialogs import LineInput
 from tuitune.ui.lines import Line
 from tuitune.ui.map.chip import ChipView
 from tuitune.ui.map.details import Inspector, cpu_line, move_line, path_line, subject_line
@@ -45,7 +45,7 @@ class MapTab(Tab):
         self.state = state = MapState(session)
         self.chip, self.inspector = ChipView(state), Inspector(state)
         self.sources, self.staged = SourceTree(state), StagedPane()
-        self.finder = Input(placeholder="name, pid or queue", compact=True, id="finder")
+        self.finder = LineInput(placeholder="name, pid or queue", id="finder")
         self.edits, self._mouse = Edits(self), Mouse(self)
         self._side = Vertical(self.finder, self.sources, self.staged)
         self.pane: Widget = self.sources  # has the focus
@@ -276,6 +276,7 @@ class MapTab(Tab):
 
     def start_filter(self) -> None:
         self.finder.display = True
+        self.finder.select_all()
         self.focus_on(self.finder)
 
     def on_input_changed(self) -> None:
@@ -284,7 +285,9 @@ class MapTab(Tab):
     def end_filter(self, *, keep: bool) -> None:
         self.finder.display = False
         self.focus_on(self.sources)
-        self._filter(self.finder.value if keep else "")
+        if not keep:
+            self.finder.clear()
+        self._filter(self.finder.value)
 
     def _filter(self, text: str) -> None:
         self.sources.filter_by(text.strip())
