@@ -66,12 +66,8 @@ class Finding(NamedTuple):
     def fixes(self) -> list[Fix]:
         """Layouts become one, and several placements are planned together, as the whole host."""
         fixes = [part.fix for part in self.parts]
-        layouts = [fix for fix in fixes if isinstance(fix, Layout)]
         requests = list(dict.fromkeys(fix for fix in fixes if isinstance(fix, Request)))
-        merged = Layout(
-            {selector: place for layout in layouts for selector, place in layout.pins.items()},
-            {key: value for layout in layouts for key, value in layout.settings.items()},
-        )
+        merged = joined(fix for fix in fixes if isinstance(fix, Layout))
         return [
             *([merged] if merged else []),
             *([Request(requests[0].goal)] if len(requests) > 1 else requests),
@@ -93,6 +89,15 @@ def describe_fix(fix: Fix) -> list[str]:
 def describe_setting(setting: tuple[SettingKey, SettingValue]) -> str:
     (section, subject, name), value = setting
     return f"[{section}{'.' if subject else ''}{subject}] {name} = {str(value).lower()}"
+
+
+def joined(layouts: Iterable[Layout]) -> Layout:
+    each = list(layouts)
+    return Layout(
+        {selector: placement for layout in each for selector, placement in layout.pins.items()},
+        {key: value for layout in each for key, value in layout.settings.items()},
+        reasons={key: reason for layout in each for key, reason in layout.reasons.items()},
+    )
 
 
 def nic_settings(nic: str, values: Mapping[str, SettingValue]) -> Layout:

@@ -4,14 +4,14 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from tuitune.advice.finding import listed
+from tuitune.advice.finding import joined, listed
 from tuitune.advice.planning.floor import Floor
 from tuitune.advice.planning.irq_cores import irq_cores
 from tuitune.advice.planning.jobs import can_move, make_jobs, planned_feeds
 from tuitune.advice.planning.pins import Draft, draft_pins
 from tuitune.advice.planning.predictions import predict
 from tuitune.advice.planning.seating import seat_job
-from tuitune.advice.planning.settings import idle_settings, irqbalance_settings, joined, port_settings
+from tuitune.advice.planning.settings import idle_settings, irqbalance_settings, port_settings
 from tuitune.advice.planning.subjects import Subjects, choose_subjects
 from tuitune.advice.projection import project
 from tuitune.advice.request import Request

@@ -14,6 +14,8 @@ from tuitune.model.topology import Domain
 
 # Beyond the domains that a job is in now, how many of the likeliest are tried as its home.
 _HOMES_TRIED = 4
+# A job with more seats than this gets only the likeliest, since matching takes cubic time.
+_MANY_SEATS = 48
 
 
 class Seating(NamedTuple):
@@ -99,6 +101,8 @@ def _homes(floor: Floor, job: Job, rooms: list[_Room], shunned: Collection[CpuSe
         )
 
     ranked = sorted(rooms, key=rank)
+    if len(job.seats) > _MANY_SEATS:
+        return ranked[:1]
     return ranked[:_HOMES_TRIED] + [room for room in ranked[_HOMES_TRIED:] if room.stayers][:_HOMES_TRIED]
 
 

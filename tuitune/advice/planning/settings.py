@@ -1,8 +1,8 @@
 """The settings that go with a suggestion's pins."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
+from tuitune.advice.finding import joined
 from tuitune.advice.rules import interrupts
 from tuitune.advice.situation import Situation
 from tuitune.model.assignment import Assignment
@@ -19,15 +19,6 @@ _WHY = {
 
 def explained(layout: Layout, reason: str) -> Layout:
     return Layout(layout.pins, layout.settings, reasons=dict.fromkeys(layout.settings, reason))
-
-
-def joined(layouts: Iterable[Layout]) -> Layout:
-    each = list(layouts)
-    return Layout(
-        {selector: placement for layout in each for selector, placement in layout.pins.items()},
-        {key: value for layout in each for key, value in layout.settings.items()},
-        reasons={key: reason for layout in each for key, reason in layout.reasons.items()},
-    )
 
 
 def port_settings(situation: Situation, ports: frozenset[str]) -> Layout:

@@ -1,6 +1,7 @@
 """Rules about how the host and its VMs are set up."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from tuitune.advice.finding import Observation, listed
@@ -26,11 +27,12 @@ def _how_to_add_one(vm: Vm, disk: str) -> str:
         drive = found[0] if (found := _PROXMOX_DRIVE.search(disk)) else "scsi0"
         controller = " --scsihw virtio-scsi-single" if drive.startswith("scsi") else ""
         present = f"$(qm config {vm.vmid} | sed -n 's/^{drive}: //; T; s/,iothread=0//; p')"
-        return f'qm set {vm.vmid}{controller} --{drive} "{present},iothread=1", then stop and start the VM.'
+        command = f'qm set {vm.vmid}{controller} --{drive} "{present},iothread=1"'
+        return f"Run this, then stop and start the VM: {command}"
     if vm.manager == "libvirt":
         return (
-            f"In virsh edit {vm.name}, add <iothreads>1</iothreads>, and iothread='1' to the <driver> of the virtio "
-            "disk or SCSI controller; then shut it down and start it."
+            f"In virsh edit {shlex.quote(vm.name)}, add <iothreads>1</iothreads>, and iothread='1' to the "
+            "<driver> of the virtio disk or SCSI controller; then shut it down and start it."
         )
     return f"Start {vm.name} with -object iothread,id=io0, and iothread=io0 on its virtio-blk or virtio-scsi device."
 
