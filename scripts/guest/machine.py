@@ -5,8 +5,8 @@ from pathlib import Path
 
 from image import Image
 
-# The word that tests/lab looks for in /proc/cmdline before it touches anything.
-KERNEL_OPTIONS = "tuitune_lab console=ttyS0 quiet panic=-1 intel_iommu=on mitigations=off"
+# tests/lab looks for the first word before it touches anything. The timer check fails on a busy host.
+KERNEL_OPTIONS = "tuitune_lab console=ttyS0 quiet panic=-1 intel_iommu=on mitigations=off no_timer_check"
 # Multi-threaded emulation is no faster on a small host, and now and then hangs while booting.
 EMULATION = "tcg,thread=single"
 # Without AVX and fast string moves, both of which are slow to emulate.
