@@ -125,6 +125,9 @@ def test_pins_hold_beside_irqbalance_and_its_own_bans_stay(export, igb):
         daemon.rescan()
         wait_until(lambda: kernel.allowed(other) != {2, 3, 4, 5}, "irqbalance to move an IRQ that is not banned")
         assert kernel.allowed(pinned) == {2, 3, 4, 5}
+        away = daemon.socket.rename(daemon.socket.with_suffix(".away"))
+        assert "no answer" in run(script, "revert", status=1).stderr
+        away.rename(daemon.socket)
         run(script, "revert")
         assert daemon.banned() == {own}
         daemon.socket.unlink()
@@ -180,3 +183,33 @@ def test_the_links_unit_applies_the_layout_when_the_nic_comes_up(export, igb, tm
         wait_until(lambda: kernel.allowed(kernel.irq("eth0-TxRx-1")) == {5}, "the pin")
         follower.terminate()
         follower.wait()
+
+
+@pytest.mark.exhaustive
+def test_the_units_under_systemd_follow_irqbalance_and_the_link(export, igb):
+    installer, irq = export('[pin]\n"nic:eth0/queue:1" = "5"', "systemd"), kernel.irq("eth0-TxRx-1")
+
+    def sockets():
+        return {int(path.stem.removeprefix("irqbalance")) for path in Path("/run/irqbalance").iterdir()}
+
+    with daemons.irqbalance_under_systemd() as inside:
+        # The units keep their originals in the usual place, and must not boot the rest of the system.
+        inside = (*inside, "env", "-u", "TUITUNE_RUN_DIR")
+        drop_in = "/etc/systemd/system/tuitune-.service.d"
+        run(*inside, "sh", "-c", f"mkdir {drop_in}; printf '[Unit]\\nDefaultDependencies=no\\n' >{drop_in}/lab.conf")
+        run(*inside, "sh", installer)
+        assert kernel.allowed(irq) == {5}
+
+        first = sockets()
+        run(*inside, "systemctl", "restart", "irqbalance")
+        (pid,) = wait_until(lambda: sockets() - first, "the new irqbalance")
+        wait_until(lambda: daemons.Irqbalance(pid).banned() == {irq} and kernel.allowed(irq) == {5}, "the ban")
+        state = ("systemctl", "show", "--value", "--property=ActiveState", "tuitune-layout-irqbalance")
+        wait_until(lambda: run(*inside, *state).stdout == "inactive\n", "the unit to finish")
+
+        sh(f"ip link set eth0 down; echo 2 >/proc/irq/{irq}/smp_affinity_list; ip link set eth0 up")
+        wait_until(lambda: kernel.allowed(irq) == {5}, "the pin after link-up")
+
+        run(*inside, "sh", installer, "remove")
+        assert daemons.Irqbalance(pid).banned() == set()
+        assert not Path("/usr/local/sbin/tuitune-layout").exists()

@@ -9,12 +9,12 @@ hold_off_irqbalance() {
     done
     [ -n "$bans" ] || return 0
     advice='to stop it instead, put irqbalance = "stop" under [host] and export again'
-    # It may have started this instant.
-    wait_until 3 bans_knob get "$daemon" || fail_with "irqbalance would move the IRQs, and has no socket; $advice"
+    bans_knob get "$daemon" || fail_with "irqbalance would move the IRQs, and its socket does not answer; $advice"
     # Up to 1.9.4 it cuts a command at 500 bytes, so a longer list could not be put back.
     bans=$(printf %s "$bans${value#none}" | tr , '\n' | sort -nu | paste -s -d ,)
     [ "$bans" = "$value" ] || [ ${#value} -lt 482 ] || fail_with "irqbalance's list of bans is too long; $advice"
     change_knob bans_knob "$daemon" "$bans" 'irqbalance bans'
+    [ -z "$is_silent" ] || fail_with "irqbalance has stopped answering; $advice"
 }
 
 # Sets $daemon to its pid and start time.
@@ -29,7 +29,7 @@ find_irqbalance() {
 bans_knob() {
     read_task "/proc/${2% *}" && [ "$started" = "${2#* }" ] || return 1
     [ "$1" = get ] || ask_irqbalance "${2% *}" "settings ban irqs $(echo "$3" | tr ,noe ' NOE')"
-    value=$(ask_irqbalance "${2% *}" setup) || return 1
+    value=$(ask_irqbalance "${2% *}" setup) || { is_silent=yes && return 1; }
     [ "$1" = get ] || [ "$value" = "$3" ] || ! echo 'it did not take so many; use irqbalance = "stop" under [host]'
 }
 

@@ -95,17 +95,25 @@ revert_layout() {
     done
 }
 
+# irqbalance is let loose last, or it would move IRQs that are still to be restored.
 restore_records() {
-    status=0
-    while IFS=$tab read -r knob id old new label; do
-        [ -z "$label" ] || restore_record </dev/null || status=1
+    status=0 pending=$(cat)
+    for round in early late; do
+        while IFS=$tab read -r knob id old new label; do
+            case $knob in bans_* | irqbalance_*) [ $round = late ] ;; *) [ $round = early ] ;; esac || continue
+            [ -z "$label" ] || restore_record </dev/null || status=1
+        done <<END
+$pending
+END
     done
     return "$status"
 }
 
 restore_record() {
     [ "$knob" = "${last_knob:-}" ] || irqs_scanned='' last_knob=$knob
+    is_silent=''
     if ! "$knob" get "$id"; then
+        [ -z "$is_silent" ] || { warn_that "$label cannot be restored: no answer; try again"; return 1; }
         [ "$new" = '*' ] || warn_that "$label is gone"
         return 0
     fi
@@ -115,7 +123,7 @@ restore_record() {
         warn_that "$label was changed to $now by someone else, and stays so; \"revert --force\" restores ${old%%@*}"
         return 1
     fi
-    if ! refusal=$("$knob" undo "$id" "$old" 2>&1) && "$knob" get "$id"; then
+    if ! refusal=$("$knob" undo "$id" "$old" 2>&1) && { "$knob" get "$id" || [ -n "$is_silent" ]; }; then
         explain_refusal "$knob" "$refusal"
         warn_that "$label cannot be restored to ${old%%@*}: $refusal"
         return 1

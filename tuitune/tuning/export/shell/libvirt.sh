@@ -26,6 +26,14 @@ END
     esac
 }
 
+# What a vCPU or an IOThread starts stays in its cgroup.
+shares_a_cpuset() {
+    { while read -r line; do
+        case ${line##*/} in vcpu[0-9]* | iothread[0-9]*) return 0 ;; esac
+    done <"$1/cgroup"; } 2>/dev/null
+    return 1
+}
+
 find_domain() {
     for domain in /run/libvirt/qemu/*.pid; do
         read_line "$domain" && [ "/proc/$line" = "${task%/task/*}" ] || continue
@@ -56,7 +64,7 @@ widen_libvirt_cpusets() {
             case $role in vcpu | iothread) continue ;; esac
             inside="$inside $member"
             recall_hop "t${member##*/}"
-            [ -n "$given" ] && thread_knob get "$id" || continue
+            [ -n "$given" ] && [ -z "$stuck" ] && thread_knob get "$id" || continue
             room=$room$given,
             is_in_place "$value" "$given" || is_due=yes
         done <<END

@@ -24,7 +24,7 @@ set_up() {
     export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
     tab=$(printf '\t') user=$(id -u) newline='
 '
-    action=apply skip_absent='' dry_run='' force='' writing='' reshaping='' undo=''
+    action=apply skip_absent='' dry_run='' force='' writing='' reshaping='' undo='' is_silent=''
     claimed='' selectors=0 cleared='' guests='' vm_asked='' irqs_scanned='' irqbalance_stops='' filtered_last=''
 }
 

@@ -13,7 +13,10 @@ select_vm() {
         libvirt:vcpu | libvirt:iothread)
             found_hop ' ' "t${task##*/}" libvirt_knob "$task $started $role ${detail#iothread}" "$1 $role $detail" ''
             ;;
-        *) found_thread "$task" "$1 $role ${detail:-${task##*/}}" ;;
+        *)
+            [ "$manager" != libvirt ] || ! shares_a_cpuset "$task" || unmovable="in a vCPU's or an IOThread's cpuset"
+            found_thread "$task" "$1 $role ${detail:-${task##*/}}"
+            ;;
         esac
     done <<END
 $vm_threads
