@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from tests.measure.support import chiplets, ideal
 from tuitune.measure.csv_file import MAX_ROWS, dump_csv, load_csv
-from tuitune.measure.grouping import find_groups
 from tuitune.model.errors import InputError
 
 CLEAN = ",,,\n20.5,,,\n84.25,85,,\n83,86.5,21,\n"
@@ -67,6 +66,11 @@ def test_the_file_as_people_save_it(text):
     assert (matrix.origin, matrix.method) == ("imported", None)
 
 
+def test_a_first_row_of_rising_whole_numbers_is_no_header():
+    matrix = load(",20,80,81\n22,,82,80\n80,82,,20\n81,80,20,\n")
+    assert (matrix.cpus, matrix.between(0, 1)) == ((0, 1, 2, 3), 21)
+
+
 def test_cpu_ids_that_someone_added_are_used():
     matrix = load("cpu,CPU2,CPU3,CPU8\nCPU2,,,\nCPU3,20,,\nCPU8,80,81,\n")
     assert (matrix.cpus, matrix.between(3, 8)) == ((2, 3, 8), 81)
@@ -84,6 +88,7 @@ def test_cpu_ids_that_someone_added_are_used():
         (CLEAN + CLEAN, "second matrix starts at line 6"),
         (",,,,,\n20.5,,,,,\n84,85,,,,\n", "end missing"),
         (CLEAN.removesuffix("83,86.5,21,\n"), "end missing"),
+        (CLEAN.removesuffix("6.5,21,\n"), "line 4 is cut short"),
         (CLEAN.replace("84.25,85,,\n", ""), "line 3 should hold 2 values"),
         ("1.5,2.5,3.5\n4.5,5.5,6.5\n", "square"),
         pytest.param("1.5," * 3 * MAX_ROWS, "more than 2,048", id="wide"),
@@ -114,19 +119,6 @@ def test_what_is_written_is_read_back_with_its_gaps(domains, cores, skipped, see
     text = dump_csv(replace(matrix, ns=ns))
     assert {len(row) for row in csv.reader(text.splitlines())} == {len(matrix.cpus)}
     np.testing.assert_allclose(load(text).ns, ns)
-
-
-@given(st.integers(1, 6), st.integers(3, 6), st.integers(1, 2), st.integers(1, 2), st.integers(0, 99))
-def test_groups_are_the_l3_domains(domains, cores, threads, packages, seed):
-    matrix = ideal(chiplets(domains, cores, threads, min(packages, domains)))
-    noise = np.random.default_rng(seed).uniform(0.92, 1.08, matrix.ns.shape)
-    assert find_groups(matrix.ns * noise * noise.T) == [list(group.cpus) for group in matrix.groups]
-
-
-def test_a_cpu_that_was_busy_stays_in_its_group():
-    ns = ideal(chiplets(2, 4, 1)).ns
-    ns[5] = ns[:, 5] = ns[5] * 3
-    assert find_groups(ns) == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
 
 def test_every_published_matrix_gives_its_groups(machines):

@@ -103,7 +103,9 @@ def _without_labels(rows: list[_Row]) -> tuple[tuple[int, ...] | None, list[_Row
     """A spreadsheet or pandas adds CPU ids above the columns, beside the rows, or both."""
     start = next(index for index, row in enumerate(rows) if row.cells)
     header = rows[start].cells
-    above = _ids(header) or _ids(header[1:])
+    # Without ids beside the rows, an empty corner is the diagonal, and whole nanoseconds follow it.
+    has_corner = _ids([row.cells[0] for row in rows[start + 1 :] if row.cells]) == _ids(header[1:])
+    above = _ids(header) or (_ids(header[1:]) if has_corner else None)
     if above and len(above) <= len(rows) - start - 1:
         rows = rows[start + 1 :]
     else:
@@ -129,6 +131,8 @@ def _square(rows: list[_Row]) -> list[_Row]:
     filled, nothing = [row for row in rows if row.cells], _Row(0, [], width)
     lengths = [len(row.cells) for row in filled]
     if len(rows) == width and all(len(row.cells) <= index for index, row in enumerate(rows)):
+        if rows[-1].width < width - 1:
+            raise InputError(f"line {rows[-1].line} is cut short; is its end missing?")
         return rows
     if lengths == list(range(1, len(filled) + 1)) and _number(filled[0].cells[0]):
         square = [nothing, *filled]
