@@ -7,7 +7,7 @@ import pytest
 
 from tests.measure.support import chiplets, ideal
 from tuitune.measure.cache import CARRIED_PATH, carried_files, dump_matrix, load_cached, parse_matrix, store
-from tuitune.measure.summary import headline
+from tuitune.measure.summary import as_data, headline
 from tuitune.model.errors import TuituneError
 from tuitune.system.files import LiveFiles
 from tuitune.system.live import LiveSystem
@@ -58,6 +58,12 @@ def test_a_few_cpus_do_not_replace_the_whole_machine():
     assert load_cached(system, TOPOLOGY).pairs_known == 105
 
 
+def test_a_few_cpus_do_not_hide_the_whole_machine_of_the_other_method():
+    store(LiveSystem(), TOPOLOGY, ideal(TOPOLOGY, taken_at=1000), whole=True)
+    store(LiveSystem(), TOPOLOGY, ideal(TOPOLOGY, "load-store", taken_at=2000).only({0, 1}), whole=False)
+    assert load_cached(LiveSystem(), TOPOLOGY).method == "cas"
+
+
 def test_a_folder_that_cannot_be_written_is_named(state_dir):
     state_dir.write_text("a file")
     with pytest.raises(TuituneError, match="could not be cached"):
@@ -78,6 +84,7 @@ def test_a_damaged_file_is_no_matrix_or_a_usable_one(key, damage):
     stored = json.loads(dump_matrix(replace(ideal(TOPOLOGY), taken_at=5))) | {key: damage}
     matrix = parse_matrix(json.dumps(stored))
     assert matrix is None or (matrix.between(0, 1) == 20 and "cas" in headline(matrix))
+    assert matrix is None or json.dumps(as_data(matrix), allow_nan=False)
 
 
 def test_the_first_stored_format_opens():

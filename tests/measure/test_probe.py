@@ -86,6 +86,23 @@ def test_a_probe_that_is_killed_is_an_error():
             running.sample([PAIR])
 
 
+@pytest.mark.parametrize("is_told_to_stop", [True, False])
+def test_a_frozen_probe_is_given_up_and_killed(monkeypatch, is_told_to_stop):
+    pid = None
+    with closing(Probe("cas", lambda: bool(pid) and is_told_to_stop)) as running:
+        running.start()
+        pid = running._child.pid
+        os.kill(pid, signal.SIGSTOP)
+        until(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text())
+        if is_told_to_stop:
+            assert running.sample([PAIR]) == []
+        else:
+            monkeypatch.setattr(probe, "_GRACE_SECONDS", 0)
+            with pytest.raises(TuituneError, match="stopped answering"):
+                running.sample([PAIR])
+    until(lambda: is_gone(pid))
+
+
 def test_a_thread_that_never_sleeps_holds_the_cpu_that_it_is_pinned_to(tmp_path):
     shell = own_shell(tmp_path, "poll")
     with started(shell, "-c", "read line; while :; do :; done", cpus={PAIR[1]}, stdin=subprocess.PIPE) as poller:

@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,11 @@ _FIRMWARE_FILES = ("/sys/class/dmi/id/bios_version", "/sys/class/dmi/id/bios_dat
 
 
 def load_cached(system: System, topology: Topology, method: Method | None = None) -> LatencyMatrix | None:
-    """The newest matrix of this machine as it is now. One that is damaged counts as none."""
+    """The fullest, then the newest, matrix of this machine as it is now. One that is damaged counts as none."""
     paths = map(str, _paths(system, topology).values()) if system.provenance == "live" else [CARRIED_PATH]
     found = (parse_matrix(text) for text in map(system.files.text, paths) if text)
     matrices = [matrix for matrix in found if matrix and method in (None, matrix.method)]
-    return max(matrices, key=lambda matrix: matrix.taken_at or 0, default=None)
+    return max(matrices, key=lambda matrix: (matrix.pairs_known, matrix.taken_at or 0), default=None)
 
 
 def store(system: System, topology: Topology, matrix: LatencyMatrix, *, whole: bool) -> None:
@@ -40,9 +40,10 @@ def store(system: System, topology: Topology, matrix: LatencyMatrix, *, whole: b
     path = _paths(system, topology)[matrix.method]
     try:
         system.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}", delete=False) as file:
-            file.write(dump_matrix(matrix))
-        Path(file.name).replace(path)
+        with TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_text(dump_matrix(matrix))
+            draft.replace(path)
     except OSError as error:
         raise TuituneError(f"the result could not be cached in {path.parent}: {error.strerror}") from None
 
@@ -95,7 +96,7 @@ def _restore(stored: dict[str, Any]) -> LatencyMatrix | None:
         or not (groups and all(group.cpus for group in groups))
         or sorted(cpu for group in groups for cpu in group.cpus) != sorted(cpus)
         or len(set(cpus)) != len(cpus)
-        or not 0 <= (stored["taken_at"] or 0) < 2**40
+        or not all(0 <= (stored[key] or 0) < 2**40 for key in ("taken_at", "seconds"))
         or len(stored["ps"]) != len(cpus) * (len(cpus) - 1) // 2
     ):
         return None

@@ -44,7 +44,7 @@ def measure_latency(
     if why := why_unmeasurable(system):
         raise TuituneError(f"nothing can be measured: {why}")
     stopped, report_at = False, 0.0
-    with closing(Probe(method)) as probe:
+    with closing(Probe(method, should_stop)) as probe:
         survey = Survey(_blank_matrix(system, inventory, method, named), probe)
         while survey.step() and not (stopped := should_stop()):
             if system.now() >= report_at:

@@ -3,8 +3,9 @@
 import os
 import select
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -20,6 +21,7 @@ _NOT_BUILT = (
 )
 # The probe keeps each pair's deadline itself. This is for a probe that gets no CPU at all.
 _GRACE_SECONDS = 10
+_POLL_SECONDS = 0.25
 # After a missed deadline its threads are stuck, so it exits.
 _LAST_WORDS = ("held", "late")
 
@@ -40,16 +42,17 @@ class Source(Protocol):
         """Gets ready to `sample`, if it is not."""
 
     def sample(self, pairs: Sequence[Pair]) -> list[Reading]:
-        """Times the pairs one after another. It may stop early, after a miss."""
+        """Times the pairs one after another. It may stop early, after a miss or when it is told to."""
 
 
 class Probe:
     """Use it from one thread: the kernel kills the child when the thread that started it ends."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, should_stop: Callable[[], bool] = lambda: False) -> None:
         if not PROGRAM.exists():
             raise TuituneError(_NOT_BUILT)
         self._argv = [str(PROGRAM), method, str(round(DEADLINE_SECONDS * 1000))]
+        self._should_stop = should_stop
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
@@ -67,7 +70,7 @@ class Probe:
             )
         except OSError as error:
             raise TuituneError(f"the latency probe {self._argv[0]} cannot run: {error.strerror}") from None
-        if (greeting := self._answers(1)) != ["ready"]:
+        if (greeting := self._answers(1)) != ["ready"] and not self._should_stop():
             raise TuituneError(f"the latency probe did not start: {' '.join(greeting)}")
 
     def sample(self, pairs: Sequence[Pair]) -> list[Reading]:
@@ -98,11 +101,14 @@ class Probe:
         assert self._child
         assert self._child.stdout
         descriptor, text = self._child.stdout.fileno(), ""
+        polls_left = ceil((count * DEADLINE_SECONDS + _GRACE_SECONDS) / _POLL_SECONDS)
         while not (text.endswith("\n") and (text.count("\n") >= count or any(word in text for word in _LAST_WORDS))):
-            if not select.select([descriptor], [], [], count * DEADLINE_SECONDS + _GRACE_SECONDS)[0]:
+            if select.select([descriptor], [], [], _POLL_SECONDS)[0]:
+                if not (chunk := os.read(descriptor, 1 << 16)):
+                    raise TuituneError("the latency probe ended unexpectedly")
+                text += chunk.decode(errors="replace")
+            elif self._should_stop():
+                return []
+            elif not (polls_left := polls_left - 1):
                 raise TuituneError("the latency probe stopped answering")
-            chunk = os.read(descriptor, 1 << 16)
-            if not chunk:
-                raise TuituneError("the latency probe ended unexpectedly")
-            text += chunk.decode(errors="replace")
         return text.splitlines()
