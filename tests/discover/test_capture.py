@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.tuning.bench import Bench
 from tuitune.cli.main import tuitune
 from tuitune.demo.catalog import open_demo
 from tuitune.demo.parts import connect
@@ -168,3 +169,12 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     assert run("capture", path, "--force", "--from", "demo:gigabit").exit_code == 0
     assert is_capture(str(path))
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_worker_that_libvirt_holds_with_its_iothread_is_unmovable_in_the_replay_too(tmp_path):
+    bench = Bench()
+    worker = bench.clone(bench.web.iothreads[0], "worker")
+    (tmp_path / "c").write_bytes(take_capture(bench.system, 1, lambda topology: {}).data)
+    for system in (bench.system, open_capture(str(tmp_path / "c"))):
+        threads = [thread for vm in discover(system).vms for thread in vm.threads]
+        assert [thread.tid for thread in threads if not thread.movable] == [worker.tid]

@@ -1,9 +1,8 @@
 """Random work on a simulated host, beside an account of its own of what each revert owes."""
 
 import errno
-from contextlib import suppress
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -27,7 +26,7 @@ class Operator(RuleBasedStateMachine):
         self.bench = Bench()
         self.session = Session(self.bench.system)
         self.owed = {}  # by apply: {subject: (before, after)}
-        self.is_failing = False
+        self.is_failing = self.is_failing_for_good = False
 
     def values(self):
         return {**self.bench.masks(), "rx-usecs": self.bench.system.network.ethtool("eth0").values["rx-usecs"]}
@@ -64,13 +63,16 @@ class Operator(RuleBasedStateMachine):
     def arm_a_failure(self, operation, for_good):
         self.bench.fail_at(operation, os_error(errno.EROFS), for_good=for_good)
         self.is_failing = self.ever_failed = True
+        self.is_failing_for_good = for_good
 
     @rule()
     def apply(self):
         before, entry_id = self.values(), self.session.journal.next_id()
-        with suppress(TuituneError):
+        try:
             self.session.apply()
             assert not self.session.staged
+        except TuituneError:
+            assert self.is_failing_for_good or self.values() == before, "neither all nor nothing"
         changed = {key: (before[key], value) for key, value in self.values().items() if value != before[key]}
         if changed:
             assert entry_id in (entry.id for entry in self.session.entries), "a change is not in the journal"
@@ -99,7 +101,7 @@ class Operator(RuleBasedStateMachine):
 
     def stop_failing(self):
         self.bench.stop_failing()
-        self.is_failing = False
+        self.is_failing = self.is_failing_for_good = False
 
     def teardown(self):
         self.stop_failing()
@@ -112,5 +114,7 @@ class Operator(RuleBasedStateMachine):
 
 
 def test_no_original_value_is_ever_lost():
-    run_state_machine_as_test(Operator, settings=settings(max_examples=115, stateful_step_count=110))
+    # Shrinking a run of this length takes five minutes.
+    plan = settings(max_examples=115, stateful_step_count=110, phases=[Phase.generate])
+    run_state_machine_as_test(Operator, settings=plan)
     assert Operator.steps_taken >= STEPS

@@ -60,12 +60,13 @@ def test_a_full_vector_table_is_named(bench):
 def test_a_managed_irq_that_looks_writable_is_an_error_alone_and_skipped_in_a_group():
     bench = Bench("6.1.0")
     with bench.kernel.outside():
-        plain, _ = (bench.kernel.irqs.add("hba", managed=managed) for managed in (False, True))
+        plain, fixed = (bench.kernel.irqs.add("hba", managed=managed) for managed in (False, True))
         bench.kernel.irqs.add("alone", managed=True)
     with pytest.raises(TuituneError, match="kernel-managed"):
         apply_layout(bench.system, pins({"irq:alone": "5"}))
     assert apply_layout(bench.system, pins({"irq:hba": "5"})).summary == "Applied 1 change (1 skipped)."
     assert plain.allowed == {5}
+    fixed.allowed = frozenset({7})  # as the kernel does when a CPU goes offline
     assert revert(bench.system).ok
 
 

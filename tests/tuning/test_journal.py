@@ -34,11 +34,17 @@ def no_rollback(monkeypatch):
     monkeypatch.setattr(executor, "_roll_back", lambda *_: "")
 
 
-def test_it_is_private_and_on_disk_before_each_write(bench):
-    seen = []
-    bench.kernel.intercept = lambda *_: seen.append(len(Journal(bench.system).entries()[0].steps))
-    apply_layout(bench.system, pins({"process:db": "3"}))
+def test_it_is_private_and_on_disk_before_each_write(bench, monkeypatch):
+    seen, synced = [], {}
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.update({os.readlink(f"/proc/self/fd/{fd}"): steps_in_journal()}))
+
+    def steps_in_journal():
+        return len(Journal(bench.system).entries()[0].steps)
+
+    bench.kernel.intercept = lambda *_: seen.append(synced.get(os.path.realpath(folder / "1.jsonl")))
     folder = Journal(bench.system).folder
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    assert os.path.realpath(folder) in synced
     assert seen == [3, 3, 3]
     assert (folder.stat().st_mode & 0o777, (folder / "1.jsonl").stat().st_mode & 0o777) == (0o700, 0o600)
 

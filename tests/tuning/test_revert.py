@@ -1,8 +1,11 @@
+import errno
+
 import pytest
 
 from tests.tuning.bench import Bench, pins
 from tuitune.model.errors import InputError
 from tuitune.model.layout import SettingKey
+from tuitune.system.files import os_error
 from tuitune.tuning.applied import applied_layout, find_drift
 from tuitune.tuning.executor import Survey, apply_layout
 from tuitune.tuning.journal import Journal
@@ -163,3 +166,14 @@ def test_a_selector_that_a_wider_one_has_partly_overwritten_keeps_only_the_rest(
     apply_layout(bench.system, pins({"nic:bond0/queue:1": "7"}))
     apply_layout(bench.system, pins({"nic:eth0": "1"}))
     assert applied_layout(bench.system) == pins({"nic:eth1/queue:1": "7", "nic:eth0": "1"})
+
+
+def test_finishing_an_old_revert_does_not_forget_a_newer_original(bench):
+    apply_layout(bench.system, pins({"process:db": "1"}))
+    bench.fail_at(0, os_error(errno.EROFS))
+    assert not revert(bench.system).ok
+    apply_layout(bench.system, pins({MAIN: "2"}))
+    bench.move(bench.db, 6)
+    assert [revert(bench.system).entry_id for _ in range(2)] == [2, 1]
+    revert(bench.system, force=True)
+    assert bench.db.allowed == ALL

@@ -5,7 +5,7 @@ from tuitune.demo.qemu import Guest, Qemu
 from tuitune.model.layout import SettingKey
 from tuitune.tuning import watch as watching
 from tuitune.tuning.executor import Survey, apply_layout
-from tuitune.tuning.journal import Journal
+from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.revert import revert
 
 
@@ -39,7 +39,7 @@ def seconds(count):
 
 
 def test_a_quiet_machine_is_not_read_again_and_again(bench, watch):
-    assert watch(pins({"nic:eth0": "1", "vm:pg": "2", "process:absent": "3"}), seconds(100)) <= 2
+    assert watch(pins({"nic:eth0": "1", "vm:pg": "2", "process:absent": "3"}), seconds(100)) <= 3
 
 
 def test_a_new_process_vm_or_thread_is_pinned_at_once_and_released_by_the_revert(bench, watch):
@@ -84,6 +84,22 @@ def test_another_programs_write_is_mended_although_a_namesake_confuses_one_selec
         assert bench.db.allowed == {1}
 
     watch(pins({"process:db": "1", "vm:twin": "2"}), script(), signs_only=False)
+
+
+def test_it_outlasts_a_full_disk_and_writes_nothing_meanwhile(bench, watch, monkeypatch):
+    def full(*_):
+        raise JournalError("No space left on device")
+
+    def script():
+        with monkeypatch.context() as patch:
+            patch.setattr(Journal, "record", full)
+            bench.move(bench.db, 6)
+            yield from seconds(3)
+            assert bench.db.allowed == {6}
+        yield from seconds(2)
+        assert bench.db.allowed == {1}
+
+    watch(pins({"process:db": "1"}), script(), signs_only=False)
 
 
 def test_a_long_watch_keeps_its_journal_small_and_its_originals(bench, watch, monkeypatch):

@@ -4,7 +4,7 @@ from tuitune.model.errors import InputError, TuituneError
 from tuitune.system.base import System
 from tuitune.tuning.entry import Entry
 from tuitune.tuning.journal import Journal
-from tuitune.tuning.knob import Outcome
+from tuitune.tuning.knob import Knob, Outcome
 from tuitune.tuning.report import Report
 from tuitune.tuning.restorer import restore_entry
 
@@ -28,9 +28,11 @@ def revert(system: System, *, back_to: int | None = None, everything: bool = Fal
     with journal.locked():
         entries = journal.open_entries()
         for entry in entries_to_revert(entries, back_to=back_to, everything=everything, force=force):
+            owed = [step for step in entry.writes if not step.is_settled and step.outcome != Outcome.SKIPPED]
             report.rows += restore_entry(system, journal, entry, "reverted", force=force).rows
             report.entry_id = entry.id
-            _settle_leftovers(journal, entry, entries)
+            restored = {step.knob for step in owed if step.undone == Outcome.RESTORED}
+            _settle_leftovers(journal, restored, [later for later in entries if later.id > entry.id])
     return report
 
 
@@ -62,11 +64,10 @@ def _awaits_force(entry: Entry) -> bool:
     return entry.state == "partly reverted" and not any(step.undone == Outcome.REFUSED for step in entry.steps)
 
 
-def _settle_leftovers(journal: Journal, reverted: Entry, entries: list[Entry]) -> None:
+def _settle_leftovers(journal: Journal, restored: set[Knob], later: list[Entry]) -> None:
     """Once an older original is back, forcing a newer one over it would lose it."""
-    restored = {step.knob for step in reverted.writes if step.undone == Outcome.RESTORED}
-    for entry in entries:
-        if entry.id > reverted.id and entry.state == "partly reverted":
+    for entry in later:
+        if entry.state == "partly reverted":
             superseded = {step.number for step in entry.writes if step.knob in restored}
             for step in entry.steps:
                 if not step.is_settled and (step.number in superseded or step.kept_for in superseded):

@@ -1,18 +1,20 @@
 """Keeps a layout in force. A full look costs too much for every second, so cheap signs say when one is due."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from tuitune.discover.link_state import link_state
 from tuitune.discover.qemu_command import is_qemu
 from tuitune.discover.scope import Part
 from tuitune.discover.sysfs import NET_DIR
 from tuitune.discover.threads import list_ids, read_process_stat
+from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.system.base import System
 from tuitune.tuning.entry import Entry
 from tuitune.tuning.executor import Survey
-from tuitune.tuning.journal import Journal
+from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.knob import Outcome
 from tuitune.tuning.planner import scope_for
 from tuitune.tuning.reapply import reapply
@@ -33,7 +35,8 @@ def watch(system: System, layout: Layout, entry_id: int, tell: Callable[[Report]
     """Returns once that apply is reverted."""
     survey, signs, journal = Survey(system, layout), _Signs(system, layout), Journal(system)
     told, backoff, compact_at = Report("Reapplied", entry_id), 0.0, _JOURNAL_SLACK_BYTES
-    while report := reapply(system, survey, entry_id):
+    survey.look()
+    while report := _mend(system, survey, entry_id):
         is_stuck = any(row.outcome == Outcome.REFUSED for row in report.rows)
         if report.rows and journal.size() > compact_at:
             _compact(system, journal)
@@ -49,6 +52,14 @@ def watch(system: System, layout: Layout, entry_id: int, tell: Callable[[Report]
         system.sleep(_TICK_SECONDS)
         while not signs.have_changed() and system.now() < due and journal.stamp() == stamp:
             system.sleep(_TICK_SECONDS)
+
+
+def _mend(system: System, survey: Survey, entry_id: int) -> Report | None:
+    try:
+        return reapply(system, survey, entry_id)
+    except TuituneError as error:
+        # A full disk, a held lock or a silent daemon may pass.
+        return Report("Reapplied", entry_id, notes=[str(error)])
 
 
 class _Signs:
@@ -101,7 +112,7 @@ class _Signs:
 
 def _compact(system: System, journal: Journal) -> None:
     """Short-lived threads and a fight with another program would grow the journal without end."""
-    with journal.locked():
+    with suppress(JournalError), journal.locked():
         for entry in journal.open_entries():
             if entry.is_in_force:
                 journal.compact(entry, _spent_steps(system, entry))
