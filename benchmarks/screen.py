@@ -1,12 +1,10 @@
 """What the interface costs on a real terminal, beside its peers."""
 
-import fcntl
 import os
 import pty
 import select
 import shutil
 import signal
-import struct
 import sys
 import termios
 import time
@@ -14,9 +12,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median, quantiles
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+from threading import Event, Thread
 
 import psutil
+from sampling import interrupts_texts
 
 TUITUNE = (sys.executable, "-m", "tuitune")
 COLUMNS, ROWS = 160, 45
@@ -82,7 +82,7 @@ def terminal(command: Sequence[str]) -> Iterator[Terminal]:
         Path(home, "btop", "btop.conf").write_text("update_ms = 1000\n")
         pid, descriptor = pty.fork()
         if pid == 0:
-            fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
+            termios.tcsetwinsize(0, (ROWS, COLUMNS))
             os.execvpe(command[0], command, environment)
         try:
             yield Terminal(pid, descriptor)
@@ -103,6 +103,31 @@ def steady_state(command: Sequence[str], seconds: float = 20) -> dict[str, float
             "bytes_per_second": sent / seconds,
             "megabytes": screen.process.memory_info().rss / 1e6,
         }
+
+
+def on_a_large_file(command: Sequence[str], seconds: int = 12) -> dict[str, float]:
+    """With 256 CPUs by 2,000 IRQs over /proc/interrupts in a private mount namespace, and a tenth of the rows rising.
+
+    It needs root. The rest of the machine, and so the map, stays this one's.
+    """
+    texts, is_over = interrupts_texts(0.1, seconds + 12), Event()
+    with NamedTemporaryFile() as file:
+
+        def advance() -> None:
+            for text in texts:
+                os.pwrite(file.fileno(), text.encode(), 0)
+                if is_over.wait(1):
+                    return
+
+        os.pwrite(file.fileno(), texts[0].encode(), 0)
+        writer = Thread(target=advance)
+        writer.start()
+        try:
+            script = 'mount --bind "$0" /proc/interrupts && exec "$@"'
+            return steady_state(("unshare", "--mount", "sh", "-c", script, file.name, *command), seconds)
+        finally:
+            is_over.set()
+            writer.join()
 
 
 def bytes_while_paused(seconds: float = 3) -> int:
@@ -160,6 +185,9 @@ def measure() -> Iterator[tuple[str, dict[str, float]]]:
     for peer in (("htop", "-d", "10"), ("btop",)):
         if shutil.which(peer[0]):
             yield f"live: {peer[0]}", steady_state(peer)
+    if os.geteuid() == 0 and shutil.which("irqtop"):
+        yield "2,000 IRQs: tuitune", on_a_large_file((*TUITUNE, "--read-only"))
+        yield "2,000 IRQs: irqtop", on_a_large_file(("irqtop", "-d", "1"))
     yield "paused: tuitune", {"bytes": bytes_while_paused()}
     yield "first frame: empty Textual app", first_frame(BARE, b"ready")
     yield "first frame: tuitune", first_frame(TUITUNE, b"Sources")

@@ -105,14 +105,15 @@ def test_drag_apply_resize_revert_and_quit(ssh, state_dir, sleeper, tmp_path, in
         until(lambda: has_ended(remote))
 
 
-def test_keys_work_while_nothing_is_read_and_a_dropped_link_ends_it(ssh, state_dir, sleeper):
+def test_a_stalled_link_catches_up_slowly_and_a_dropped_one_ends_it(ssh, state_dir, sleeper):
     with remote_tuitune(ssh, state_dir, sleeper) as (terminal, remote):
-        # Each repaint is a whole screen, which nobody reads from here on.
+        # Each repaint is a whole screen, which nobody reads for now. The ssh client itself may block on them.
         for _ in range(100):
             terminal.send(b"\x0c")
             time.sleep(0.002)
         terminal.send(f"t{CPUS[0]}\ra".encode())
-        until(lambda: sleeper.cpu_affinity() == CPUS[:1])
+        terminal.wait_for(b"softirq", chunk=256)
+        assert sleeper.cpu_affinity() == CPUS[:1]
         terminal.process.send_signal(signal.SIGKILL)
         until(lambda: has_ended(remote))
     subprocess.run([sys.executable, "-m", "tuitune", "revert"], check=True, capture_output=True)

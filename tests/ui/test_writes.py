@@ -1,5 +1,7 @@
 """Apply, revert, confirm and drift from the interface, on the in-memory kernel."""
 
+import re
+
 import pytest
 
 from tests.ui.support import app_on, cpu_point, drag, find, running, screen_text, settle, tick
@@ -48,6 +50,7 @@ async def test_a_and_r_flip_between_after_and_before(system):
         assert queue_irq(app).effective == 1
         assert find(app, "np0 q3", app.tab.chip)[0] < cpu_point(app, 2)[0]
         assert all(word in screen_text(app) for word in ("Applied 1 change", "softirq", "drops/s"))
+        assert re.search(r"path +\d+ns → +\d+ns", screen_text(app))
         await press(pilot, "r")
         assert queue_irq(app).effective == 3
         await press(pilot, "a")

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _ARROWS = {"h": "left", "j": "down", "k": "up", "l": "right"}
-_MESSAGE_SECONDS = 10
+_MESSAGE_SECONDS = 5
 _WHEN_TOO_SMALL = ("quit", "keep", "revert")
 
 

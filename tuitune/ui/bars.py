@@ -9,6 +9,7 @@ from textual import events
 from tuitune.model.text import compact, counted, printable
 from tuitune.ui.actions import Action
 from tuitune.ui.canvas import Canvas
+from tuitune.ui.dialogs import LineInput
 from tuitune.ui.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, under, width_of
 from tuitune.ui.tab import TABS
 
@@ -141,6 +142,8 @@ class BottomBar(_Bar):
         for action in self.shell.actions():
             by_key.setdefault(action.keys, action)
         actions = [action for action in by_key.values() if action.footer and action.keys]
+        if isinstance(self.shell.focused, LineInput):
+            actions = [action for action in actions if len(action.key_names[0]) > 1]
         room, shown = width + 1, set()
         for action in sorted(actions, key=lambda action: action.footer):
             room -= len(action.key_names[0]) + len(action.label) + 3

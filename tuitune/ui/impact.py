@@ -23,6 +23,7 @@ class Impact:
         self.event = ""
         self.samples_since: int | None = None
         self.before: Totals | None = None
+        self.last_before: tuple[Inventory, Rates] | None = None
         self._recent: deque[tuple[Inventory, Rates]] = deque(maxlen=_SAMPLES)
 
     def add(self, inventory: Inventory, rates: Rates) -> None:
@@ -34,6 +35,7 @@ class Impact:
 
     def mark(self, event: str) -> None:
         self.event, self.samples_since, self.before = event, 0, self.after
+        self.last_before = self._recent[-1] if self._recent else None
         self._recent.clear()
 
     @property

@@ -52,8 +52,8 @@ def _tools(app: "TuituneApp") -> list[Action]:
 
     return [
         Action("s", "suggest", "Suggest a layout", opener("findings.suggest:open_suggest"), footer=2),
-        Action("e", "export", "Export the layout", opener("export.dialog:open_export"), why_not_export, 3),
-        Action("c", "settings", "Edit NIC, CPU and host settings", opener("settings.dialog:open_settings"), footer=5),
+        Action("e", "export", "Export the layout", opener("export.dialog:open_export"), why_not_export, 2),
+        Action("c", "settings", "Edit NIC, CPU and host settings", opener("settings.dialog:open_settings"), footer=3),
         Action("C", "clear", "Clear the selected cores", opener("settings.dialog:clear_cores"), why_not_clear),
         Action("m", "measure", "Measure core-to-core latency", app.measure),
         Action("T", "trial", "Trial the staged layout under a workload", opener("trial.dialog:open_trial")),

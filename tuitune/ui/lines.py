@@ -79,7 +79,7 @@ def key_hints(hints: Iterable[tuple[str, str]], palette: Palette) -> Line:
     return [span for key, label in hints for span in ((key, palette.accent), (f" {label}  ", palette.muted))]
 
 
-def rule(left: Line, right: Line, width: int, style: Style, ends: str = "──") -> Line:
+def _rule(left: Line, right: Line, width: int, style: Style, ends: str) -> Line:
     """A border with text set into it. The right text goes first when there is no room."""
     left = [("─ ", style), *left, (" ", style)] if left else []
     right = [(" ", style), *right, (" ─", style)] if right else []
@@ -91,12 +91,10 @@ def rule(left: Line, right: Line, width: int, style: Style, ends: str = "──"
     return [(ends[0], style), *left, (dashes, style), *right, (ends[1], style)]
 
 
-def framed(
-    body: Sequence[Line], width: int, height: int, border: Style, title: Line, note: Line, footnote: Line
-) -> list[Line]:
+def framed(body: Sequence[Line], width: int, height: int, border: Style, title: Line, footnote: Line) -> list[Line]:
     """A rounded box around rows that are already `width` - 2 wide."""
     side = ("│", border)
     blank: Line = [side, (" " * (width - 2), PLAIN), side]
     rows = [[side, *line, side] for line in body[: height - 2]]
     rows += [blank] * (height - 2 - len(rows))
-    return [rule(title, note, width, border, "╭╮"), *rows, rule([], footnote, width, border, "╰╯")]
+    return [_rule(title, [], width, border, "╭╮"), *rows, _rule([], footnote, width, border, "╰╯")]

@@ -1,7 +1,8 @@
 """Apply, revert and confirm as the operator meets them: the question first, the write in a thread, then the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, TypeVar
 
 from tuitune.model.errors import TuituneError
@@ -21,6 +22,19 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _WORTH_A_LOOK = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED)
+_MOST_ROWS_OF_ONE_OWNER = 6
+
+
+def _condensed(rows: Iterable[Row]) -> Iterator[Row]:
+    """A long run of one owner's changes, such as a port's queues, becomes one row."""
+    for owner, group in groupby(rows, key=lambda row: row.label.partition(" ")[0]):
+        run = list(group)
+        if len(run) <= _MOST_ROWS_OF_ONE_OWNER:
+            yield from run
+        else:
+            values = ({row.before for row in run}, {row.after for row in run})
+            before, after = (each.pop() if len(each) == 1 else "mixed" for each in values)
+            yield Row(f"{owner} ×{len(run)}", before, after)
 
 
 class Writes:
@@ -139,7 +153,7 @@ class Writes:
             write()
             return
         rows = [Row.of_step(step) for entry in entries for step in entry.writes if not step.is_settled]
-        lines = table(Row(row.label, row.after, row.before) for row in rows)
+        lines = table(_condensed(Row(row.label, row.after, row.before) for row in rows))
         what = (
             counted(len(entries), "apply", "applies") if len(entries) != 1 else f"the apply of {entries[0].when[11:]}"
         )
@@ -172,7 +186,8 @@ class Writes:
             app.ask(report.summary, [*remarks, "", "Someone else has changed these since."], "Overwrite them", force)
         elif remarks:
             app.notice(report.summary, [*remarks, *report.notes])
-        way_back = "" if not report.rows else " r reverts." if report.verb != "Reverted" else ""
+        again = " a applies what is staged." if self._session.staged else ""
+        way_back = "" if not report.rows else again if report.verb == "Reverted" else " r reverts."
         app.tell(
             " ".join([report.summary + way_back, *report.notes]), app.palette.good if report.ok else app.palette.error
         )

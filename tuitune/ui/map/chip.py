@@ -18,6 +18,9 @@ from tuitune.ui.map.route import MOST_LIT, Cost
 from tuitune.ui.map.scene import Fixtures, Occupant
 from tuitune.ui.map.state import MapState
 
+# With more selected than this, only the busy ones stand out.
+_FEW_SELECTED = 4
+
 
 @lru_cache(maxsize=1)
 def traits_in(fixtures: Fixtures) -> dict[int, list[Mark]]:
@@ -86,7 +89,8 @@ class ChipView(Canvas, can_focus=True):
         return {
             box: Light(
                 frozenset(hops.get(box, ())),
-                state.keys if box in hops else frozenset(),
+                frozenset(key for _, key in hops.get(box, ()) if key in state.keys),
+                len(state.keys) <= _FEW_SELECTED,
                 tuple(item for item in costs.items() if item[0] in box),
                 aimed_at & box,
             )

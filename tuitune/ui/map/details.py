@@ -87,7 +87,11 @@ def subject_line(state: MapState, palette: Palette) -> Line:
     if len(hops) == 1:
         hop, cpu = hops[0], state.here
         facts.append(f"IRQ {hop.number}" if isinstance(hop, Irq) else f"thread {hop.tid}")
-        facts += [f"allowed {scene.topology.describe(scene.allowed(hop))}", "" if cpu is None else f"on CPU {cpu}"]
+        facts.append(f"allowed {scene.topology.describe(hop.allowed)}")
+        if hop.key in scene.staged:
+            facts.append(f"staged for {scene.topology.describe(scene.allowed(hop))}")
+        elif cpu is not None:
+            facts.append(f"on CPU {cpu}")
     elif hops:
         irqs = sum(isinstance(hop, Irq) for hop in hops)
         facts += [counted(count, noun) for count, noun in ((irqs, "IRQ"), (len(hops) - irqs, "thread")) if count]

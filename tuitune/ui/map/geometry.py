@@ -213,7 +213,9 @@ def _merit(choice: _Choice) -> tuple[float, int, int, int]:
     rows = 1 + 2 * min(cell.label_rows, 2) + (cell.label_rows > 2) + 2 * cell.gap_rows + cell.summary_rows
     # Dense cells read best with a box's cores side by side, as its hardware threads are stacked.
     breadth = min(cell.width, 15) if cell.density < Density.TILES else min(choice.columns, 8)
-    return breadth * rows**0.5 * choice.filled**2, min(cell.width, 18), -choice.across, choice.columns
+    # Boxes stay stacked unless side by side is clearly better, so that a row more or less does not rearrange them.
+    calm = 0.9 if choice.across > 1 else 1
+    return breadth * rows**0.5 * choice.filled**2 * calm, min(cell.width, 18), -choice.across, choice.columns
 
 
 def _shelves(groups: list[_Group], across: int) -> Iterator[Sequence[Domain]]:

@@ -26,7 +26,7 @@ class Mark(NamedTuple):
         return style
 
 
-PATH = Mark("▸", "path", "path", "On the selection's path, with the cost from the hop before")
+PATH = Mark("»", "path", "path", "On the selection's path, with the cost from the hop before")
 FLOATING = Mark("~", "muted", "floats", "A thread that is not held to one core, where it last ran")
 STAGED = Mark("*", "staged", "staged", "Where it will be once applied")
 FINDING = Mark("!", "warning", "finding", "A finding concerns it")

@@ -60,11 +60,12 @@ class Outline:
         self._tasks = {process.pid: process for process in inventory.processes if process.pid not in in_vms}
         self._processes: dict[int, Source] = {}
         self._folds: dict[str, Source] = {}
-        is_unpinned = inventory.topology.is_unpinned
+        # Clearing a core narrows every process a little, which is no pin.
+        few = len(inventory.topology.online) // 2
         self._pinned = {
             pid
             for pid, process in self._tasks.items()
-            if any(thread.movable and thread.allowed and not is_unpinned(thread.allowed) for thread in process.threads)
+            if any(thread.movable and thread.allowed and len(thread.allowed) <= few for thread in process.threads)
             and (not process.kernel or process.name.startswith("napi/"))
         }
 
@@ -117,6 +118,9 @@ class Outline:
             threshold = max(self._level(source) * _QUIET_QUEUE_SHARE, BUSY_RATE)
             if len(children) > _MOST_UNFOLDED_QUEUES:
                 return self._fold(children, source.id, "queues", threshold)
+        # Threads with no role have only their ids for a note, and most of them are idle.
+        if children and all(child.note.isdigit() for child in children):
+            return self._fold(children, source.id, "threads", BUSY_LOAD)
         return children if source.kind in ("vm", "group") else self._sorted(children)
 
     def _unfold(self, sources: Sequence[Source], depth: int, open_at_first: bool) -> Iterator[Row]:
@@ -125,7 +129,7 @@ class Outline:
                 yield Row(source, depth, None)
                 continue
             is_long = source.kind == "group" and (
-                source.id.endswith("/quiet") or len(source.hops) > _MOST_UNFOLDED_QUEUES
+                source.counts_interrupts or source.id.endswith("/quiet") or len(source.hops) > _MOST_UNFOLDED_QUEUES
             )
             is_open = self.toggled.get(source.id, open_at_first and not is_long)
             yield Row(source, depth, is_open)

@@ -23,13 +23,12 @@ class Light(NamedTuple):
 
     hops: frozenset[tuple[int, HopKey]] = frozenset()  # with their CPUs
     selected: frozenset[HopKey] = frozenset()
+    is_selection_small: bool = False
     costs: tuple[tuple[int, Cost], ...] = ()
     aimed_at: CpuSet = frozenset()
 
 
 _UNLIT = Light()
-# With more selected than this, only the busy ones stand out.
-_FEW_SELECTED = 4
 
 
 class Backdrop(NamedTuple):
@@ -72,7 +71,9 @@ class Painter:
 
     def _box(self, box: Box, light: Light) -> list[Line]:
         palette, cell = self._palette, self._cell
-        border = palette.accent if light.aimed_at else palette.path if light.hops else palette.faint
+        # Among many small boxes, only those where a step of the path ends are outlined.
+        is_outlined = light.hops if cell.density < Density.TILES else light.costs
+        border = palette.accent if light.aimed_at else palette.path if is_outlined else palette.faint
         if cell.density == Density.BARE:
             rows = self._cores(box, light, 0, box.width - BARE_INSET)
             number = box.domain.label.rpartition(" ")[2]
@@ -88,7 +89,7 @@ class Painter:
             rows.append(fit([(" " * max(box.inset - 1, 1), PLAIN), *summary], box.width - 2))
         shows_costs = cell.density > Density.DETAILED and light.costs
         costs = [(", ".join(dict.fromkeys(cost.text for _, cost in light.costs)), palette.path)] if shows_costs else []
-        return framed(rows, box.width, box.height, border, title, [], costs)
+        return framed(rows, box.width, box.height, border, title, costs)
 
     def _title(self, box: Box) -> Line:
         domain, palette = box.domain, self._palette
@@ -143,7 +144,7 @@ class Painter:
             return rows + [[(" " * cell.width, PLAIN)]] * (threads - len(core))
         room = cell.label_rows + threads - len(core)
         ground = palette.cursor if light.aimed_at.issuperset(core) else palette.tile
-        labels = self._labels(core, {key for cpu in core for key in lit.get(cpu, ())}, light.selected, room)
+        labels = self._labels(core, {key for cpu in core for key in lit.get(cpu, ())}, light, room)
         labels += [("", PLAIN)] * (room - len(labels))
         return rows + [[(pad(text, cell.width), ground + style)] for text, style in labels]
 
@@ -162,23 +163,20 @@ class Painter:
             cpu in light.aimed_at,
         )
 
-    def _labels(
-        self, core: tuple[int, ...], lit: set[HopKey], selected: frozenset[HopKey], room: int
-    ) -> list[tuple[str, Style]]:
+    def _labels(self, core: tuple[int, ...], lit: set[HopKey], light: Light, room: int) -> list[tuple[str, Style]]:
         occupants = self.backdrop.scene.occupants(core, lit)
         if len(occupants) > room:
-            occupants.sort(key=lambda one: ((lit & selected).isdisjoint(one.keys), lit.isdisjoint(one.keys)))
+            occupants.sort(key=lambda one: ((lit & light.selected).isdisjoint(one.keys), lit.isdisjoint(one.keys)))
         shown = self.labels[core[0]] = occupants[:room]
         hidden = sum(one.busy or one.staged for one in occupants[room:])
         return [
-            (label_text(one, self._cell.width, hidden if one is shown[-1] else 0), self._style_of(one, lit, selected))
+            (label_text(one, self._cell.width, hidden if one is shown[-1] else 0), self._style_of(one, lit, light))
             for one in shown
         ]
 
-    def _style_of(self, occupant: Occupant, lit: set[HopKey], selected: frozenset[HopKey]) -> Style:
+    def _style_of(self, occupant: Occupant, lit: set[HopKey], light: Light) -> Style:
         palette = self._palette
-        is_prominent = occupant.busy or len(selected) <= _FEW_SELECTED
-        if is_prominent and selected.issuperset(occupant.keys) and not lit.isdisjoint(occupant.keys):
+        if (occupant.busy or light.is_selection_small) and light.selected.issuperset(occupant.keys):
             return palette.badge(palette.staged if occupant.staged else palette.path)
         if occupant.staged:
             return palette.staged

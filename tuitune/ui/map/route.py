@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from tuitune.measure.heatmap.scale import Scale
@@ -18,6 +19,7 @@ class Cost(NamedTuple):
     share: float  # from 0 for the nearest to 1 for the farthest
     text: str
     shares_a_core: bool = False  # near, but two busy hops there starve each other
+    ns: float | None = None
 
     @property
     def short(self) -> str:
@@ -41,7 +43,7 @@ def cost_between(one: int, other: int, topology: Topology, matrix: LatencyMatrix
     if matrix is None or ns is None:
         return cost_of(topology.distance(one, other))
     text = f"{'~' if matrix.is_estimate(one, other) else ''}{ns:.0f} ns"
-    return Cost(scale_of(matrix).share(ns), text, other in topology.core_of[one])
+    return Cost(scale_of(matrix).share(ns), text, other in topology.core_of[one], ns)
 
 
 def cost_of(distance: Distance) -> Cost:
@@ -87,6 +89,16 @@ def route_through(selected: frozenset[HopKey], scene: Scene) -> Route:
             stops.append(Stop(key, cpu))
             lit.add(key)
     return Route(frozenset(lit), tuple(stops), path.via, len(paths) - 1)
+
+
+def busiest_path_cost(scene: Scene, matrix: LatencyMatrix | None) -> str | None:
+    """From end to end where it is measured, and otherwise its longest step."""
+    stops = route_through(scene.fixtures.on_any_path, scene).stops
+    costs = [cost_between(start.cpu, end.cpu, scene.topology, matrix) for start, end in pairwise(stops)]
+    if not costs:
+        return None
+    measured = [cost.ns for cost in costs if cost.ns is not None]
+    return f"{sum(measured):.0f}ns" if len(measured) == len(costs) else max(costs, key=lambda cost: cost.share).short
 
 
 def _traffic(path: Path, scene: Scene) -> float:

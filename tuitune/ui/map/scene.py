@@ -60,6 +60,10 @@ class Fixtures:
     def path_members(self) -> list[tuple[Path, frozenset[HopKey]]]:
         return [(path, frozenset().union(*path.stages)) for path in self.inventory.paths]
 
+    @cached_property
+    def on_any_path(self) -> frozenset[HopKey]:
+        return frozenset().union(*(members for _, members in self.path_members))
+
     def is_one_core(self, cpus: CpuSet | None) -> bool:
         topology = self.inventory.topology
         if not cpus or topology.is_unpinned(cpus):
@@ -150,7 +154,8 @@ class Scene:
 
     def _occupant(self, owner: str, part: str, keys: list[HopKey]) -> Occupant:
         first = self.inventory.hops[keys[0]]
-        if len(keys) > 1:
+        # A queue's receive and transmit IRQs count as one.
+        if len(keys) > 1 and not (isinstance(first, Irq) and part):
             part = f"{part} ×{len(keys)}".lstrip()
         elif isinstance(first, Irq) and not part:
             owner, part = (owner, f"q{first.queue}") if first.queue is not None else self.name(first.key)

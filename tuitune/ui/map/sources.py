@@ -163,8 +163,8 @@ def _vm_parts(vm: Vm, whole: Selector, inventory: Inventory) -> list[Source]:
 
     vcpus, vfio = part("vcpu", "vCPUs"), part("vfio", "vfio IRQs")
     parts = [
-        replace(vcpus, find_children=partial(members, vcpus.hops)),
         *members(part("iothread", "IOThreads").hops),
+        replace(vcpus, find_children=partial(members, vcpus.hops)),
         part("vhost", "vhost"),
         replace(vfio, find_children=partial(members, vfio.hops)),
         part("emulator", "emulator"),

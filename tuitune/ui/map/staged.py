@@ -12,10 +12,20 @@ from tuitune.tuning.change import Change, Plan
 from tuitune.tuning.report import Row
 from tuitune.ui.impact import Totals
 from tuitune.ui.lines import PLAIN, Line, clip, first_that_fits, justify, key_hints, width_of
+from tuitune.ui.map.route import busiest_path_cost
+from tuitune.ui.map.scene import Fixtures, Scene
+from tuitune.ui.map.state import MapState
 from tuitune.ui.rows import RowList
 
 Key = Selector | SettingKey
 StagedRow = tuple[Key | None, Line, Line]  # the layout's entry, and the row's left and right ends
+
+
+_TOTALS = ("irq/s", "packets/s", "softirq", "drops/s")
+
+
+def _figures(totals: Totals) -> tuple[str, ...]:
+    return compact(totals.interrupts), compact(totals.packets), f"{totals.softirq_load:.0%}", compact(totals.drops)
 
 
 def _in_words(key: Key | None) -> str:
@@ -30,8 +40,11 @@ def _remarks(texts: list[str], style: Style, width: int) -> list[StagedRow]:
 
 
 class StagedPane(RowList):
-    def __init__(self) -> None:
+    def __init__(self, state: MapState) -> None:
         super().__init__(id="staged", classes="pane")
+        self._state = state
+        self._path_before: tuple[object, str | None] = (None, None)  # with the sample that it is of
+        self._comparison: list[tuple[str, str, str]] = []
         self._rows: list[StagedRow] = []
         self._built_for: tuple[object, ...] = ()
 
@@ -41,7 +54,7 @@ class StagedPane(RowList):
 
     @property
     def wanted_height(self) -> int:
-        return max(len(self._rows), 4) + 2
+        return max(len(self._rows) or len(self._comparison), 4) + 2
 
     @property
     def highlight(self) -> Style:
@@ -53,6 +66,7 @@ class StagedPane(RowList):
             self._built_for = inputs
             self._rows = self._rows_of(plan, width)
             self.cursor = min(self.cursor, max(len(self._rows) - 1, 0))
+        self._comparison = [] if self._rows else self._compare()
         title = f"Staged · {len(plan.changes) + len(plan.deferred)}" if self._rows else impact.event or "Staged"
         if title != self.border_title:
             self.border_title = title
@@ -65,27 +79,32 @@ class StagedPane(RowList):
         return justify(left, right, width)
 
     def when_empty(self, width: int) -> list[Line]:
-        palette, impact = self.palette, self.shell.impact
-        if impact.event and impact.before:
-            return self._comparison(impact.before, impact.after, width)
+        palette = self.palette
+        if self._comparison:
+            return [
+                justify(
+                    [(label, palette.muted)],
+                    [(old, PLAIN), (" → ", palette.muted), (f"{new:>6}", palette.strong)],
+                    width,
+                )
+                for label, old, new in self._comparison
+            ]
         hints = (("enter", "picks up and drops"), ("t", "types a CPU list"), ("s", "suggests a layout"))
         return [[("Drag a source onto a core", palette.muted)], *(key_hints([hint], palette) for hint in hints)]
 
-    def _comparison(self, before: Totals, after: Totals | None, width: int) -> list[Line]:
-        def figures(totals: Totals) -> tuple[str, ...]:
-            return (
-                compact(totals.interrupts),
-                compact(totals.packets),
-                f"{totals.softirq_load:.0%}",
-                compact(totals.drops),
-            )
-
-        muted = self.palette.muted
-        labels = ("irq/s", "packets/s", "softirq", "drops/s")
-        return [
-            justify([(label, muted)], [(f"{old:>5}", PLAIN), (" → ", muted), (f"{new:>5}", self.palette.strong)], width)
-            for label, old, new in zip(labels, figures(before), figures(after) if after else "…" * 4, strict=True)
-        ]
+    def _compare(self) -> list[tuple[str, str, str]]:
+        """Before and after the last apply or revert."""
+        impact = self.shell.impact
+        if impact.before is None or impact.last_before is None:
+            return []
+        matrix = self.session.latency
+        if self._path_before[0] is not impact.last_before:
+            inventory, rates = impact.last_before
+            self._path_before = (impact.last_before, busiest_path_cost(Scene(Fixtures(inventory), rates, {}), matrix))
+        old, new = self._path_before[1], busiest_path_cost(self._state.scene, matrix)
+        after = impact.after
+        totals = zip(_TOTALS, _figures(impact.before), _figures(after) if after else "…" * len(_TOTALS), strict=True)
+        return [*([("path", old, new)] if old and new else []), *totals]
 
     def _rows_of(self, plan: Plan, width: int) -> list[StagedRow]:
         palette, staged = self.palette, self.session.staged

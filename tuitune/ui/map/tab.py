@@ -44,7 +44,7 @@ class MapTab(Tab):
         super().__init__()
         self.state = state = MapState(session)
         self.chip, self.inspector = ChipView(state), Inspector(state)
-        self.sources, self.staged = SourceTree(state), StagedPane()
+        self.sources, self.staged = SourceTree(state), StagedPane(state)
         self.finder = LineInput(placeholder="name, pid or queue", id="finder")
         self.edits, self._mouse = Edits(self), Mouse(self)
         self._side = Vertical(self.finder, self.sources, self.staged)

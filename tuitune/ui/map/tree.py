@@ -8,7 +8,7 @@ from rich.style import Style
 from tuitune.model.text import compact
 from tuitune.ui.dialogs import plain
 from tuitune.ui.lines import PLAIN, Line, clip, first_that_fits, justify, level, width_of
-from tuitune.ui.map.marks import STAGED, Alerts
+from tuitune.ui.map.marks import FLOATING, STAGED, Alerts
 from tuitune.ui.map.outline import Outline, Row, activity_of, is_polled
 from tuitune.ui.map.overlays import rate_share
 from tuitune.ui.map.scene import BUSY_LOAD, BUSY_RATE, Scene
@@ -206,7 +206,7 @@ def place_of(source: Source, scene: Scene) -> str:
         return "?"
     whole = frozenset[int]().union(*filter(None, masks))
     if len(cpus) == 1 and None not in cpus and not scene.fixtures.is_one_core(whole):
-        return f"~{cpus.pop()}"
+        return f"{'' if source.counts_interrupts else FLOATING.glyph}{cpus.pop()}"
     text = scene.topology.describe(whole)
     is_wide = text == "any" or len(text) > _PLACE
     return "spread" if is_wide and all(map(scene.fixtures.is_one_core, masks)) else text
