@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+import subprocess
 import tarfile
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuitune.discover import sysroots
+from tuitune.discover import archives
 from tuitune.discover.hwloc import parse_lstopo
 from tuitune.discover.inventory import discover
 from tuitune.discover.pasted import tidy_interrupts
@@ -62,6 +63,9 @@ def header(name, size, kind=tarfile.REGTYPE):
     return gzip.compress(member.tobuf(tarfile.GNU_FORMAT) + bytes(4096))
 
 
+PLAIN = archive({"proc/interrupts": INTERRUPTS, "proc/cmdline": "quiet"}, mode="w")
+
+
 @pytest.mark.parametrize(
     "pasted",
     [
@@ -97,6 +101,12 @@ def test_a_paste_reads_like_the_clean_file(saved, pasted):
         (XML[:300], "not well-formed"),
         (XML.replace('os_index="1"', 'os_index="99999"'), "not a CPU number"),
         ('<?xml version="1.0"?><!DOCTYPE a [<!ENTITY b "c">]><topology/>', "entities"),
+        ('<?xml version="1.0"?><!DOCTYPE a [<!ATTLIST object b CDATA "c">]><topology/>', "attributes"),
+        (PLAIN[:1024], "cut short"),
+        (PLAIN[:1024] + b"?" + PLAIN[1025:], "damaged"),
+        (gzip.compress(PLAIN, 0).replace(b"4000000000", b"3000000000"), "damaged"),
+        (b"PK\x03\x04", "zip file"),
+        (b"\x28\xb5\x2f\xfd", "zstd"),
         ('<?xml version="1.0"?><domain/>', "no hwloc objects"),
         (archive({"etc/motd": "hi"}), "holds neither"),
         (archive({"a/proc/interrupts": INTERRUPTS, "b/proc/interrupts": INTERRUPTS}), "several machines"),
@@ -117,6 +127,12 @@ def test_xml_brings_its_host_and_nics(saved):
     assert [cpu[:5] for cpu in inventory.topology.cpus] == [(0, 0, 0, 2, 0), (1, 0, 0, 2, 0)]
     assert [nic[:5] for nic in inventory.nics] == [("eth0", "port", "0000:01:00.0", None, 2)]
     assert (inventory.host.name, inventory.topology.outside_cpuset, inventory.irqs) == ("far", {1}, ())
+
+
+def test_a_node_is_found_behind_any_number_of_memory_side_caches():
+    node = '<object type="NUMANode" os_index="2"/>'
+    cached = XML.replace(node, '<object type="MemCache">' * 2 + node + "</object>" * 2)
+    assert parse_lstopo(cached).topology == parse_lstopo(XML).topology
 
 
 @pytest.mark.parametrize(
@@ -159,9 +175,40 @@ def test_a_folders_links_and_pipes_lead_nowhere(tmp_path):
 
 
 def test_too_many_entries_are_refused(saved, monkeypatch):
-    monkeypatch.setattr(sysroots, "MAX_ENTRIES", 5)
+    monkeypatch.setattr(archives, "MAX_ENTRIES", 5)
     with pytest.raises(InputError, match="more than 5 entries"):
         open_recording(saved(archive({f"junk/{index}": "" for index in range(9)})))
+
+
+def test_a_long_run_of_entries_is_counted_ahead_of_its_headers(saved, monkeypatch):
+    files = {"proc/interrupts": INTERRUPTS, **{f"proc/{'long' * 30}{index}": "" for index in range(8)}}
+    monkeypatch.setattr(archives, "_COUNT_AHEAD_FROM", 2)
+    monkeypatch.setattr(archives, "MAX_ENTRIES", 9)
+    assert len(open_recording(saved(archive(files))).files.names("/proc")) == 9
+    monkeypatch.setattr(archives, "MAX_ENTRIES", 8)
+    with pytest.raises(InputError, match="more than 8 entries"):
+        open_recording(saved(archive({"a": "", "b": "", "proc/c": ""}, mode="w")[:1024] + b"?" * 512 + PLAIN * 4))
+
+
+def test_cpu_folders_as_tar_copies_them_from_a_running_kernel(saved):
+    texts = {"online": "0\n", "cpu0/topology/thread_siblings_list": "0\n", "cpu0/node1/cpulist": "0\n"}
+    padded = {f"sys/devices/system/cpu/{name}": text.ljust(4096, "\0") for name, text in texts.items()}
+    padded["sys/devices/system/cpu/isolated"] = "0\n".ljust(4096, "\0")
+    topology = discover(open_recording(saved(archive(padded)))).topology
+    assert (topology.cpus[0].node, topology.isolated) == (1, {0})
+
+
+def test_a_sparse_file_counts_only_where_it_would_be_read(saved, tmp_path):
+    folder = tmp_path / "folder"
+    (folder / "proc").mkdir(parents=True)
+    (folder / "proc/interrupts").write_text(INTERRUPTS)
+    with open(folder / "lastlog", "wb") as file:
+        file.truncate(1 << 29)
+    packed = subprocess.run(["tar", "cS", "-C", folder, "."], capture_output=True, check=True).stdout
+    assert discover(open_recording(saved(packed))).topology.online == {0, 2}
+    (folder / "lastlog").rename(folder / "proc/cpuinfo")
+    with pytest.raises(InputError, match="larger than 64 MiB"):
+        open_recording(str(folder))
 
 
 def damaged(text):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers.expat import ExpatError, ParserCreate
 
 from tuitune.discover.numbering import Kind, Placement, Processor, number_machine
 from tuitune.discover.sysfs import whole_number
@@ -17,6 +18,7 @@ MAX_XML_BYTES = 16 << 20
 _KINDS: dict[str, Kind] = {"IntelCore": "P", "IntelAtom": "E", "IntelLowPower": "E"}
 _INSTRUCTION_CACHE = "2"
 _NETWORK, _NETWORK_BIT, _OPENFABRICS_BIT = 2, 16, 32
+_NODES = ".//object[@type='NUMANode']"
 _MASK_WORD = len("0x00000000,")
 
 
@@ -61,19 +63,25 @@ def parse_lstopo(xml: str) -> Machine:
 def _parse(xml: str) -> tuple[Element, Element]:
     if len(xml) > MAX_XML_BYTES:
         raise InputError(f"it is larger than {binary_size(MAX_XML_BYTES)}")
-    if "<!ENTITY" in xml:
-        raise InputError("it declares entities, which lstopo never does")
-    try:
-        document = fromstring(xml)
-    except (ParseError, ValueError) as error:
-        raise InputError(f"it is not well-formed ({error})") from None
+    builder, parser = TreeBuilder(), ParserCreate()
     # An XML editor may have added a namespace.
-    for element in document.iter():
-        element.tag = element.tag.rpartition("}")[2]
+    parser.StartElementHandler = lambda tag, attributes: builder.start(tag.rpartition(":")[2], attributes)
+    parser.EndElementHandler = lambda tag: builder.end(tag.rpartition(":")[2])
+    parser.EntityDeclHandler = parser.AttlistDeclHandler = _refuse_declaration
+    try:
+        parser.Parse(xml, True)
+    except (ExpatError, ValueError) as error:
+        raise InputError(f"it is not well-formed ({error})") from None
+    document = builder.close()
     root = document.find("object")
     if root is None:
         raise InputError(f"it holds <{document.tag[:40]}> and no hwloc objects")
     return document, root
+
+
+def _refuse_declaration(*_: object) -> None:
+    """Either kind lets a small file expand to any size."""
+    raise InputError("it declares entities or attributes, which lstopo never does")
 
 
 def _walk(root: Element) -> Iterator[tuple[Element, Placement, str | None]]:
@@ -112,7 +120,7 @@ def _inside(element: Element, place: Placement) -> Placement:
 def _attached_node(children: list[Element]) -> int | None:
     """From version 2 on, memory hangs beside the CPUs near it. Nodes without CPUs (HBM, CXL) are numbered last."""
     memory = [child for child in children if child.get("type") == "NUMANode"]
-    memory += [node for child in children if child.get("type") == "MemCache" for node in child.findall("object")]
+    memory += [node for child in children if child.get("type") == "MemCache" for node in child.iterfind(_NODES)]
     # In version 1 a node is a parent, and an empty one says that it has no CPUs.
     leaves = [node for node in memory if node.find("object") is None and node.get("cpuset") != "0x0"]
     return min((index for node in leaves if (index := whole_number(node.get("os_index"))) is not None), default=None)

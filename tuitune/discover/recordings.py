@@ -5,6 +5,7 @@ import re
 import stat
 import tarfile
 
+from tuitune.discover.archives import is_archive
 from tuitune.discover.capture import is_capture, open_capture
 from tuitune.discover.hwloc import parse_lstopo
 from tuitune.discover.interrupts import INTERRUPTS
@@ -19,7 +20,6 @@ from tuitune.system.base import System
 from tuitune.system.memory import MemorySystem
 from tuitune.system.tree import FileTree
 
-_ARCHIVE_MAGIC = re.compile(rb"\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar", re.DOTALL)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "it is a zip file; unpack it and name the folder",
     b"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it and name the folder",
@@ -54,10 +54,9 @@ def _open_file(path: str, is_regular: bool) -> MemorySystem:
     """It may be a pipe, as in --from <(ssh host cat /proc/interrupts), so it is opened once."""
     with open(path, "rb") as file:
         head = file.read(tarfile.BLOCKSIZE)
-        if _ARCHIVE_MAGIC.match(head):
+        if is_archive(head):
             if not is_regular:
                 raise InputError("an archive cannot be read from a pipe; save it to a file")
-            file.seek(0)
             return _of(read_archive(file))
         if reason := next((reason for magic, reason in _OTHER_FORMATS.items() if head.startswith(magic)), None):
             raise InputError(reason)

@@ -1,6 +1,7 @@
 """The topology from sysfs alone, for hosts without hwloc and for recordings."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tuitune.discover.numbering import Kind, Placement, Processor, number_machine
@@ -40,8 +41,7 @@ def read_sysfs_topology(files: Files, online: CpuSet) -> Topology:
             capacities[cpu] = files.integer(f"{folder}/cpu_capacity")
         if any(cpu not in cache.first_of for cache in caches.values()):
             l3_sizes[cpu] = _join_caches(files, cpu, caches)
-    # A kernel built without NUMA lists no nodes, and has one.
-    nodes, kinds = _nodes(files) or dict.fromkeys(cores.first_of, 0), _stated_kinds(files)
+    nodes, kinds = _nodes(files) or _linked_nodes(files, cores.first_of), _stated_kinds(files)
     placements = []
     for cpu in online:
         core, l3, first = cores.first_of.get(cpu), caches[3].first_of.get(cpu), packages.first_of.get(cpu, cpu)
@@ -83,6 +83,11 @@ def _nodes(files: Files) -> dict[int, int]:
         for node in reversed(numbered(files, NODE_DIR, "node"))
         for cpu in cpu_set(files, f"{NODE_DIR}/node{node}/cpulist", f"{NODE_DIR}/node{node}/cpumap") or ()
     }
+
+
+def _linked_nodes(files: Files, cpus: Iterable[int]) -> dict[int, int]:
+    """A recording may hold the CPUs' folders alone. A kernel built without NUMA lists no nodes, and has one."""
+    return {cpu: min(numbered(files, f"{CPU_DIR}/cpu{cpu}", "node"), default=0) for cpu in cpus}
 
 
 def _stated_kinds(files: Files) -> dict[int, Kind]:

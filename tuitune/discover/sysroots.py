@@ -3,14 +3,13 @@
 Links are followed only inside the loaded tree, so none can lead out of it, and nothing is written to disk.
 """
 
-import lzma
 import os
-import tarfile
-import zlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
+from tuitune.discover.archives import Archive, check_count, open_archive
 from tuitune.model.errors import InputError
 from tuitune.model.text import binary_size
 from tuitune.system.files import FileStat
@@ -18,18 +17,16 @@ from tuitune.system.tree import Content, FileTree
 
 MAX_FILE_BYTES = 64 << 20
 MAX_KEPT_BYTES = 256 << 20
-MAX_UNPACKED_BYTES = 4 << 30
-MAX_ENTRIES = 300_000
-# Logs and sysfs compress up to about fifty times, and a bomb a thousand times or more.
-_MAX_RATIO = 200
-_MAX_HEADER_BYTES = 1 << 16
 _MAX_PATH = 1024
 _MAX_DEPTH = 40
-_ROOT_SEARCH_DEPTH = 3
+_PAGE = 4096
+_ROOT_SEARCH_DEPTH = 5
 
 # The last two are where old systems mounted their cpusets.
 _WANTED = frozenset({"sys", "proc", "cgroup", "cpuset"})
 _LANDMARKS = ("/sys/devices/system/cpu/", "/proc/interrupts/")
+# Large, and of no use here: shared memory, the kernel's memory, a PCI device's.
+_NEVER_READ = re.compile(r"^/dev/(?!cpuset/)|/(?:kcore|resource[0-9]+(?:_wc)?)$")
 _NO_MACHINE = "it holds neither sys/devices/system/cpu nor proc/interrupts"
 
 
@@ -40,24 +37,9 @@ class _Entry(NamedTuple):
     mode: int = 0o644
 
 
-class _BoundedMember(tarfile.TarInfo):
-    __slots__ = ()
-
-    def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        # tarfile's hook for subclasses, called before it reads an extended header whole or skips a member's data.
-        is_header = self.type in (b"x", b"g", b"X", b"L", b"K")
-        if self.size < 0 or (is_header and self.size > _MAX_HEADER_BYTES):
-            raise InputError("it is damaged: a header has an impossible size")
-        return super()._proc_member(archive)  # type: ignore[misc]
-
-
 def read_archive(file: IO[bytes]) -> FileTree:
-    most_bytes = min(max(os.fstat(file.fileno()).st_size * _MAX_RATIO, MAX_KEPT_BYTES), MAX_UNPACKED_BYTES)
-    try:
-        with tarfile.open(fileobj=file, tarinfo=_BoundedMember, errors="replace") as archive:
-            entries = list(_members(archive, most_bytes))
-    except (tarfile.TarError, EOFError, OSError, ValueError, RecursionError, zlib.error, lzma.LZMAError):
-        raise InputError("it is not a tar archive, or it is damaged or cut short") from None
+    with open_archive(file) as archive:
+        entries = list(_members(archive))
     root = _only({entry.path[:at] for entry in entries if (at := _landmark_at(entry.path)) >= 0})
     return _tree(entry._replace(path=entry.path[len(root) :]) for entry in entries if entry.path.startswith(f"{root}/"))
 
@@ -67,7 +49,7 @@ def read_folder(path: str) -> FileTree:
     level = [path.rstrip("/")]
     for _ in range(_ROOT_SEARCH_DEPTH):
         if roots := {root for root in level if any(os.path.lexists(root + mark[:-1]) for mark in _LANDMARKS)}:
-            return _tree(_files_under(_only(roots)))
+            return _tree(list(_files_under(_only(roots))))
         level = [entry.path for folder in level[:100] for entry in _list(folder) if entry.is_dir(follow_symlinks=False)]
     raise InputError(_NO_MACHINE)
 
@@ -86,12 +68,12 @@ def _only(roots: set[str]) -> str:
     return first
 
 
-def _tree(entries: Iterator[_Entry]) -> FileTree:
+def _tree(entries: Iterable[_Entry]) -> FileTree:
     tree = FileTree()
-    for count, entry in enumerate(entries):
-        _check_count(count)
+    for entry in entries:
         if entry.target is not None:
-            tree.put_link(entry.path, entry.target[:_MAX_PATH])
+            if _is_short(entry.target):
+                tree.put_link(entry.path, entry.target)
         elif entry.content is not None:
             tree.put(entry.path, entry.content, None if entry.mode & 0o200 else FileStat(entry.mode, 0))
         else:
@@ -99,18 +81,10 @@ def _tree(entries: Iterator[_Entry]) -> FileTree:
     return tree
 
 
-def _check_count(entries: int) -> None:
-    if entries >= MAX_ENTRIES:
-        raise InputError(f"it has more than {MAX_ENTRIES:,} entries")
-
-
-def _members(archive: tarfile.TarFile, most_bytes: int) -> Iterator[_Entry]:
+def _members(archive: Archive) -> Iterator[_Entry]:
     texts: dict[str | None, str] = {}
     kept = 0
-    for count, member in enumerate(archive):
-        _check_count(count)
-        if member.size < 0 or member.offset_data + member.size > most_bytes:
-            raise InputError(f"it unpacks to more than {binary_size(most_bytes)}")
+    for member in archive.members():
         path = _wanted_path(member.name)
         if path is None:
             continue
@@ -118,10 +92,10 @@ def _members(archive: tarfile.TarFile, most_bytes: int) -> Iterator[_Entry]:
             yield _Entry(path, target=member.linkname if member.issym() else None)
         elif member.islnk() and (original := _wanted_path(member.linkname)) in texts:
             yield _Entry(path, texts[original], mode=member.mode)
-        elif member.isreg() and (file := archive.extractfile(member)):
+        elif member.isreg():
             kept += member.size
             _check_size(member.name, member.size, kept)
-            texts[path] = file.read().decode(errors="replace")
+            texts[path] = _as_text(archive.read(member))
             yield _Entry(path, texts[path], mode=member.mode)
 
 
@@ -132,16 +106,29 @@ def _check_size(name: str, size: int, total: int) -> None:
         raise InputError(f"its sys/ and proc/ are larger than {binary_size(MAX_KEPT_BYTES)}")
 
 
+def _as_text(data: bytes) -> str:
+    """Every sysfs file claims to be a page long, and tar fills the rest with zeros."""
+    unpadded = data.rstrip(b"\0")
+    return (unpadded if unpadded.endswith(b"\n") else data).decode(errors="replace")
+
+
+def _is_short(path: str) -> bool:
+    return len(path) <= _MAX_PATH and path.count("/") <= _MAX_DEPTH
+
+
 def _wanted_path(name: str) -> str | None:
     parts = [part for part in name.split("/") if part not in ("", ".")]
-    is_sound = len(name) <= _MAX_PATH and len(parts) <= _MAX_DEPTH and ".." not in parts
+    is_sound = _is_short(name) and ".." not in parts
     return "/" + "/".join(parts) if is_sound and not _WANTED.isdisjoint(parts) else None
 
 
 def _files_under(root: str) -> Iterator[_Entry]:
     tops = [entry for entry in _list(root) if entry.name in _WANTED or entry.name == "dev"]
     pending = [(entry, 1) for entry in tops]
+    count = kept = 0
     while pending:
+        count += 1
+        check_count(count + len(pending) - 1)
         entry, depth = pending.pop()
         path = entry.path[len(root) :]
         try:
@@ -150,10 +137,11 @@ def _files_under(root: str) -> Iterator[_Entry]:
             elif entry.is_dir() and depth < _MAX_DEPTH:
                 yield _Entry(path)
                 pending += [(child, depth + 1) for child in _list(entry.path)]
-            elif entry.is_file():
+            elif entry.is_file() and not _NEVER_READ.search(path):
                 status = entry.stat()
-                if path == "/proc/interrupts":
-                    _check_size(path[1:], status.st_size, 0)
+                if status.st_size > _PAGE:
+                    kept += status.st_size
+                    _check_size(path[1:], status.st_size, kept)
                 yield _Entry(path, partial(_read_file, entry.path), mode=status.st_mode & 0o777)
         except OSError:
             continue
@@ -171,4 +159,4 @@ def _read_file(path: str) -> str:
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         # Asking for the limit at once would allocate it for each tiny file.
         size = min(max(os.fstat(file.fileno()).st_size, 1 << 16), MAX_FILE_BYTES)
-        return (file.read(size) or b"").decode(errors="replace")
+        return _as_text(file.read(size) or b"")
