@@ -33,6 +33,15 @@ DRIVERS = {
         f"gve-ntfy-blk3@pci:{CARD}": "1rx",
         f"gve-mgmnt@pci:{CARD}": None,
     },
+    "bnxt_en": {"old0-TxRx-0": "0", "old0-TxRx-1": "1", "bnxt_qplib_nq-0": None},
+    "vmxnet3": {"old0-rxtx-0": "0", "old0-rxtx-1": "1", "old0-event-2": None},
+    "cxgb4": {CARD: None, "old0-Rx0": "0", "old0-Rx1": "1", "old0-ofld0": None},
+    "be2net": {"old0-q0": "0", "old0-q1": "1", "ocrdma0-0": None},
+    "enic": {"old0-rx-0": "0rx", "old0-tx-0": "0tx", "old0-err": None, "old0-notify": None},
+    "hns3": {f"hclge-misc-{CARD}": None, f"hns3-{CARD}-TxRx-0": "0", f"hns3-{CARD}-TxRx-2": "1"},
+    "ionic": {f"ionic-{CARD}-L0-admin": None, "ionic-old0-L0-rx0": "0", "ionic-old0-L0-rx1": "1"},
+    "mana down": {f"mana_hwc@pci:{CARD}": None},
+    "stmmaceth": {"old0:mac": None, "old0:rx-0": "0rx", "old0:tx-0": "0tx"},
     "r8169": {"old0": "0"},
 }
 
@@ -76,6 +85,10 @@ def test_names_alone_where_there_is_no_sysfs():
         "ens33, uhci_hcd:usb2": ("ens33", 0),
         "eth6-4": ("eth6", 4),
         "mlx5_comp7@pci:0000:04:00.0": (None, 7),
+        "em1-0": ("em1", None),
+        "em1-txrx-1": ("em1", 0),
+        "em2-txrx-0": ("em2", 0),
+        "em2-txrx-1": ("em2", 1),
         "dw-dmac-1": (None, None),
         "nvme0q1": (None, None),
         "virtio3-req.0": (None, None),
@@ -96,6 +109,20 @@ def test_netlink_settles_what_names_cannot():
     root.system.network.known_queue_irqs = [QueueIrq(*link) for link in links]
     found = [(irq.nic, irq.queue, irq.direction) for irq in root.discover().irqs]
     assert found == [("wan", 0, "rx"), ("lan", 0, None), (None, None, None)]
+
+
+def test_netlink_numbers_bnxts_separate_vectors():
+    root = with_card("bnxt_en", "lan-rx-0", "lan-tx-1")
+    root.system.network.known_queue_irqs = [QueueIrq("lan", 0, "rx", 100), QueueIrq("lan", 0, "tx", 101)]
+    assert served(root.discover()) == {"lan-rx-0": "0rx", "lan-tx-1": "0tx"}
+
+
+def test_ports_without_msi_or_a_device_link_are_found_by_name():
+    root = Sysroot()
+    for name, device in {"eth0": "vif-0", "eth1": "virtio2", "my-lan": "soc"}.items():
+        root.files.remove(root.nic(name, f"/sys/devices/{device}") + "/device")
+    root.irqs("vif0-q1-rx", "virtio2-input.0", "my-lan-3")
+    assert [(irq.nic, irq.queue) for irq in root.discover().irqs] == [("eth0", 1), ("eth1", 0), ("my-lan", 3)]
 
 
 def test_netlink_is_left_alone_where_names_settle_it():
@@ -151,6 +178,12 @@ def test_rereading_takes_the_new_masks():
         ("Hyper-V PCIe MSI 134250497-edge  mlx5_comp0", ("Hyper-V PCIe MSI", 134250497, "mlx5_comp0")),
         ("xen-dyn    -event     eth0-q0-tx", ("xen-dyn", None, "eth0-q0-tx")),
         ("XICS Level     IPI", ("XICS", None, "IPI")),
+        ("SiFive PLIC  10  ttyS0", ("SiFive PLIC", 10, "ttyS0")),
+        ("MIPS GIC Local   1  timer", ("MIPS GIC Local", 1, "timer")),
+        ("Hyper-V PCIe MSI-edge      mlx4-1@0001:00:02.0", ("Hyper-V PCIe MSI-edge", None, "mlx4-1@0001:00:02.0")),
+        ("XIVE-IRQ 4609 Level     virtio3, virtio0", ("XIVE-IRQ", 4609, "virtio3, virtio0")),
+        ("IO-APIC-edge PCIe PME", ("IO-APIC-edge", None, "PCIe PME")),
+        ("GPIO  0-0048", ("GPIO", None, "0-0048")),
         ("VMD-MSI    7  nvme0q0", ("VMD-MSI", 7, "nvme0q0")),
         ("PCI-MSI  mlx5_comp0@pci:0001:00:00.0", ("PCI-MSI", None, "mlx5_comp0@pci:0001:00:00.0")),
     ],
@@ -169,7 +202,7 @@ def test_a_row_splits_the_same_however_it_is_spaced(counts, width, name):
     cells = "".join(f" {count:{width}}" for count in counts)
     cpus, (row, errors) = parse_interrupts(f"{header}\n  7:{cells}  PCI-MSI 512-edge  {name}\nERR: 3\n")
     assert cpus == tuple(range(0, 2 * len(counts), 2))
-    assert (row.number, [int(count) for count in row.counts.split()], row.name) == (7, counts, name)
+    assert (row.number, [int(count) for count in row.counts.split()], split_tail(row.tail).name) == (7, counts, name)
     assert (errors.number, errors.counts.split()) == (None, ["3"])
 
 

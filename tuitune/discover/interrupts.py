@@ -10,12 +10,16 @@ INTERRUPTS = "/proc/interrupts"
 COUNT_WIDTH = 11  # " %10u"
 
 _CPU = re.compile(r"CPU([0-9]{1,4})\b")
-# A chip's name may hold spaces ("Hyper-V PCIe MSI"), so only the hwirq and its trigger show where it ends.
+# A chip's name may hold spaces ("SiFive PLIC"). A hwirq, a trigger or the two spaces before the handlers end it.
 _TAIL = re.compile(
-    r"(\S++(?: [A-Za-z]\S*+){0,3})\s++([0-9]{1,20})(?:-\S++|\s++(?:Level|Edge)\b(?:\s*+-\S++)?)\s*+(.*)", re.DOTALL
-)
-_PLAIN_TAIL = re.compile(
-    r"(\S*+)(?:\s++([0-9]{1,20})(?!\S))?(?:\s++(?:Level|Edge)(?!\S))?(?:\s++-\S++)?\s*+(.*)", re.DOTALL
+    r"""
+    (\S*+ (?: (?:\ (?!Level|Edge)[A-Za-z]\S*+){1,3} (?=\s\s | \s[0-9]++(?:\s\s|-[a-z]|\sLevel|\sEdge)) )?)
+    (?: \s++([0-9]{1,20}) (?=\s|$|-[A-Za-z]) )?
+    (?: \s++(?:Level|Edge) (?![^\s-]) )?
+    (?: \s*+-\S++ )?
+    \s*+(.*)
+    """,
+    re.DOTALL | re.VERBOSE,
 )
 
 
@@ -28,16 +32,11 @@ class Row(NamedTuple):
     def number(self) -> int | None:
         return int(self.label) if self.label.isdecimal() and len(self.label) < 10 else None
 
-    @property
-    def name(self) -> str:
-        """A numbered row's handlers, joined by ", "."""
-        return split_tail(self.tail).name
-
 
 class Tail(NamedTuple):
     chip: str
     hwirq: int | None
-    name: str
+    name: str  # its handlers, joined by ", "
 
 
 class Table(NamedTuple):
@@ -61,8 +60,8 @@ def split_row(line: str, columns: int) -> Row:
 
 
 def split_tail(tail: str) -> Tail:
-    parts = _TAIL.match(tail) or _PLAIN_TAIL.match(tail)
-    assert parts, "the plain pattern matches any text"
+    parts = _TAIL.match(tail)
+    assert parts, "the pattern matches any text"
     return Tail(parts[1], None if parts[2] is None else int(parts[2]), parts[3])
 
 

@@ -1,6 +1,6 @@
 """Gives IRQs their NICs and queues: the owner from sysfs, the index from the name or from netlink."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tuitune.discover.queue_names import QueueName, is_control_name, is_usual_interface_name, parse_queue_name
 from tuitune.discover.sysfs import NET_DIR, numbered
@@ -41,7 +41,7 @@ def _of_device(files: Files, irqs: Sequence[Irq], ports: Sequence[Nic]) -> list[
     only = ports[0].name if len(ports) == 1 else None
     channels = _channels(files, only) if only else None
     result = []
-    for irq, found in zip(irqs, _queue_names(irqs, ports[0].driver, is_nic=True), strict=True):
+    for irq, found in zip(irqs, _queue_names(irqs, ports[0].driver, names, is_nic=True), strict=True):
         nic = only or next((name for name in (found and found.nic, *irq.name.split(", ")) if name in names), None)
         # These drivers keep the IRQs of channels that are no longer in use.
         is_spare = found and found.family in ("mlx5", "virtio") and channels and found.queue >= channels
@@ -51,12 +51,13 @@ def _of_device(files: Files, irqs: Sequence[Irq], ports: Sequence[Nic]) -> list[
 
 def _of_names(files: Files, irqs: Sequence[Irq], ports: Mapping[str, Nic] | None) -> list[Irq]:
     """IRQs that sysfs gives to no interface. `ports` is None where the source lists no interfaces at all."""
-    found_names = _queue_names(irqs, None, is_nic=False)
+    found_names = _queue_names(irqs, None, ports or (), is_nic=False)
     mentioned = {found.nic for found in found_names if found}
-    aliases = _virtio_aliases(files, ports or {}) if any(irq.name.startswith("virtio") for irq in irqs) else {}
+    aliases = _aliases(files, ports or {}) if any(irq.name.startswith(("virtio", "vif")) for irq in irqs) else {}
     result = []
     for irq, found in zip(irqs, found_names, strict=True):
-        handlers = [found.nic or irq.name.partition("-")[0]] if found else irq.name.split(", ")
+        stem = irq.name.partition("-")[0]
+        handlers = [found.nic or stem] if found else [stem] if stem in mentioned else irq.name.split(", ")
         if ports is None:
             names = (name for name in handlers if name in mentioned or is_usual_interface_name(name))
         else:
@@ -66,10 +67,18 @@ def _of_names(files: Files, irqs: Sequence[Irq], ports: Mapping[str, Nic] | None
     return result
 
 
-def _queue_names(irqs: Sequence[Irq], driver: str | None, *, is_nic: bool) -> list[QueueName | None]:
-    parsed = [parse_queue_name(irq.name, is_nic=is_nic) for irq in irqs]
+def _queue_names(
+    irqs: Sequence[Irq], driver: str | None, ports: Collection[str], *, is_nic: bool
+) -> list[QueueName | None]:
+    parsed = [parse_queue_name(irq.name, is_nic=is_nic, ports=ports) for irq in irqs]
     blocks = sum(found is not None and found.family == "gve" for found in parsed)
-    return [_as_queue(irq, found, driver, blocks) for irq, found in zip(irqs, parsed, strict=True)]
+    # Of the drivers that write -txrx-, only tg3 starts at 1.
+    like_tg3 = [found for found in parsed if found and found.family == "tg3"]
+    tg3 = {found.nic for found in like_tg3} - {found.nic for found in like_tg3 if found.queue == 0}
+    return [
+        _as_queue(irq, found, driver or ("tg3" if found and found.nic in tg3 else None), blocks)
+        for irq, found in zip(irqs, parsed, strict=True)
+    ]
 
 
 def _as_queue(irq: Irq, found: QueueName | None, driver: str | None, gve_blocks: int) -> QueueName | None:
@@ -80,8 +89,10 @@ def _as_queue(irq: Irq, found: QueueName | None, driver: str | None, gve_blocks:
         return QueueName(0) if driver == "virtio_net" and irq.name.endswith("-virtqueues") else None
     if driver == "tg3" and found.queue == 0 and found.direction is None and found.family is None:
         return None
-    if driver == "tg3" or found.family == "mlx4" or (found.family == "tg3" and driver is None):
+    if driver == "tg3" or found.family == "mlx4":
         return found._replace(queue=max(found.queue - 1, 0))
+    if found.family == "hns3":
+        return found._replace(queue=found.queue // 2)  # it counts in twos
     if found.family == "gve" and gve_blocks > 1:
         is_receive, queue = divmod(found.queue, gve_blocks // 2)
         return found._replace(queue=queue, direction="rx" if is_receive else "tx")
@@ -139,6 +150,7 @@ def _channels(files: Files, nic: str) -> int:
     return min(filter(None, counts), default=0)
 
 
-def _virtio_aliases(files: Files, ports: Mapping[str, Nic]) -> dict[str, str]:
-    """Without MSI, a virtio NIC's IRQ is named after its device: virtio2."""
-    return {files.resolve(f"{NET_DIR}/{name}/device").rpartition("/")[2]: name for name in ports}
+def _aliases(files: Files, ports: Collection[str]) -> dict[str, str]:
+    """Xen's and virtio's NICs name their IRQs after the device: vif0 for vif-0, virtio2."""
+    devices = {name: files.resolve(f"{NET_DIR}/{name}").rpartition("/net/")[0] for name in ports}
+    return {device.rpartition("/")[2].replace("-", ""): name for name, device in devices.items()}
