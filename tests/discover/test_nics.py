@@ -119,6 +119,12 @@ def test_a_quiet_look_keeps_the_energy_preference_until_the_governor_changes():
     assert discoverer.discover(quiet=True).power[0].energy_preference == "performance"
 
 
+def test_cpus_that_share_a_governor():
+    root = Sysroot()
+    root.put(f"{CPU}/cpu0/cpufreq", scaling_governor="schedutil", related_cpus="0 1")
+    assert [power.policy for power in root.discover().power.values()] == [{0, 1}, set()]
+
+
 def test_netlink_answers_inside_an_event_loop_and_leaks_nothing():
     network = LiveNetwork()
 

@@ -61,6 +61,7 @@ def _cpu_power(files: Files, folder: str, known: CpuPower | None) -> CpuPower:
         tuple((files.text(f"{folder}/cpufreq/scaling_available_governors") or "").split()),
         files.text(f"{folder}/cpufreq/energy_performance_preference"),
         tuple((files.text(f"{folder}/cpufreq/energy_performance_available_preferences") or "").split()),
+        frozenset(int(cpu) for cpu in re.findall(r"[0-9]{1,4}", files.text(f"{folder}/cpufreq/related_cpus") or "")),
     )
 
 

@@ -20,6 +20,7 @@ class CpuPower(NamedTuple):
     governors: tuple[str, ...] = ()
     energy_preference: str | None = None
     energy_preferences: tuple[str, ...] = ()
+    policy: CpuSet = frozenset()  # the CPUs that share its governor
 
 
 class Hugepages(NamedTuple):
