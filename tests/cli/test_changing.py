@@ -126,6 +126,8 @@ def test_a_watch_under_nohup_outlives_its_terminal_and_mends_drift_until_a_rever
         (["pin", "{}", "8000"], 2, "there is no CPU 8000"),
         (["pin", "{}/thread:none", "0"], 1, "matches nothing"),
         (["pin", "{}", "0", "--confirm-within", "nan"], 2, "not a number"),
+        (["revret"], 2, "did you mean revert?"),
+        (["show", "--from", "proxmox"], 2, "did you mean demo:proxmox?"),
         (["--interval", "nan"], 2, "not a number"),
         (["pin", "process:\udcff\udcfe", "0"], 1, "matches nothing"),
         (["--read-only", "pin", "{}", "0"], 2, "--read-only"),

@@ -41,6 +41,7 @@ def test_a_list_as_people_type_it(text):
         ("99999", "no CPU 99999"),
         ("0xff", "not a CPU list"),
         ("-1", "list"),
+        ("00000000,00000004", "looks like a mask"),
         ("0-8000,1-8000,2-8000", "over and over"),
     ],
 )

@@ -36,7 +36,8 @@ def test_a_selector_as_people_type_it(typed, clean):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("eth0", "must start with"),
+        ("eth0", "must start with .* or nic:eth0"),
+        ("1584", "did you mean pid:1584"),
         ("proces:x", "did you mean process"),
         ("nic:", "a name must follow"),
         ("nic:eth0/queue", "say which queue"),

@@ -266,3 +266,9 @@ class TestTimed:
         guard(bench.system, entry_id, lambda: bench.system.now() > start + 5)
         assert bench.state() == before
         assert bench.system.now() < start + 10
+
+
+def test_a_cpu_that_does_not_exist_is_not_blamed_on_a_cpuset(bench):
+    with pytest.raises(TuituneError, match="there is no CPU 9") as refusal:
+        apply_layout(bench.system, pins({"process:db": "9"}))
+    assert "cpuset" not in str(refusal.value)

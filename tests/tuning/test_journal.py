@@ -127,6 +127,9 @@ def test_only_closed_entries_are_ever_dropped(bench, monkeypatch):
     for number in range(5):
         Journal(bench.system).note(f"note {number}")
     assert [entry.id for entry in Journal(bench.system).entries()] == [1, 4, 5, 6]
+    for number in (1, 4):
+        Journal(bench.system).forget(number)
+    assert [entry.id for entry in Journal(bench.system).entries()] == [1, 5, 6]
 
 
 @pytest.mark.parametrize(

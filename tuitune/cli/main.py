@@ -8,7 +8,7 @@ import click
 
 from tuitune.cli.options import tui_options
 from tuitune.cli.output import say
-from tuitune.model.errors import TuituneError
+from tuitune.model.errors import TuituneError, did_you_mean
 
 # The summaries are here so that --help imports no command.
 COMMANDS = {
@@ -46,6 +46,11 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module(f"tuitune.cli.{cmd_name}").command
         return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing and (hint := did_you_mean(args[0], COMMANDS)):
+            ctx.fail(f"No such command {args[0]!r}{hint}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -89,4 +94,6 @@ def tuitune(ctx: click.Context, /, **options: Any) -> None:
 def main() -> None:
     # Otherwise numpy starts a thread for each core, and tuitune multiplies no matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if "_TUITUNE_COMPLETE" in os.environ:
+        import_module("tuitune.cli.completion")  # replaces click's script for bash
     tuitune()

@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from math import isfinite
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from tuitune.model.errors import InputError
 
 if TYPE_CHECKING:
     from tuitune.system.base import System
@@ -22,10 +25,18 @@ class FiniteRange(click.FloatRange):
 
 LAYOUT_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False)
 
+
+def _complete_source(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+    from tuitune.cli.completion import sources_starting_with
+
+    return sources_starting_with(incomplete)
+
+
 from_option = click.option(
     "--from",
     "source",
     type=click.Path(readable=False),
+    shell_complete=_complete_source,
     metavar="SOURCE",
     help="Read demo:NAME, a capture, a folder or tar archive with sys/ and proc/, lstopo XML or a saved "
     "/proc/interrupts instead of this machine.",
@@ -64,6 +75,11 @@ def open_system(source: str | None = None, *, read_only: bool = False) -> "Syste
     else:
         from tuitune.discover.recordings import open_recording
 
+        if not os.path.exists(source):
+            from tuitune.demo.catalog import DEMOS
+
+            if source.lower() in DEMOS:
+                raise InputError(f"there is no file {source}; did you mean demo:{source.lower()}?")
         system = open_recording(source)
     if read_only:
         system.why_read_only = "tuitune was started with --read-only"

@@ -12,6 +12,7 @@ CpuSet = frozenset[int]
 MAX_CPUS = 8192
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_MASK_WORD = re.compile(r"0[0-9]{2,}")
 
 
 def parse_cpu_order(text: str) -> tuple[int, ...]:
@@ -22,6 +23,8 @@ def parse_cpu_order(text: str) -> tuple[int, ...]:
         bounds = _RANGE.fullmatch(part)
         if not bounds:
             raise InputError(f"{text.strip()[:40]!r} is not a CPU list; write it like 2 or 0-3,8")
+        if _MASK_WORD.fullmatch(part):
+            raise InputError(f"{text.strip()[:40]!r} looks like a mask; write a CPU list, like 2 or 0-3,8")
         first, last = int(bounds[1]), int(bounds[2] or bounds[1])
         if first > last:
             raise InputError(f"the CPU range {part} is reversed; did you mean {last}-{first}?")

@@ -53,7 +53,7 @@ def _parse(text: str) -> Selector:
     kind, colon, rest = text.partition(":")
     kind = kind.strip().lower()
     if not colon or kind not in PARTS:
-        hint = did_you_mean(kind, PARTS) if colon else ""
+        hint = did_you_mean(kind, PARTS) if colon else _with_a_kind(text.strip())
         raise InputError(f"it must start with one of {', '.join(f'{kind}:' for kind in PARTS)}{hint}")
     pieces = _NAME_AND_PART.fullmatch(rest)
     assert pieces, "the pattern matches any text"
@@ -65,6 +65,12 @@ def _parse(text: str) -> Selector:
     elif kind == "pci":
         name = _pci_address(name)
     return Selector(kind, name) if pieces[2] is None else Selector(kind, name, *_parse_part(kind, pieces[2]))
+
+
+def _with_a_kind(name: str) -> str:
+    if name.isdecimal():
+        return f"; did you mean pid:{name}, or vm:{name} on Proxmox?"
+    return f"; did you mean process:{name}, vm:{name} or nic:{name}?" if name else ""
 
 
 def _parse_part(kind: str, text: str) -> tuple[str, str | None]:

@@ -76,7 +76,7 @@ class Session:
     def advice(self) -> "Advisor":
         from tuitune.session.advice import Advisor
 
-        return Advisor()
+        return Advisor(self.system.uid)
 
     @cached_property
     def latency(self) -> "LatencyMatrix | None":

@@ -138,6 +138,11 @@ class Journal:
         """Of the open entries, in bytes."""
         return sum(size for _, size, _ in self.stamp() or ())
 
+    def forget(self, entry_id: int) -> None:
+        """Drops an entry from the history, if it is closed."""
+        with suppress(OSError):
+            (self._closed / f"{entry_id}.jsonl").unlink()
+
     def note(self, text: str) -> None:
         """Adds something to the history that changed nothing, such as a trial's result."""
         with self.locked():

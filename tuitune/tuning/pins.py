@@ -90,7 +90,7 @@ def _plan_directly(assignment: Assignment, cpuset: CpuSet | None, inventory: Inv
         held = f"{label_for(hop, inventory)} is held by its cpuset to {format_cpus(cpuset)}"
         if cpus & cpuset:
             plan.notes.append(f"{held}, so {format_cpus(cpus)} is narrowed to {format_cpus(cpus & cpuset)}")
-        else:
+        elif cpus <= inventory.topology.online:  # or else that is the problem, and has been named
             plan.problems.append(f"{held}, so it cannot go to {format_cpus(cpus)}")
     if not _is_in_place(assignment, cpuset, inventory):
         plan.add(pin_change(hop, cpus, selector, inventory))
