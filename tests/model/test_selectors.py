@@ -2,8 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuitune.model.devices import Nic
 from tuitune.model.errors import InputError
+from tuitune.model.inventory import Inventory
+from tuitune.model.matching import why_absent
 from tuitune.model.selectors import Selector, parse_selector
+from tuitune.model.topology import Topology
 
 names = st.text(min_size=1, max_size=20) | st.text("a/\\: \n", min_size=1, max_size=6)
 
@@ -53,3 +57,8 @@ def test_a_selector_as_people_type_it(typed, clean):
 def test_a_bad_selector_names_its_fault(text, cause):
     with pytest.raises(InputError, match=cause):
         parse_selector(text)
+
+
+def test_a_source_without_irqs_does_not_blame_the_interface():
+    inventory = Inventory(Topology(()), nics=(Nic("eth0"),))
+    assert why_absent(parse_selector("nic:eth0"), inventory).endswith("lists no IRQs")

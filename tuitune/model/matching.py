@@ -61,6 +61,8 @@ def why_absent(selector: Selector, inventory: Inventory, *, guess: bool = True) 
     message = f"{selector} matches nothing"
     if selector.kind == "process" and len(selector.name.encode()) > _COMM_BYTES:
         message += f" (the kernel keeps {_COMM_BYTES} bytes of a process's name)"
+    if selector.kind in ("nic", "pci", "irq") and not inventory.irqs:
+        return f"{message}: this source lists no IRQs"
     if selector.name not in names:
         return message + did_you_mean(selector.name, names if guess else (), prefix=f"{selector.kind}:")
     if selector.kind == "nic":
