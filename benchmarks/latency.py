@@ -1,19 +1,19 @@
 """The latency probe beside `core-to-core-latency` at its defaults. Run it on an idle machine.
 
-    python benchmarks/latency.py [RUNS]
 
 It builds the reference with cargo, once, into ~/.cache/tuitune-benchmarks.
 """
 
 import os
 import subprocess
-import sys
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from figure import Figure
 from platformdirs import user_cache_path
 
 from tuitune.measure.matrix import METHODS, Method, matrix_for
@@ -23,25 +23,12 @@ from tuitune.model.topology import Cpu, Topology
 
 REFERENCE, VERSION = "core-to-core-latency", "1.2.0"
 BENCHES = {"cas": "1", "load-store": "2"}
-LEAST_SPEED_UP, MOST_DIFFERENCE = 30, 0.05
 MOST_SECONDS = 45
 
 
 class Reading(NamedTuple):
     ns: float
     seconds: float
-
-
-class Figures(NamedTuple):
-    method: Method
-    ours: Reading
-    theirs: Reading
-    speed_up: float
-    difference: float
-
-    @property
-    def ok(self) -> bool:
-        return self.speed_up >= LEAST_SPEED_UP and abs(self.difference) <= MOST_DIFFERENCE
 
 
 def reference_program() -> Path:
@@ -69,7 +56,7 @@ def run_probe(method: Method, cpus: list[int]) -> Reading:
     return Reading(matrix.between(*cpus) or float("nan"), matrix.seconds or 0)
 
 
-def compare(method: Method, runs: int = 201) -> Figures:
+def compare(method: Method, runs: int = 201) -> Iterator[Figure]:
     """The two take turns, and each turn gives a ratio: a VM's CPUs can move between runs.
 
     The reference uses one cache line a run, and lines differ by a third, so it takes many runs to find its median.
@@ -84,26 +71,13 @@ def compare(method: Method, runs: int = 201) -> Figures:
         reading = run_reference(program, method, cpus)
         theirs.append(reading._replace(seconds=reading.seconds - start_up))
     turns = list(zip(ours, theirs, strict=True))
-    return Figures(
-        method,
-        Reading(*map(median, zip(*ours, strict=True))),
-        Reading(*map(median, zip(*theirs, strict=True))),
-        speed_up=median(other.seconds / one.seconds for one, other in turns),
-        difference=median(one.ns / other.ns for one, other in turns) - 1,
-    )
+    our, their = (Reading(*map(median, zip(*readings, strict=True))) for readings in (ours, theirs))
+    cost = median(one.seconds / other.seconds for one, other in turns)
+    yield Figure(f"{method}: time a pair", 1000 * our.seconds, "ms", REFERENCE, 1000 * their.seconds, 1 / 30, 0, cost)
+    agreement = median(one.ns / other.ns for one, other in turns)
+    yield Figure(f"{method}: median latency", our.ns, "ns", REFERENCE, their.ns, 1.05, 0.95, agreement)
 
 
-def main() -> int:
-    results = [compare(method, *map(int, sys.argv[1:2])) for method in METHODS]
-    for result in results:
-        ours, theirs = result.ours, result.theirs
-        print(
-            f"{result.method:10}  tuitune {ours.ns:.1f} ns in {ours.seconds * 1000:.2f} ms, "
-            f"reference {theirs.ns:.1f} ns in {theirs.seconds * 1000:.1f} ms: "
-            f"{result.speed_up:.0f}× less time, {result.difference:+.1%}{'' if result.ok else '  MISSED'}"
-        )
-    return not all(result.ok for result in results)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def figures() -> Iterator[Figure]:
+    for method in METHODS:
+        yield from compare(method)

@@ -1,12 +1,10 @@
-"""How planning the whole of the simulated epyc host grows with its VMs, and what findings cost a tick.
+"""How planning the whole of the simulated epyc host grows with its VMs, and what findings cost a tick."""
 
-python benchmarks/planning.py
-"""
-
-import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+
+from figure import Figure
 
 from tuitune.advice.findings import find
 from tuitune.advice.planner import suggest
@@ -14,8 +12,6 @@ from tuitune.advice.request import GOALS, Request
 from tuitune.demo.machines import epyc
 from tuitune.measure.cache import load_cached
 from tuitune.sampling.monitor import observe
-
-GUESTS = (15, 30, 60, 120, 240)
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -28,24 +24,15 @@ def milliseconds(work: Callable[[], object]) -> float:
     return min(times) * 1000
 
 
-def main() -> None:
-    print(f"{'VMs':>5}{''.join(f'{name:>12}' for name in (*GOALS, 'one VM', 'findings'))}   (ms)")
-    rows = {}
-    for guests in GUESTS:
-        system = epyc(lambda: 0.0, guests).system
-        inventory, rates = observe(system)
-        matrix = load_cached(system, inventory.topology)
-        requests = [*map(Request, GOALS), Request("latency", vm="db01")]
-        works = [
-            *(partial(suggest, inventory, rates, each, matrix) for each in requests),
-            partial(find, inventory, rates),
-        ]
-        rows[guests] = list(map(milliseconds, works))
-        print(f"{guests:>5}{''.join(f'{each:>12.1f}' for each in rows[guests])}")
-    pairs = zip(rows[GUESTS[0]], rows[GUESTS[-1]], strict=True)
-    powers = (math.log(last / first, GUESTS[-1] / GUESTS[0]) for first, last in pairs)
-    print(f"{'power':>5}{''.join(f'{power:>12.2f}' for power in powers)}   (1 is linear)")
+def costs(guests: int) -> dict[str, float]:
+    system = epyc(lambda: 0.0, guests).system
+    inventory, rates = observe(system)
+    matrix = load_cached(system, inventory.topology)
+    works = {f"planning for {goal}": partial(suggest, inventory, rates, Request(goal), matrix) for goal in GOALS}
+    return {name: milliseconds(work) for name, work in {**works, "findings": partial(find, inventory, rates)}.items()}
 
 
-if __name__ == "__main__":
-    main()
+def figures() -> Iterator[Figure]:
+    usual, crowded = costs(60), costs(240)
+    for name in usual:
+        yield Figure(f"{name} on epyc with 240 VMs", crowded[name], "ms CPU", "with 60", usual[name], 4)

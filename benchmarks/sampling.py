@@ -1,7 +1,5 @@
 """What sampling costs: /proc/interrupts beside `lsirq`, a tick as the machine grows, and memory over a long run.
 
-    sudo python benchmarks/sampling.py
-
 `lsirq` reads only /proc/interrupts, so the file is bind-mounted there in a private mount namespace, which needs root.
 """
 
@@ -10,13 +8,14 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
+from figure import Figure
 
 from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.sampling.interrupts import IrqSampler
@@ -28,47 +27,6 @@ from tuitune.system.kernel.netdevs import Traffic
 from tuitune.system.kernel.ports import Card
 
 CPUS, IRQS = 256, 2000
-# The share of the rows that changes, and how many times less CPU than lsirq that may take.
-TARGETS = {0.1: 5.0, 1.0: 1.0}
-MOST_GROWTH = 10
-MOST_NEW_BLOCKS = 1000
-
-
-class Parsing(NamedTuple):
-    changed: float
-    our_ms: float
-    lsirq_ms: float
-
-    @property
-    def ratio(self) -> float:
-        return self.lsirq_ms / self.our_ms
-
-    @property
-    def ok(self) -> bool:
-        return self.ratio >= TARGETS[self.changed]
-
-
-class Scaling(NamedTuple):
-    small_ms: float
-    large_ms: float
-
-    @property
-    def ratio(self) -> float:
-        return self.large_ms / self.small_ms
-
-    @property
-    def ok(self) -> bool:
-        return self.ratio <= MOST_GROWTH
-
-
-class Memory(NamedTuple):
-    ticks: int
-    blocks_before: int
-    blocks_after: int
-
-    @property
-    def ok(self) -> bool:
-        return self.blocks_after - self.blocks_before <= MOST_NEW_BLOCKS
 
 
 def interrupts_texts(changed: float, samples: int) -> list[str]:
@@ -86,7 +44,7 @@ def interrupts_texts(changed: float, samples: int) -> list[str]:
     return texts
 
 
-def measure_parsing(changed: float, runs: int = 15) -> Parsing:
+def parsing(changed: float, at_most: float, runs: int = 15) -> Figure:
     """Both read the file from the page cache. The cost of `unshare` and `mount` is measured and taken off."""
     with TemporaryDirectory() as folder:
         paths = [Path(folder, str(number)) for number in range(runs + 2)]
@@ -99,7 +57,8 @@ def measure_parsing(changed: float, runs: int = 15) -> Parsing:
             ours.append(time.process_time() - start)
             theirs.append(_cpu_seconds(path, "lsirq") - _cpu_seconds(path, "true"))
     assert len(sample.rates) == round(IRQS * changed)
-    return Parsing(changed, 1000 * median(ours[2:]), 1000 * median(theirs[2:]))
+    what = f"256 CPUs × 2,000 IRQs to rates, {changed:.0%} of rows changed"
+    return Figure(what, 1000 * median(ours[2:]), "ms CPU", "lsirq", 1000 * median(theirs[2:]), at_most)
 
 
 def _cpu_seconds(interrupts: Path, program: str) -> float:
@@ -132,12 +91,7 @@ def _tick_ms(kernel: Kernel, ticks: int = 200) -> float:
     return 1000 * (time.process_time() - start) / ticks
 
 
-def measure_scaling() -> Scaling:
-    """The mean tick with ten times the IRQs, threads and VMs, on the in-memory kernel and including its own work."""
-    return Scaling(_tick_ms(_machine(4, 60, 6)), _tick_ms(_machine(40, 60, 60)))
-
-
-def measure_memory(ticks: int = 100_000) -> Memory:
+def memory(ticks: int = 100_000) -> Figure:
     """Python's allocated blocks after the first tenth of the ticks and after the last, while VMs come and go."""
     kernel = _machine(1, 4, 1)
     monitor, blocks = Monitor(kernel.system), []
@@ -153,17 +107,12 @@ def measure_memory(ticks: int = 100_000) -> Memory:
         if tick in (ticks // 10, ticks):
             gc.collect()
             blocks.append(sys.getallocatedblocks())
-    return Memory(ticks, *blocks)
+    return Figure(f"memory after {ticks:,} ticks", blocks[1], "blocks", f"after {ticks // 10:,}", blocks[0], 1.01)
 
 
-def main() -> int:
-    parsings, scaling, memory = [measure_parsing(changed) for changed in TARGETS], measure_scaling(), measure_memory()
-    for each in parsings:
-        print(f"{each.changed:4.0%} of rows: {each.our_ms:.1f} ms, lsirq {each.lsirq_ms:.1f} ms, {each.ratio:.1f}x")
-    print(f"ten times the machine: {scaling.small_ms:.1f} to {scaling.large_ms:.1f} ms a tick, {scaling.ratio:.1f}x")
-    print(f"{memory.ticks:,} ticks: {memory.blocks_before:,} blocks, then {memory.blocks_after:,}")
-    return 0 if all(result.ok for result in (*parsings, scaling, memory)) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def figures() -> Iterator[Figure]:
+    yield parsing(0.1, at_most=1 / 5)
+    yield parsing(1.0, at_most=1)
+    small, large = _tick_ms(_machine(4, 60, 6)), _tick_ms(_machine(40, 60, 60))
+    yield Figure("a tick with 2,400 IRQs and 60 VMs, simulated", large, "ms CPU", "a tenth of that", small, 10)
+    yield memory()

@@ -3,7 +3,6 @@
 import os
 import pty
 import select
-import shutil
 import signal
 import sys
 import termios
@@ -16,6 +15,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from threading import Event, Thread
 
 import psutil
+from figure import Figure
 from sampling import interrupts_texts
 
 TUITUNE = (sys.executable, "-m", "tuitune")
@@ -139,65 +139,58 @@ def bytes_while_paused(seconds: float = 3) -> int:
         return screen.count_bytes(seconds)
 
 
-def first_frame(command: Sequence[str], marker: bytes, runs: int = 5) -> dict[str, float]:
-    waits, costs = [], []
+def first_frame(command: Sequence[str], marker: bytes, runs: int = 9) -> float:
+    waits = []
     for _ in range(runs):
         started = time.monotonic()
         with terminal(command) as screen:
             screen.wait_for(marker)
             waits.append(time.monotonic() - started)
-            costs.append(screen.cpu_seconds())
-    return {"ms": median(waits) * 1000, "cpu_ms": median(costs) * 1000}
+    return median(waits) * 1000
 
 
-def repaint(
-    command: Sequence[str], marker: bytes, setup: str, inputs: Sequence[str], count: int = 60
-) -> dict[str, float]:
+def repaint(command: Sequence[str], marker: bytes, setup: str, inputs: Sequence[str], count: int = 100) -> float:
     """From each input to the first byte of its frame, which is written whole."""
     with terminal(command) as screen:
         screen.wait_for(marker)
         screen.count_bytes(1.5)
         screen.send(setup)
         screen.count_bytes(1)
-        waits, before = [], screen.cpu_seconds()
+        waits = []
         for index in range(count):
             started = time.monotonic()
             screen.send(inputs[index % len(inputs)])
             if screen.read(2):
                 waits.append(time.monotonic() - started)
             screen.count_bytes(0.08)
-        return {"p95_ms": quantiles(waits, n=20)[-1] * 1000, "cpu_ms": (screen.cpu_seconds() - before) * 1000 / count}
+        return quantiles(waits, n=20)[-1] * 1000
 
 
-def key_to_repaint(demo: str) -> dict[str, float]:
+def key_to_repaint(demo: str) -> float:
     """Walking the sources, each of which lights another path. Sampling is paused, so that every byte is an answer."""
     return repaint((*TUITUNE, "demo", demo), b"Sources", "p", "j" * 10 + "k" * 10)
 
 
-def drag_to_repaint(demo: str) -> dict[str, float]:
+def drag_to_repaint(demo: str) -> float:
     press = f"\x1b[<0;{COLUMNS - 36};4M"
     return repaint((*TUITUNE, "demo", demo), b"Sources", "p" + press, [f"\x1b[<32;{x};5M" for x in (8, 36, 64, 92)])
 
 
-def measure() -> Iterator[tuple[str, dict[str, float]]]:
-    yield "live: tuitune", steady_state(TUITUNE)
-    yield "demo: tuitune", steady_state((*TUITUNE, "demo"))
-    for peer in (("htop", "-d", "10"), ("btop",)):
-        if shutil.which(peer[0]):
-            yield f"live: {peer[0]}", steady_state(peer)
-    if os.geteuid() == 0 and shutil.which("irqtop"):
-        yield "2,000 IRQs: tuitune", on_a_large_file((*TUITUNE, "--read-only"))
-        yield "2,000 IRQs: irqtop", on_a_large_file(("irqtop", "-d", "1"))
-    yield "paused: tuitune", {"bytes": bytes_while_paused()}
-    yield "first frame: empty Textual app", first_frame(BARE, b"ready")
-    yield "first frame: tuitune", first_frame(TUITUNE, b"Sources")
-    yield "first frame with rates: tuitune", first_frame(TUITUNE, b"irq/s")
-    yield "key: Textual echo", repaint(BARE, b"ready", "", "j")
-    for demo in ("proxmox", "epyc"):
-        yield f"key: {demo}", key_to_repaint(demo)
-        yield f"drag: {demo}", drag_to_repaint(demo)
-
-
-if __name__ == "__main__":
-    for name, figures in measure():
-        print(f"{name:32}", "  ".join(f"{value:9.1f} {unit}" for unit, value in figures.items()), flush=True)
+def figures() -> Iterator[Figure]:
+    cpu, sent = "cpu_ms_per_second", "bytes_per_second"
+    live, htop = steady_state(TUITUNE), steady_state(("htop", "-d", "10"))
+    yield Figure("the live TUI", live[cpu], "ms CPU/s", "htop -d 10", htop[cpu], 3)
+    yield Figure("its memory", live["megabytes"], "MB", at_most=90)
+    ours, irqtop = on_a_large_file((*TUITUNE, "--read-only")), on_a_large_file(("irqtop", "-d", "1"))
+    yield Figure("the TUI on 256 CPUs × 2,000 IRQs", ours[cpu], "ms CPU/s", "irqtop", irqtop[cpu], 0.1)
+    demo, btop = steady_state((*TUITUNE, "demo")), steady_state(("btop",))
+    yield Figure(f"sent by the demo at {COLUMNS}×{ROWS}", demo[sent], "B/s", "btop", btop[sent], 0.5)
+    yield Figure("sent while paused", bytes_while_paused(), "B", at_most=0)
+    bare = first_frame(BARE, b"ready")
+    yield Figure("first frame", first_frame(TUITUNE, b"Sources"), "ms", "an empty Textual app", bare, 1.5)
+    yield Figure("first frame with rates", first_frame(TUITUNE, b"irq/s"), "ms")
+    echo = repaint(BARE, b"ready", "", "j")
+    for what, measure in (("key", key_to_repaint), ("drag", drag_to_repaint)):
+        small, large = measure("proxmox"), measure("epyc")
+        yield Figure(f"{what} to repaint on epyc, 95th percentile", large, "ms", "on proxmox", small, 1.5)
+        yield Figure("the same", large, "ms", "a Textual key echo", echo, 3)

@@ -1,18 +1,18 @@
-"""A real trial by wall time: is it better to move a busy process off the workload's CPU? It pins only its own.
-
-python benchmarks/trial.py
-"""
+"""A real trial by wall time: is it better to move a busy process off the workload's CPU? It pins only its own."""
 
 import json
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-COUNTING = "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"
+from figure import Figure
+
+COUNTING = ("sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done")
 
 
 def move_a_busy_process_away() -> dict[str, Any]:
@@ -24,20 +24,7 @@ def move_a_busy_process_away() -> dict[str, Any]:
         for layout, cpu in (("away", other), ("stay", shared)):
             (folder / layout).write_text(f'version = 1\n[pin]\n"process:{busy.name}" = "{cpu}"\n')
         on_shared = ["taskset", "-c", shared]
-        trial = [
-            *on_shared,
-            sys.executable,
-            "-m",
-            "tuitune",
-            "trial",
-            "away",
-            "stay",
-            "--json",
-            "--",
-            "sh",
-            "-c",
-            COUNTING,
-        ]
+        trial = [*on_shared, sys.executable, "-m", "tuitune", "trial", "away", "stay", "--json", "--", *COUNTING]
         with subprocess.Popen([*on_shared, busy, "-c", "while :; do :; done"]) as process:
             try:
                 output = subprocess.check_output(trial, cwd=folder, env=os.environ | {"TUITUNE_STATE_DIR": name})
@@ -46,13 +33,8 @@ def move_a_busy_process_away() -> dict[str, Any]:
     return json.loads(output)
 
 
-def main() -> int:
-    results = move_a_busy_process_away()["results"]
-    for result in results:
-        low, high = result["interval"]
-        print(f"{result['layout']}: {result['verdict']}, {result['change']:+.1%} ({low:+.1%} to {high:+.1%})")
-    return results[0]["verdict"] != "better"
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def figures() -> Iterator[Figure]:
+    away, stay = move_a_busy_process_away()["results"]
+    assert away["verdict"] == "better", away
+    for what, result in (("a busy process moved away", away), ("the same process left in place", stay)):
+        yield Figure(f"trial of {what}: {result['verdict']}", 100 * result["change"], "% time")
