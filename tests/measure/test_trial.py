@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -74,7 +75,7 @@ def test_each_layout_is_in_force_for_its_own_runs_in_shuffled_rounds(bystander, 
     assert len(set(rounds)) > 1
     assert_as_it_began(bystander)
     *applies, note = Journal(LiveSystem()).entries()
-    assert [entry.state for entry in applies] == ["reverted"] * data["rounds"]
+    assert [entry.state for entry in applies] == ["reverted"]
     assert "move.toml better" in note.note
 
 
@@ -115,7 +116,7 @@ def test_the_command_starts_where_tuitune_did_even_if_a_layout_moves_tuitune(tmp
         ["taskset", "-c", str(FIRST), "sh", "-c", script, "sh", *TUITUNE, *arguments], capture_output=True
     )
     assert json.loads(output.stdout)["results"][0]["runs"] == [FIRST, FIRST]
-    assert len(Journal(LiveSystem()).entries()) == 3
+    assert len(Journal(LiveSystem()).entries()) == 2
 
 
 def under_the_layout(bystander, then):
@@ -193,6 +194,34 @@ def test_a_selector_that_names_a_remote_program_is_not_passed_over(tmp_path):
     result = trial(layout(tmp_path, "a.toml", {"process:only-over-there": 0}), "--", "echo", "only-over-there")
     assert result.exit_code == 1
     assert "matched nothing on this machine" in result.stderr
+
+
+def test_the_planner_watches_no_run_while_a_file_is_bad(bystander, tmp_path):
+    bad = layout(tmp_path, "bad.toml", {bystander.selector: 8000})
+    result = trial(bad, "--suggest", "--", "touch", tmp_path / "ran")
+    assert (result.exit_code, (tmp_path / "ran").exists()) == (2, False)
+
+
+def test_the_same_file_twice_has_two_results_even_from_standard_input(bystander):
+    arguments = ["trial", "-", "-", "--json", "--rounds", "1", "--", "cat"]
+    result = CliRunner().invoke(tuitune, arguments, input=bystander.move.read_text())
+    assert [found["layout"] for found in json.loads(result.stdout)["results"]] == ["-", "-"]
+
+
+def test_a_trial_leaves_real_applies_in_the_history(bystander, monkeypatch):
+    monkeypatch.setattr("tuitune.tuning.journal.CLOSED_ENTRIES_KEPT", 4)
+    for arguments in (["apply", str(bystander.move)], ["revert"]):
+        assert CliRunner().invoke(tuitune, arguments).exit_code == 0
+    assert trial(bystander.move, "--rounds", 6, "--", "true").exit_code == 0
+    assert [entry.id for entry in Journal(LiveSystem()).entries()] == [1, 7, 8]
+
+
+def test_an_apply_in_the_middle_of_a_run_is_not_undone_in_silence(bystander):
+    pin = shlex.join([*TUITUNE, "pin", bystander.selector, f"{FIRST},{SECOND}"])
+    result = trial(bystander.move, "--", *under_the_layout(bystander, pin))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "apply 2 was reverted with this run" in result.stderr
+    assert_as_it_began(bystander)
 
 
 def test_a_demo_has_no_trial():

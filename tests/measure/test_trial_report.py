@@ -44,3 +44,9 @@ def test_the_plot_shows_bands_and_the_best_layout_wins():
     assert plot_row.replace("·", "").split() == ["present", "555"]
     assert results.winner is best
     assert "".join(text_of(results)).isprintable()
+
+
+def test_the_best_layout_wins_when_the_present_state_scores_zero():
+    good, best = Candidate("good", PG.layout), Candidate("best", PG.layout)
+    round_ = {None: {THROUGHPUT: 0}, good: {THROUGHPUT: 5}, best: {THROUGHPUT: 50}}
+    assert Results("iperf3", [good, best], [round_] * 13, 0.01).winner is best

@@ -101,7 +101,12 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
         judge, options["rounds"], options["warm_up"], options["trivial"] / 100, options["skip_absent"]
     )
     workload = Workload(ctx.meta[_WORKLOAD], options["timeout"])
-    trial = Trial(system, _candidates(system, files, workload, options), workload, procedure)
+    given = _given(files, options)
+    if options["suggest"]:
+        # The planner watches a run, and a mistake must be found before any.
+        Trial(system, _candidates(given, options) if given else [], workload, procedure._replace(rounds=1))
+        given += _suggested(system, workload, options)
+    trial = Trial(system, _candidates(given, options), workload, procedure)
     mention_interrupted(system)
     _announce(trial, may_interrupt=options["yes"])
     with stop_requests() as signals:
@@ -116,26 +121,32 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
             _keep(trial, results.winner)
 
 
-def _candidates(
-    system: "System", files: tuple[str, ...], workload: "Workload", options: dict[str, Any]
-) -> list["Candidate"]:
-    from tuitune.measure.trial.candidates import Candidate, in_steps, swept
+def _given(files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]:
+    from tuitune.measure.trial.candidates import Candidate
     from tuitune.tuning.layout_file import load_layout
 
-    given = [Candidate(file, load_layout(file)) for file in files]
-    if options["suggest"]:
-        from tuitune.cli.trial_suggestions import suggested
+    if not options["suggest"]:
+        if stray := [name for name in ("goal", "nic", "vm", "process") if options[name] is not None]:
+            raise click.UsageError(f"--{stray[0]} goes with --suggest.")
+        if not files and options["sweep"] is None:
+            raise click.UsageError("Give a layout file, --sweep or --suggest.")
+    # Standard input and a pipe can be read only once.
+    layouts = {file: load_layout(file) for file in dict.fromkeys(files)}
+    return [Candidate(file, layouts[file]) for file in files]
 
-        goal: Goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
-        given += suggested(system, Request(goal, options["nic"], options["vm"], options["process"]), workload)
-    elif stray := [name for name in ("goal", "nic", "vm", "process") if options[name] is not None]:
-        raise click.UsageError(f"--{stray[0]} goes with --suggest.")
-    candidates = [*map(in_steps, given)] if options["each"] else [*given]
-    if options["sweep"] is not None:
-        candidates += swept(given, options["sweep"])
-    if not candidates:
-        raise click.UsageError("Give a layout file, --sweep or --suggest.")
-    return candidates
+
+def _suggested(system: "System", workload: "Workload", options: dict[str, Any]) -> list["Candidate"]:
+    from tuitune.cli.trial_suggestions import suggested
+
+    goal: Goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
+    return suggested(system, Request(goal, options["nic"], options["vm"], options["process"]), workload)
+
+
+def _candidates(given: list["Candidate"], options: dict[str, Any]) -> list["Candidate"]:
+    from tuitune.measure.trial.candidates import in_steps, swept
+
+    candidates = [*map(in_steps, given)] if options["each"] else given
+    return candidates if options["sweep"] is None else candidates + swept(given, options["sweep"])
 
 
 def _tell_notes(trial: "Trial") -> None:

@@ -42,7 +42,6 @@ def suggested(system: System, request: Request, workload: Workload) -> list[Cand
 
 def _observe_at_work(system: System, request: Request, workload: Workload) -> tuple[Snapshot, list[int]]:
     """At rest, the planner would see no busy queue or thread."""
-    workload.check()
     seen: list[tuple[Snapshot, list[int]]] = []
     look_at = system.now() + _START_SECONDS
 

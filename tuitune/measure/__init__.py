@@ -2,5 +2,5 @@
 
 import os
 
-# The mask that tuitune was given. A session imports this before it can apply a layout that moves tuitune itself.
+# The mask that tuitune was given. The TUI and `trial` import this before they can apply a layout that moves tuitune.
 STARTING_CPUS = frozenset(os.sched_getaffinity(0))

@@ -63,13 +63,14 @@ class Results:
 
     @property
     def winner(self) -> Candidate | None:
-        """The layout that gained most, among those that are `better`."""
-        gains = {
-            index: abs(series.comparison.change)
-            for index, series in enumerate(self.layouts)
+        """The best median among those that are `better`. Their changes would not do: from zero, all are 100%."""
+        medians = {
+            candidate: series.median
+            for candidate, series in zip(self.candidates, self.layouts, strict=True)
             if series.comparison and series.comparison.verdict == "better"
         }
-        return self.candidates[max(gains, key=gains.__getitem__)] if gains else None
+        best = max if self.metric.higher_is_better else min
+        return best(medians, key=medians.__getitem__) if medians else None
 
     def by(self, metric: Metric) -> list[Series]:
         found = []

@@ -65,6 +65,9 @@ class Trial:
         self._topology = discover(system, Scope()).topology
         self._arms: dict[Candidate | None, Arm] = {None: Arm(Layout(), {})}
         self._arms |= {candidate: self._checked(candidate) for candidate in everything}
+        self._journal = Journal(system)
+        self._applied_before = self._applied()
+        self._latest_entry: dict[str, int] = {}
         self._watched = {name for arm in self._arms.values() for name in names_to_watch(arm.own, workload)}
 
     @property
@@ -92,7 +95,7 @@ class Trial:
                 return None
         results = Results(str(self._workload), self._candidates, rounds, self._procedure.trivial)
         try:
-            Journal(self._system).note(history_note(results))
+            self._journal.note(history_note(results))
         except JournalError as error:
             self.notes.append(f"the result is not in the history: {error}")
         return results
@@ -154,9 +157,23 @@ class Trial:
         entry_id = self._apply(layout, f"a trial run of {name}").entry_id if layout else None
         try:
             yield
+            others = self._applied() - {entry_id}
         finally:
             if entry_id is not None:
                 self._revert(entry_id)
+                self._keep_only(entry_id, name)
+        if others != self._applied_before:
+            lost = "".join(f"; apply {number} was reverted with this run" for number in others - self._applied())
+            raise TuituneError(f"something else was applied or reverted meanwhile, which spoils the trial{lost}")
+
+    def _applied(self) -> set[int]:
+        return {entry.id for entry in self._journal.open_entries() if entry.state != "interrupted"}
+
+    def _keep_only(self, entry_id: int, name: str) -> None:
+        """One run shows what a layout changed. Hundreds would push the operator's own applies out of the history."""
+        if name in self._latest_entry:
+            self._journal.forget(self._latest_entry[name])
+        self._latest_entry[name] = entry_id
 
     def _revert(self, entry_id: int) -> None:
         try:
