@@ -33,10 +33,12 @@ def _milliseconds(command: Sequence[str], state_dir: str) -> float:
 
 def _pin_beside_tuna(folder: str, runs: int = 21) -> Iterator[Figure]:
     name, cpu = f"pinned{os.getpid()}", str(min(os.sched_getaffinity(0)))
+    target = ("--threads", name, "--cpus", cpu)
+    has_subcommands = b"--move" not in subprocess.run(["tuna", "--help"], capture_output=True).stdout
     turns = [
         (TUITUNE, "pin", f"process:{name}", cpu),
         (TUITUNE, "revert"),
-        ("tuna", "move", "--cpus", cpu, "--threads", name),
+        ("tuna", "move", *target) if has_subcommands else ("tuna", *target, "--move"),
     ]
     with subprocess.Popen([shutil.copy("/bin/cat", f"{folder}/{name}")], stdin=subprocess.PIPE) as process:
         rounds = []

@@ -1,6 +1,5 @@
 """The latency probe beside `core-to-core-latency` at its defaults. Run it on an idle machine.
 
-
 It builds the reference with cargo, once, into ~/.cache/tuitune-benchmarks.
 """
 
