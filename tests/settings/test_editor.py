@@ -126,6 +126,22 @@ async def test_a_page_whose_device_goes_gives_way_and_names_stay_text():
         assert app.screen.page.section == "cpu"
 
 
+async def test_the_live_rate_is_that_of_the_timer_above_it():
+    async with running(app := demo_app("gigabit")) as pilot:
+        app.selection = Selection((Selector("nic", "eth0"),))
+        await press(pilot, "c")
+        assert "125 → at most 8.00k irq/s" in screen_text(app)
+        assert "8.00k irq/s on the busiest queue · 1.6 packets" in screen_text(app)
+
+
+async def test_capital_c_clears_a_core_for_the_thread_that_is_selected():
+    async with running(app := demo_app("dpdk")) as pilot:
+        app.selection = Selection((Selector("vm", "guest", "vcpu", "1"),), frozenset({1}))
+        await press(pilot, "C", "a")
+        [guest] = app.session.inventory.vms
+        assert [thread.vcpu for thread in guest.threads if thread.allowed & {1, 17}] == [1]
+
+
 async def test_capital_c_clears_whole_cores():
     async with running(app := demo_app()) as pilot:
         app.selection = Selection(cpus=frozenset({5}))

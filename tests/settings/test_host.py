@@ -121,6 +121,33 @@ def test_clearing_leaves_what_libvirt_holds_on_the_core(kernel):
     assert "db vCPU 0 cannot leave" in notes[0]
 
 
+def test_one_frequency_policy_cannot_have_two_governors():
+    text = '[cpu.1]\ngovernor = "performance"\n[cpu.{}]\ngovernor = "powersave"'
+    system = machine(cpus_per_policy=4).system
+    assert "CPU 0-3 share one frequency policy" in plan_of(system, text.format(3)).problems[0]
+    assert plan_of(system, text.format(4)).problems == []
+
+
+def test_a_shared_frequency_policy_is_named_and_comes_back_whole():
+    system = machine(cpus_per_policy=4).system
+    apply(system, '[cpu."0-3"]\nenergy-preference = "power"')
+    before = state_of(system)
+    [note] = apply(system, '[cpu."1-2"]\ngovernor = "performance"').notes
+    assert "also changes CPU 0,3" in note
+    assert [cpu for cpu, power in discover(system).power.items() if power.governor == "performance"] == [0, 1, 2, 3]
+    assert revert(system).ok
+    assert state_of(system) == before
+
+
+def test_clearing_leaves_a_pmd_on_its_core(kernel):
+    switch = kernel.tasks.spawn("ovs-vswitchd")
+    pmd = kernel.tasks.clone(switch, "pmd-c01/id:9", load=1.0)
+    kernel.tasks.set_affinity(pmd.tid, frozenset({1}))
+    [note] = apply(kernel.system, '[cpu."1,5"]\nclear = true').notes
+    assert (pmd.allowed, switch.allowed) == ({1}, {0, 2, 3, 4, 6, 7})
+    assert "pmd-c01/id:9 stays" in note
+
+
 def test_clearing_a_core_moves_all_that_can_move(kernel):
     kernel.pci.add_nvme("nvme0", "0000:04:00.0", queues=8)
     floating, pinned, kept = (kernel.tasks.spawn(name) for name in ("floating", "pinned", "kept"))

@@ -28,6 +28,7 @@ _SECTIONS = ("pin", *_SETTING_SECTIONS, "link", "made-for")
 _SHAPE_KEYS = ("cpus", "cores", "l3", "nodes")
 _DOTS_A_NAME = 7
 _DOTS_A_LINE = 100
+_STRING_COMMENT_OR_MASK = re.compile(r""""(?:\\.|[^"\\\n])*+"?|'[^'\n]*'?|#.*|(?<![\w.-])(0[xob]\w+)""")
 
 
 def load_layout(path: str) -> Layout:
@@ -55,6 +56,10 @@ def parse_layout(text: str, origin: str = "layout") -> Layout:
 
 
 def dump_layout(layout: Layout) -> str:
+    return "\n\n".join([f"version = {VERSION}", *dump_tables(layout)]) + "\n"
+
+
+def dump_tables(layout: Layout) -> list[str]:
     tables: dict[str, list[str]] = {}
 
     def add(header: str, key: str, value: str, reason: str = "") -> None:
@@ -76,8 +81,7 @@ def dump_layout(layout: Layout) -> str:
         add("link", str(source), toml_value(tuple(selectors)))
     for name, shape in layout.made_for.items():
         add("made-for", name, toml_value(shape))
-    blocks = [f"version = {VERSION}", *("\n".join([f"[{header}]", *lines]) for header, lines in tables.items())]
-    return "\n\n".join(blocks) + "\n"
+    return ["\n".join([f"[{header}]", *lines]) for header, lines in tables.items()]
 
 
 def _parse_toml(text: str) -> Table:
@@ -86,8 +90,13 @@ def _parse_toml(text: str) -> Table:
     for number, line in enumerate(text.split("\n"), 1):
         if line.count(".") > _DOTS_A_LINE and not line.lstrip().startswith("#"):
             raise InputError(f"line {number} has more than {_DOTS_A_LINE} dots")
+    # To TOML 0x10 is sixteen. To an operator it is CPU 4.
+    if mask := next((found for found in _STRING_COMMENT_OR_MASK.finditer(text) if found[1]), None):
+        number = text.count("\n", 0, mask.start()) + 1
+        raise InputError(f"line {number}: {quoted(mask[1])} looks like a mask; write a CPU list or a decimal number")
     try:
-        return tomllib.loads(text)
+        # As written, so that 1.000 is not taken for 1.
+        return tomllib.loads(text, parse_float=str)
     except (ValueError, RecursionError) as error:
         raise InputError(explain_syntax(text, error)) from None
 

@@ -32,6 +32,7 @@ class Processor(NamedTuple):
     scaling_driver: str | None = "amd-pstate-epp"
     isolated: str = ""
     is_guest: bool = False
+    cpus_per_policy: int = 1
 
 
 @dataclass
@@ -183,7 +184,10 @@ class Cpus:
             "time": Attribute(lambda: int(cpu.residency[state].at(self._now()) * 1e6)),
         }
 
-    def _scaling(self, cpu: Cpu) -> Entries:
+    def _scaling(self, member: Cpu) -> Entries:
+        size = self.processor.cpus_per_policy
+        cpu = self.each[member.number // size * size]  # the first holds the policy's values
+
         def govern(text: str) -> None:
             if text not in _GOVERNORS:
                 raise os_error(errno.EINVAL)
@@ -201,7 +205,7 @@ class Cpus:
             "scaling_driver": self.processor.scaling_driver,
             "scaling_available_governors": " ".join(_GOVERNORS),
             "scaling_governor": Attribute(lambda: cpu.governor, govern),
-            "related_cpus": cpu.number,
+            "related_cpus": " ".join(map(str, range(cpu.number, cpu.number + size))),
             "energy_performance_available_preferences": " ".join(_PREFERENCES) + " ",
             "energy_performance_preference": Attribute(
                 lambda: "performance" if cpu.governor == "performance" else cpu.preference, prefer

@@ -31,6 +31,8 @@ def add_changes(settings: Settings, inventory: Inventory, plan: Plan) -> None:
     lists = {"notes": plan.notes, "deferred": plan.deferred, "absent": plan.absent, "problems": plan.problems}
     for (key, (kind, text)), targets in remarks.items():
         lists[kind].append(printable(f"{describe(key, targets)}: {text}"))
+    known = inventory.topology.online | inventory.topology.offline
+    plan.is_misspelt |= any(key.section == "cpu" and int(key.subject) not in known for key in planning.wishes)
 
 
 def describe(key: SettingKey, targets: Iterable[str]) -> str:

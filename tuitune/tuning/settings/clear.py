@@ -60,6 +60,9 @@ def _moves(key: SettingKey, cleared: CpuSet, refuge: CpuSet, inventory: Inventor
     for hop in inventory.hops.values():
         if not hop.allowed or hop.allowed.isdisjoint(cleared) or _is_kernels_own(hop, inventory):
             continue
+        if not isinstance(hop, Irq) and hop.is_pmd:
+            yield Note(f"{label_for(hop, inventory)} stays: Open vSwitch places its PMD threads")
+            continue
         cpus = _without(hop.allowed, cleared, refuge, inventory)
         if not isinstance(hop, Irq) and hop.cpuset is not None:
             cpus &= hop.cpuset

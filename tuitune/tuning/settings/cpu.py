@@ -17,6 +17,7 @@ BY_LATENCY = "max-idle-latency-us"
 BY_NAME = "disable-idle-states"
 
 _PERFORMANCE = "performance"
+_TUNABLE_GOVERNORS = ("conservative", "ondemand", "schedutil", "userspace")
 _PREFERENCE_FILE = "energy_performance_preference"
 
 
@@ -42,10 +43,10 @@ class _IdleSetting(CpuSetting):
         if self.name == BY_NAME and planning.wanted("cpu", wish.target, BY_LATENCY) is not None:
             return
         cpu, states = int(wish.target), self._states(wish.target, planning.inventory)
-        before, after = [state.name for state in states if state.disabled], _disabled(cpu, planning)
+        before, after = [state.name for state in states if state.disabled], disabled_states(cpu, planning)
         yield Change(IdleStates(cpu), f"CPU {cpu} idle states", before, after, wish.key, self.phase)
         siblings = [other for other in planning.inventory.topology.core_of[cpu] if other != cpu]
-        if any(set(after) - set(_disabled(sibling, planning)) for sibling in siblings):
+        if any(set(after) - set(disabled_states(sibling, planning)) for sibling in siblings):
             yield Note(
                 "an SMT sibling keeps these states, and a core stays out of a state only if it is disabled on all "
                 "its CPUs; add the siblings for the full effect"
@@ -67,7 +68,7 @@ def _names(value: SettingValue | None) -> tuple[str, ...]:
     return value if isinstance(value, tuple) else ()
 
 
-def _disabled(cpu: int, planning: Planning) -> list[str]:
+def disabled_states(cpu: int, planning: Planning) -> list[str]:
     """The states that are off on this CPU once the layout is applied."""
     limit, names = (planning.wanted("cpu", str(cpu), name) for name in (BY_LATENCY, BY_NAME))
     states = _power(str(cpu), planning.inventory).idle_states
@@ -104,6 +105,16 @@ def _cpufreq(cpu: str, file: str) -> TextFile:
     return TextFile(f"{CPUS}/cpu{cpu}/cpufreq/{file}")
 
 
+def _check_policy(wish: Wish, planning: Planning) -> Iterator[Note]:
+    """CPUs that share a cpufreq policy have one governor and one energy preference between them."""
+    policy = _power(wish.target, planning.inventory).policy
+    wanted = {cpu: planning.wanted("cpu", str(cpu), wish.key.name) for cpu in policy}
+    if any(value not in (None, wish.value) for value in wanted.values()):
+        raise InputError(f"CPU {format_cpus(policy)} share one frequency policy, so they need the same value")
+    if others := [cpu for cpu, value in wanted.items() if value is None]:
+        yield Note(f"this also changes CPU {format_cpus(others)}, in the same frequency policy")
+
+
 class Governor(CpuSetting):
     """The pstate drivers change the energy preference with it, so it goes a phase before that."""
 
@@ -119,8 +130,11 @@ class Governor(CpuSetting):
         governors = _power(target, inventory).governors
         return Word(*governors) if governors else self.kind
 
-    def changes(self, wish: Wish, planning: Planning) -> Iterator[Change]:
+    def changes(self, wish: Wish, planning: Planning) -> Iterator[Change | Note]:
         cpu, power = wish.target, _power(wish.target, planning.inventory)
+        yield from _check_policy(wish, planning)
+        if power.governor in _TUNABLE_GOVERNORS and wish.value != power.governor:
+            yield Note(f"the kernel may forget what was tuned in {power.governor}, and a revert does not restore that")
         preference = (_cpufreq(cpu, _PREFERENCE_FILE), f"CPU {cpu} energy-preference")
         yield Change(
             _cpufreq(cpu, "scaling_governor"),
@@ -151,8 +165,9 @@ class EnergyPreference(CpuSetting):
         names = [name for name in power.energy_preferences if name != "default"]
         return Word(*names) if len(names) > 1 else self.kind
 
-    def changes(self, wish: Wish, planning: Planning) -> Iterator[Change]:
+    def changes(self, wish: Wish, planning: Planning) -> Iterator[Change | Note]:
         cpu, power = wish.target, _power(wish.target, planning.inventory)
+        yield from _check_policy(wish, planning)
         if (planning.wanted("cpu", cpu, "governor") or power.governor) == _PERFORMANCE != wish.value:
             raise InputError('the performance governor allows only "performance"; set governor = "powersave" too')
         knob, label = _cpufreq(cpu, _PREFERENCE_FILE), f"CPU {cpu} {self.name}"

@@ -219,7 +219,8 @@ class MtuSize(NicSetting):
                 raise InputError(f"{parent.name} beneath it has MTU {room}; raise that too")
         if nic.kind == "bond" and any(planning.wanted("nic", port.name, "mtu") not in (None, mtu) for port in lower):
             raise InputError("a bond gives its MTU to every port, and the layout gives one of them another")
-        shrunk = list(_vlans_above(nic, mtu, nics.values()))
+        # A bridge follows its ports both ways by itself.
+        shrunk = [upper for upper in shrinking_above(nic, mtu, nics.values()) if upper.kind != "bridge"]
         # Restoring a bond's MTU gives it to every port, also to one that had another.
         odd_ports = [port for port in lower if nic.kind == "bond" and port.mtu != nic.mtu]
         change = self._change(wish, nic, Mtu(nic.name), nic.mtu, mtu)
@@ -232,13 +233,12 @@ class MtuSize(NicSetting):
         return ("set_mtu", subject, str(values[self.name]))
 
 
-def _vlans_above(nic: Nic, mtu: int, nics: Iterable[Nic]) -> Iterator[Nic]:
-    """Those that an MTU this low shrinks, lowest first. A bridge follows its ports both ways by itself."""
+def shrinking_above(nic: Nic, mtu: int, nics: Iterable[Nic]) -> Iterator[Nic]:
+    """Those that an MTU this low shrinks, lowest first."""
     for upper in nics:
         if nic.name in upper.lower and upper.kind in ("vlan", "macvlan", "bridge") and (upper.mtu or 0) > mtu:
-            if upper.kind != "bridge":
-                yield upper
-            yield from _vlans_above(upper, mtu, nics)
+            yield upper
+            yield from shrinking_above(upper, mtu, nics)
 
 
 class PacketSteering(NicSetting):

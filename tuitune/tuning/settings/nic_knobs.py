@@ -11,7 +11,6 @@ from tuitune.system.base import System
 from tuitune.tuning.knob import Knob, Value, VanishedError
 
 CHANNELS = ("combined", "rx-channels", "tx-channels")
-RINGS = ("rx-ring", "tx-ring")
 LINK_SECONDS = 30
 
 _POLL_SECONDS = 0.1

@@ -54,7 +54,8 @@ class FunctionCount(NicSetting):
         yield change._replace(reshapes=True, keeps=channels + change.keeps)
         if sriov.functions:
             yield Note(
-                f"this destroys the {counted(len(sriov.functions), 'VF')} there now. A revert brings back their VLANs, "
+                f"this destroys the {counted(len(sriov.functions), 'VF')} there now. A revert brings back their VLANs "
+                "(as 802.1Q), "
                 "MAC addresses, limits and drivers, but not what was set on their own interfaces or representors: "
                 "IP addresses, bridge ports, tc rules"
             )
@@ -115,12 +116,15 @@ class FunctionVlan(_FunctionSetting):
             raise InputError(UNSUPPORTED)
         return vlan
 
-    def changes(self, wish: Wish, planning: Planning) -> Iterator[Change]:
+    def changes(self, wish: Wish, planning: Planning) -> Iterator[Change | Note]:
         (port, index), inventory = split_function(wish.target), planning.inventory
         is_mlx5 = inventory.nic_by_name[port].driver == "mlx5_core"
         if wish.value and is_mlx5 and _sriov(port, inventory).eswitch == "switchdev":
             raise InputError(f"{UNSUPPORTED} in switchdev mode; tag the VF's representor in the bridge instead")
-        yield self._change(wish, VfVlan(port, index), self.current(wish.target, inventory), inventory)
+        before = self.current(wish.target, inventory)
+        yield self._change(wish, VfVlan(port, index), before, inventory)
+        if before not in (0, wish.value):
+            yield Note(f"a revert brings VLAN {before} back as 802.1Q, even if it is 802.1ad now")
 
 
 class FunctionDriver(_FunctionSetting):

@@ -137,5 +137,7 @@ class CpusOrOff(ValueType):
     expected = 'a CPU list or "off"'
 
     def parse(self, raw: object) -> str:
+        if type(raw) is int and raw == 0:
+            raise InputError('to the kernel 0 is off; write "off", or "0" for CPU 0')
         text = OFF if raw is False else cpu_list_text(raw)
         return OFF if text.strip().lower() in (OFF, "none") else format_cpus(parse_cpus(text)) or OFF

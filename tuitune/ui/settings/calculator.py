@@ -113,13 +113,17 @@ def _ceiling(found: Calculation, palette: Palette) -> list[Line]:
 
 
 def draw_rates(
-    label: str, ports: Sequence[str], inventory: Inventory, rates: Rates, width: int, palette: Palette
+    label: str, ports: Sequence[str], direction: str, inventory: Inventory, rates: Rates, width: int, palette: Palette
 ) -> Line:
     irqs = [irq for port in ports for queue in inventory.queues.get(port, {}).values() for irq in queue]
+    # Where each direction has IRQs of its own, the other's are under another timer.
+    irqs = [irq for irq in irqs if irq.direction in (None, direction)]
+    directions = {each for irq in irqs for each in ([irq.direction] if irq.direction else ["rx", "tx"])}
     counts = [rates.irqs.get(irq.number, 0) for irq in irqs]
     if not rates.seconds or not any(counts):
         return _labelled(label, palette, [("no interrupts" if rates.seconds else "no rates", palette.muted)])
-    packets = sum(rates.nics[port].rx_packets + rates.nics[port].tx_packets for port in ports if port in rates.nics)
+    traffic = [rates.nics[port] for port in ports if port in rates.nics]
+    packets = sum(port.rx_packets if each == "rx" else port.tx_packets for port in traffic for each in directions)
     busiest, each = (compact(max(counts)), PLAIN), (f"{packets / sum(counts):.1f}", PLAIN)
     wordings = ((" irq/s on the busiest queue · ", " packets an interrupt"), (" irq/s a queue · ", " packets/irq"))
     lines = [

@@ -144,7 +144,7 @@ class SettingsEditor(Dialog[None]):
         if found is None:
             return [[], [("The coalescing calculator needs the link's speed and the ring's size.", self.palette.muted)]]
         ports, label = self.inventory.ports_of(self.page.subject), self.session.system.provenance.capitalize()
-        rates = draw_rates(label, ports, self.inventory, self.session.rates, width, self.palette)
+        rates = draw_rates(label, ports, found.direction, self.inventory, self.session.rates, width, self.palette)
         return [*draw_calculation(found, width, self.palette), rates]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
