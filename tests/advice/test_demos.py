@@ -1,6 +1,7 @@
 """The field cases, end to end: found, planned, applied and gone."""
 
 import json
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -14,7 +15,7 @@ from tuitune.demo.catalog import DEMOS, open_demo
 from tuitune.measure.cache import load_cached
 from tuitune.sampling.monitor import observe
 from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.layout_file import parse_layout
+from tuitune.tuning.layout_file import load_layout, parse_layout
 from tuitune.tuning.planner import make_plan
 
 RAISED = {
@@ -57,6 +58,13 @@ def test_after_its_suggestion_a_demo_raises_nothing_that_a_layout_can_mend(name,
     assert not make_plan(again.layout, again.inventory).changes
 
 
+@pytest.mark.parametrize("name", sorted(DEMOS.keys() - {"epyc"}))
+def test_an_example_leaves_nothing_that_a_layout_can_mend(name):
+    system = demo(name)
+    assert apply_layout(system, load_layout(str(Path(__file__).parents[2] / "examples" / f"{name}.toml"))).ok
+    assert not [each for each in find(*observe(system), RAISED[name][0]) if each.can_stage]
+
+
 def test_proxmox_gets_its_whole_path_on_separate_cores_of_one_ccd():
     planned = Planned(demo("proxmox"), "latency", vm="pg")
     hops = ("nic:bond0", "vm:pg/iothread", "vm:pg/vcpu")
@@ -93,6 +101,31 @@ def test_suggest_prints_a_layout_with_a_reason_above_each_entry():
     assert "ns (now 1" in result.stdout
 
 
+def test_a_fix_can_be_pasted_into_a_layout():
+    source = ("--goal", "latency", "--from", "demo:proxmox")
+    text = run("check", *source, env={"COLUMNS": "70"}).stdout
+    assert max(map(len, text.splitlines())) <= 70
+    fix = text.partition("[coalescing-adds-latency]")[2].partition("  fix")[2].partition("\n\n")[0]
+    after = run("check", "--json", "--layout", "-", *source, input=f"version = 1\n{fix}")
+    assert "coalescing-adds-latency" not in {each["rule"] for each in json.loads(after.stdout)["findings"]}
+
+
+@pytest.mark.parametrize(("name", "rule"), [("sriov", "few-channels"), ("proxmox", "coalescing-adds-latency")])
+def test_a_fix_keeps_the_ports_of_a_bond_alike(name, rule):
+    snapshot = observe(demo(name))
+    [fix] = next(each for each in find(*snapshot, "latency") if each.rule == rule).fixes
+    assert {each.rule for each in find(*snapshot, "latency", fix)}.isdisjoint({rule, "bond-ports-differ"})
+
+
+def test_queues_on_a_pmds_core_have_a_fix_that_moves_them():
+    system = demo("dpdk")
+    [finding] = [each for each in find(*observe(system)) if each.subject == "ovs-vswitchd"]
+    [request] = finding.fixes
+    planned = Planned(system, request.goal, **request.targets)
+    assert planned.masks("nic:bond0")
+    assert planned.cpus("nic:bond0").isdisjoint({2, 18})
+
+
 def test_check_judges_a_proposed_layout():
     source = ("--from", "demo:lab100g")
     before = run("check", "--json", *source)
@@ -109,10 +142,12 @@ def test_check_judges_a_proposed_layout():
     [
         (["suggest"], None, "--goal latency|throughput|spread"),
         (["suggest", "--goal", "latency", "--vm", "pgg"], None, "did you mean vm:pg"),
+        (["suggest", "--goal", "latency", "--vm", "other"], None, "running VMs: pg"),
         (["suggest", "--goal", "latency", "--nic", "bond"], None, "did you mean nic:bond0"),
         (["suggest", "--goal", "latency", "--process", "nothing"], None, "matches nothing"),
         (["suggest", "--goal", "latency", "--process", "kvm"], None, "use --vm pg"),
         (["check", "--layout", "-"], 'version = 1\n[pin]\n"vm:pg" = "99"', "there is no CPU 99"),
+        (["check", "--layout", "-"], "version = 1\n[cpu.99]\nclear = true", "CPU 99 clear: not online"),
         (["check", "--layout", "-"], 'version = 1\n[pin]\n"vm:other" = "1"', "matches nothing"),
     ],
 )

@@ -1,11 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from tests.advice.support import Planned, host, port, server
+from tests.settings.support import apply
 from tuitune.advice.findings import find
 from tuitune.advice.planner import suggest
-from tuitune.advice.request import Request
+from tuitune.advice.request import GOALS, Request
 from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.discover.inventory import discover
 from tuitune.measure.matrix import matrix_for
@@ -13,6 +15,7 @@ from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import observe
 from tuitune.system.kernel.netdevs import Traffic
+from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.irqbalance import STOP_KEY
 
 
@@ -186,3 +189,59 @@ def test_vcpus_that_share_a_mask_get_one_of_its_cores_each():
     for vcpu in with_vm(kernel, vcpus=4).vcpus:
         kernel.tasks.set_affinity(vcpu.tid, frozenset({12, 13, 14, 15}))
     assert Planned(kernel.system, "latency", vm="db").masks("vm:db/vcpu") == [{12}, {13}, {14}, {15}]
+
+
+@pytest.mark.parametrize("frames", [0, 50_000])
+@pytest.mark.parametrize("goal", GOALS)
+def test_a_vm_larger_than_the_host_leaves_a_shared_nic_two_cores(goal, frames):
+    kernel = host(domains=1, cores=8)
+    port(kernel, frames=frames)
+    with_vm(kernel, vcpus=8)
+    with_vm(kernel, "web", load=0.0)
+    planned = Planned(kernel.system, goal, vm="db")
+    assert len(planned.cores("nic:eth0")) == 2
+    assert not [reason for reason in planned.layout.reasons.values() if "own" in reason]
+
+
+def test_spread_reaches_both_domains_beside_a_vm_that_could_fill_one():
+    kernel = host(threads=2)
+    port(kernel)
+    with_vm(kernel, vcpus=8)
+    assert Planned(kernel.system, "spread", vm="db").domains("nic:eth0") == {"CCD 0", "CCD 1"}
+
+
+def test_one_port_of_a_bond_is_planned_with_the_other():
+    kernel = host(cores=8)
+    port(kernel)
+    port(kernel, "eth1")
+    kernel.netdevs.bond("bond0", "802.3ad", "eth0", "eth1")
+    server(kernel, 5, pinned=False, nic="bond0")
+    planned = Planned(kernel.system, "latency", nic="eth1")
+    assert not [each for each in find(planned.inventory, planned.rates, "latency", planned.layout) if each.is_fault]
+    assert "eth1 is bonded with eth0" in planned.suggestion.notes[0]
+
+
+def test_a_quiet_vhost_thread_is_kept_off_cpu_0():
+    kernel = host(domains=1, cores=6)
+    port(kernel)
+    with_vm(kernel)
+    cpus = Planned(kernel.system, "throughput", vm="db").cpus("vm:db/vhost")
+    assert cpus
+    assert 0 not in cpus
+
+
+def test_a_stricter_idle_limit_is_not_loosened():
+    system = simple().system
+    apply(system, '[cpu."0-7"]\nmax-idle-latency-us = 0')
+    assert apply_layout(system, Planned(system, "latency").layout).ok
+    states = [state for power in discover(system).power.values() for state in power.idle_states]
+    assert all(state.disabled for state in states if state.latency_us)
+
+
+def test_a_plan_for_an_idle_host_says_that_it_is_one():
+    kernel = host()
+    port(kernel, frames=0)
+    server(kernel, 1, nic=None)
+    planned = Planned(kernel.system, "throughput")
+    assert planned.masks("nic:eth0")
+    assert [note.split(",")[0] for note in planned.suggestion.notes] == ["No VM or NIC is busy"]

@@ -282,6 +282,14 @@ def test_irqbalance_threatens_an_applied_pin_that_it_has_no_ban_on():
     assert "eth0 queue 2" in finding.evidence
 
 
+def test_a_ban_that_only_root_can_see_raises_no_alarm():
+    kernel = balanced(banned=True)
+    kernel.system.services.known_irqbalance_bans.clear()
+    snapshot = observe(kernel.system)
+    severities = [each.severity for uid in (0, 1000) for each in find(*snapshot, uid=uid) if each.rule == "irqbalance"]
+    assert severities == ["warning", "info"]
+
+
 def test_many_of_one_kind_fold_into_one_with_one_fix():
     kernel = host()
     for number in range(5):
@@ -303,3 +311,11 @@ def test_a_hostile_name_stays_text():
     [finding] = findings(kernel, "irq-shares-core")
     assert (finding.subject + finding.evidence).isprintable()
     assert finding.fixes[0].command.endswith("--process '\x1b[2J$(x)'")
+
+
+def test_a_threaded_irq_does_not_get_in_its_own_way():
+    kernel = host()
+    port(kernel, on=1)
+    for queue, load in enumerate((0.5, 0.0)):
+        kernel.tasks.spawn(f"irq/4{queue}-eth0-{queue}", kernel=True, load=load, home=1, cpus=frozenset({1}))
+    assert find(*observe(kernel.system)) == ()

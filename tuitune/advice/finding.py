@@ -8,6 +8,7 @@ from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import HopKey
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.text import printable
+from tuitune.tuning.layout_file import dump_tables
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
@@ -16,6 +17,10 @@ SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 Fix = Layout | Request | str
 
 _NAMED = 2
+
+
+class ShellLine(str):
+    """A fix by hand that is pasted, and so must not be wrapped."""
 
 
 class Observation(NamedTuple):
@@ -80,15 +85,10 @@ class Finding(NamedTuple):
 
 
 def describe_fix(fix: Fix) -> list[str]:
+    """Changes come as the lines of a layout file."""
     if isinstance(fix, Layout):
-        pins = [f"pin {selector} to {placement}" for selector, placement in fix.pins.items()]
-        return [printable(line) for line in (*pins, *map(describe_setting, fix.settings.items()))]
+        return [printable(line) for table in dump_tables(fix) for line in table.split("\n")]
     return [printable(fix.command if isinstance(fix, Request) else fix)]
-
-
-def describe_setting(setting: tuple[SettingKey, SettingValue]) -> str:
-    (section, subject, name), value = setting
-    return f"[{section}{'.' if subject else ''}{subject}] {name} = {str(value).lower()}"
 
 
 def joined(layouts: Iterable[Layout]) -> Layout:
@@ -112,6 +112,6 @@ def listed(names: Iterable[str]) -> str:
     return " and ".join(filter(None, (", ".join(unique[:-1]), *unique[-1:])))
 
 
-def at_most(lines: list[str], count: int = 4) -> list[str]:
+def at_most(lines: list[str], count: int) -> list[str]:
     shown = lines if len(lines) <= count else [*lines[: count - 1], f"and {len(lines) - count + 1} more"]
     return list(map(printable, shown))

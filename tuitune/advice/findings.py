@@ -148,11 +148,17 @@ Observations = Mapping[tuple[str, str], Observation]  # by rule and subject
 
 
 def find(
-    inventory: Inventory, rates: Rates, goal: Goal | None = None, layout: Layout = _NOTHING, applied: Layout = _NOTHING
+    inventory: Inventory,
+    rates: Rates,
+    goal: Goal | None = None,
+    layout: Layout = _NOTHING,
+    applied: Layout = _NOTHING,
+    *,
+    uid: int = 0,
 ) -> tuple[Finding, ...]:
     """For the machine as the layout would leave it, worst first."""
     situation = Situation(
-        project(inventory, layout), rates, goal, inventory, irqs_pinned_by(inventory, applied, layout)
+        project(inventory, layout), rates, goal, inventory, irqs_pinned_by(inventory, applied, layout), uid
     )
     return fold(observe(situation))
 

@@ -157,10 +157,16 @@ def _caveats(situation: Situation, subjects: Subjects, request: Request) -> list
     ]
     if crowded and request.goal != "spread":
         notes.append(f"More is busy behind {listed(crowded)} than one domain holds, so the queues favour no consumer.")
+    if pollers := [owner.name for owner in owners if any(thread.is_pmd for thread in owner.threads)]:
+        notes.append(f"The PMD threads of {listed(pollers)} stay where other_config:pmd-cpu-mask puts them.")
+    if request.nic and (added := sorted(subjects.ports.difference(situation.inventory.ports_of(request.nic)))):
+        notes.append(f"{request.nic} is bonded with {listed(added)}, so they are planned together.")
     if request.targets and not subjects.ports:
-        notes.append(f"No NIC was found that feeds {listed(owner.name for owner in owners)}; --nic names one.")
+        notes.append(f"No NIC was found that feeds {listed(owner.name for owner in owners)}, so no queues are placed.")
     if not situation.rates.seconds:
         notes.append("This source has no rates, so the plan rests on topology alone.")
-    elif not request.targets and (situation.busy_feeds or situation.busy_threads):
+    elif subjects.all_idle:
+        notes.append("No VM or NIC is busy, so this plans for them all; under its usual load the plan may differ.")
+    elif not request.targets:
         notes.append("What is idle and not wrongly pinned is left alone.")
     return notes

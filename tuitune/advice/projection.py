@@ -12,12 +12,15 @@ from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.tuning.change import Plan
 from tuitune.tuning.irqbalance import STOP_KEY
+from tuitune.tuning.settings.cpu import disabled_states
+from tuitune.tuning.settings.declaration import Planning, Wish
+from tuitune.tuning.settings.host import HugepageCount
+from tuitune.tuning.settings.nic import shrinking_above
 from tuitune.tuning.settings.planning import plan_settings
+from tuitune.tuning.settings.table import declaration_of
 from tuitune.tuning.settings.wishes import resolve
 
 Holder = TypeVar("Holder", Process, Vm)
-
-_PAGE_KIB = {"2M": 2048, "1G": 2**20}
 
 
 def project(inventory: Inventory, layout: Layout) -> Inventory:
@@ -25,7 +28,7 @@ def project(inventory: Inventory, layout: Layout) -> Inventory:
     if not layout:
         return inventory
     masks = _cleared(layout, inventory) | {key: each.cpus for key, each in assign(layout.pins, inventory).items()}
-    wishes = {key: wish.value for key, wish in resolve(layout.settings, inventory).items()}
+    wishes = resolve(layout.settings, inventory)
     if not masks:
         return _with_settings(inventory, wishes)
     host = inventory.host
@@ -72,13 +75,14 @@ def _with_threads(holder: Holder, masks: dict[HopKey, CpuSet], inventory: Invent
     return holder._replace(threads=tuple(map(moved, holder.threads))) if holder.threads else holder
 
 
-def _with_settings(inventory: Inventory, wishes: dict[SettingKey, SettingValue]) -> Inventory:
+def _with_settings(inventory: Inventory, wishes: dict[SettingKey, Wish]) -> Inventory:
     nics, power, host = dict(inventory.nic_by_name), dict(inventory.power), inventory.host
-    for key, value in wishes.items():
+    planning = Planning(inventory, wishes)
+    for key, (_, _, value) in wishes.items():
         if key.section == "nic" and key.subject in nics and isinstance(value, int):
             _set_nic(nics, key.subject, key.name, int(value))
-        elif key.section == "cpu" and int(key.subject) in power:
-            power[int(key.subject)] = _set_power(power[int(key.subject)], key.name, value)
+        elif key.section == "cpu" and (cpu := int(key.subject)) in power:
+            power[cpu] = _with_idle_states(power[cpu], disabled_states(cpu, planning))
         else:
             host = _set_host(host, key, value)
     return replace(inventory, nics=tuple(nics.values()), power=power, host=host) if wishes else inventory
@@ -87,21 +91,16 @@ def _with_settings(inventory: Inventory, wishes: dict[SettingKey, SettingValue])
 def _set_nic(nics: dict[str, Nic], name: str, setting: str, value: int) -> None:
     nic = nics[name]
     if setting == "mtu":
-        for each in (name, *(nic.lower if nic.kind == "bond" else ())):
+        shrunk = [upper.name for upper in shrinking_above(nic, value, nics.values())]
+        for each in (name, *(nic.lower if nic.kind == "bond" else ()), *shrunk):
             if each in nics:
                 nics[each] = nics[each]._replace(mtu=value)
     elif setting in nic.ethtool:
         nics[name] = nic._replace(ethtool={**nic.ethtool, setting: value})
 
 
-def _set_power(power: CpuPower, setting: str, value: SettingValue) -> CpuPower:
-    if setting == "max-idle-latency-us" and isinstance(value, int):
-        off = {state.name for state in power.idle_states if state.latency_us > value}
-    elif setting == "disable-idle-states" and isinstance(value, tuple):
-        off = {state.name for state in power.idle_states if state.name.lower() in map(str.lower, value)}
-    else:
-        return power
-    states = (state._replace(disabled=state.disabled or state.name in off) for state in power.idle_states)
+def _with_idle_states(power: CpuPower, disabled: list[str]) -> CpuPower:
+    states = (state._replace(disabled=state.name in disabled) for state in power.idle_states)
     return power._replace(idle_states=tuple(states))
 
 
@@ -110,7 +109,7 @@ def _set_host(host: Host, key: SettingKey, value: SettingValue) -> Host:
         return host._replace(irqbalance=None)
     if (key.section, key.name) == ("haltpoll", "enabled"):
         return host._replace(idle_driver="haltpoll" if value else "none")
-    if key.section == "hugepages" and isinstance(value, int):
-        pool = Hugepages(int(key.subject.removeprefix("node")), _PAGE_KIB[key.name], value, value)
+    if isinstance(setting := declaration_of(key), HugepageCount) and isinstance(value, int):
+        pool = Hugepages(int(key.subject.removeprefix("node")), setting.size_kib, value, value)
         return host._replace(hugepages=(*(other for other in host.hugepages if other[:2] != pool[:2]), pool))
     return host

@@ -20,6 +20,7 @@ from tuitune.model.topology import Topology
 Core = tuple[int, ...]
 
 NAPI_PREFIX = "napi/"
+_IRQ_THREAD_PREFIX = "irq/"
 BUSY_IRQ_RATE = 500.0
 BUSY_LOAD = 0.2
 ACTIVE_LOAD = 0.05
@@ -60,6 +61,7 @@ class Situation:
     goal: Goal | None = None
     observed: Inventory | None = None  # the one that the rates were measured on, if it is another
     pinned_irqs: frozenset[int] = frozenset()  # by a layout, staged or applied
+    uid: int = 0  # of whoever looked
 
     @property
     def topology(self) -> Topology:
@@ -123,7 +125,9 @@ class Situation:
         if not self.rates.seconds:
             return self.label(hop)
         if isinstance(hop, Thread):
-            return f"{self.label(hop)} ({self.load(hop):.0%} busy)"
+            # A PMD always wants a whole CPU, so its load is what it is left.
+            load = f"polls, and gets {self.load(hop):.0%} of a CPU" if hop.is_pmd else f"{self.load(hop):.0%} busy"
+            return f"{self.label(hop)} ({load})"
         pace = "polled" if hop.number in self.rates.polled else f"{compact(self.rate(hop))}/s"
         return f"{self.label(hop)} ({pace if self.is_busy(hop) else 'quiet now'})"
 
@@ -192,6 +196,12 @@ class Situation:
     def nics_of(self, feed: Feed) -> list[Nic]:
         return [self.inventory.nic_by_name[port] for port in feed.ports if port in self.inventory.nic_by_name]
 
+    def bonded(self, nic: Nic) -> list[Nic]:
+        """It and the other ports of its bond, which a fix must keep alike."""
+        nics = self.inventory.nic_by_name
+        bond = next((each for each in nics.values() if each.kind == "bond" and nic.name in each.lower), None)
+        return [nics[name] for name in bond.lower if name in nics] if bond else [nic]
+
     def busy_consumers(self, feed: Feed) -> list[Owner]:
         return [self.owners[pid] for pid in feed.consumers if pid in self._busy_cores]
 
@@ -245,9 +255,10 @@ class Situation:
         return share * (port.rx_packets + port.tx_packets) >= _BUSY_PACKETS or share * softirq >= _BUSY_SOFTIRQ
 
     def _may_claim(self, thread: Thread) -> bool:
-        """Emulator threads are often parked together on a housekeeping core, and NAPI's belong with their IRQs."""
+        """Emulator threads are often parked together on a housekeeping core, and some threads follow an IRQ."""
         is_helper = thread.role in ("emulator", "vhost", "unknown")
-        return thread.movable and not thread.name.startswith(NAPI_PREFIX) and (not is_helper or self.is_busy(thread))
+        follows_an_irq = thread.name.startswith((NAPI_PREFIX, _IRQ_THREAD_PREFIX))
+        return thread.movable and not follows_an_irq and (not is_helper or self.is_busy(thread))
 
     @cached_property
     def _busy(self) -> Mapping[HopKey, tuple[float, int]]:

@@ -24,6 +24,8 @@ Examples:
 The exit status is 1 when a finding is above info.
 """
 _INDENT = 10
+_EVIDENCE_LINES = 4
+_FIX_LINES = 20
 
 
 @click.command("check", epilog=_EXAMPLES)
@@ -45,7 +47,7 @@ def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: s
     scope = OVERVIEW.union(scope_for(layout)).union(Scope(links=frozenset(layout.links)))
     inventory, rates = observe(system, scope)
     _vet(layout, inventory)
-    findings = find(inventory, rates, goal, layout, _applied(system, inventory))
+    findings = find(inventory, rates, goal, layout, _applied(system, inventory), uid=system.uid)
     if as_json:
         show_json({"findings": [_as_data(finding) for finding in findings]})
     else:
@@ -91,7 +93,7 @@ def _as_data(finding: "Finding") -> dict[str, object]:
         "severity": finding.severity,
         "subject": finding.subject,
         "evidence": finding.evidence,
-        "fix": "; ".join(line for fix in finding.fixes for line in describe_fix(fix)),
+        "fix": "\n".join(line for fix in finding.fixes for line in describe_fix(fix)),
         "why": finding.why,
         "instances": [
             {"severity": part.severity, "subject": part.subject, "evidence": part.evidence} for part in finding.parts
@@ -101,21 +103,26 @@ def _as_data(finding: "Finding") -> dict[str, object]:
 
 def _as_text(finding: "Finding") -> str:
     from shutil import get_terminal_size
-    from textwrap import fill
+    from textwrap import wrap
 
-    from tuitune.advice.finding import at_most, describe_fix
+    from tuitune.advice.finding import ShellLine, at_most, describe_fix
 
-    def indented(text: str) -> str:
-        width, margin = min(get_terminal_size().columns, 120), " " * _INDENT
-        return fill(text, width, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False)
+    def wrapped(text: str) -> list[str]:
+        return wrap(text, max(min(get_terminal_size().columns, 120) - _INDENT, 20), break_on_hyphens=False)
 
-    fixes = at_most([line for fix in finding.fixes for line in describe_fix(fix)])
+    def labelled(label: str, lines: list[str]) -> list[str]:
+        return [f"{'' if index else label:<{_INDENT}}{line}" for index, line in enumerate(lines)]
+
+    fixes = []
+    for fix in finding.fixes:
+        is_prose = isinstance(fix, str) and not isinstance(fix, ShellLine)
+        fixes += [row for line in describe_fix(fix) for row in (wrapped(line) if is_prose else [line])]
+    evidence = at_most([part.evidence for part in finding.parts], _EVIDENCE_LINES)
     return "\n".join(
         [
-            f"{finding.severity:<{_INDENT}}{finding.title}: {finding.subject} [{finding.rule}]",
-            *map(indented, at_most([part.evidence for part in finding.parts])),
-            indented(finding.why),
-            # Unwrapped, so that a command can be pasted.
-            *(f"{'  fix' if index == 0 else '':<{_INDENT}}{line}" for index, line in enumerate(fixes)),
+            *labelled(finding.severity, wrapped(f"{finding.title}: {finding.subject} [{finding.rule}]")),
+            *labelled("  seen", [row for line in evidence for row in wrapped(line)]),
+            *labelled("  why", wrapped(finding.why)),
+            *labelled("  fix", at_most(fixes, _FIX_LINES)),
         ]
     )

@@ -29,7 +29,8 @@ class _Inputs(NamedTuple):
 
 
 class Advisor:
-    def __init__(self) -> None:
+    def __init__(self, uid: int = 0) -> None:
+        self._uid = uid
         self.goal: Goal | None = None
         self.mended: tuple[Finding, ...] = ()  # what the machine has now, and the staged layout would clear
         self.broken: frozenset[tuple[str, str]] = frozenset()  # the rules and subjects that only it would raise
@@ -58,7 +59,7 @@ class Advisor:
         if self._situations and last and now.inventory is last.inventory and not (is_afresh or is_edited):
             self._situations = self._situations[0].later(now.rates), self._situations[1].later(now.rates)
         else:
-            self._situations = _situations(now)
+            self._situations = _situations(now, self._uid)
         if is_afresh or is_sample:
             self._present.update(observe(self._situations[0]), is_afresh)
         if not now.staged:
@@ -71,14 +72,14 @@ class Advisor:
         self.broken = frozenset(proposed.keys() - present.keys())
 
 
-def _situations(inputs: _Inputs) -> tuple[Situation, Situation]:
+def _situations(inputs: _Inputs, uid: int) -> tuple[Situation, Situation]:
     inventory, rates, staged, applied, goal = inputs
     try:
-        present = Situation(inventory, rates, goal, None, irqs_pinned_by(inventory, applied))
+        present = Situation(inventory, rates, goal, None, irqs_pinned_by(inventory, applied), uid)
         pinned = irqs_pinned_by(inventory, applied, staged)
-        return present, Situation(project(inventory, staged), rates, goal, inventory, pinned)
+        return present, Situation(project(inventory, staged), rates, goal, inventory, pinned, uid)
     except InputError:  # the plan says why
-        return (Situation(inventory, rates, goal),) * 2
+        return (Situation(inventory, rates, goal, uid=uid),) * 2
 
 
 class _Steady:

@@ -63,6 +63,9 @@ class Floor:
                 free.append(core)
         return free
 
+    def is_undisturbed(self, core: Core) -> bool:
+        return 0 not in core and self.crowding.get(core, 0) < CROWDED
+
     def take(self, seating: dict[Seat, Core]) -> None:
         self.taken.update(seating.values())
         self.irq_cores.update(core for seat, core in seating.items() if seat.feed)

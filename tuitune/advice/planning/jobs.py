@@ -35,14 +35,7 @@ class Job:
 
 
 def planned_feeds(situation: Situation, subjects: Subjects) -> list[Feed]:
-    feeds = []
-    for feed in situation.feeds:
-        ports = [port for port in feed.ports if port in subjects.ports]
-        if ports and ports != feed.ports:
-            feed = replace(feed, name=ports[0], ports=ports, irqs=[irq for irq in feed.irqs if irq.nic in ports])
-        if ports:
-            feeds.append(feed)
-    return feeds
+    return [feed for feed in situation.feeds if subjects.ports.intersection(feed.ports)]
 
 
 def can_move(situation: Situation, feed: Feed) -> bool:
@@ -72,11 +65,9 @@ def make_jobs(situation: Situation, subjects: Subjects, feeds: list[Feed]) -> li
         for tenant in fed:
             job_of[tenant].nodes |= nodes
         if can_move(situation, feed) and situation.goal == "spread":
-            jobs += [Job(feed.name, [seat], nodes=nodes) for seat in _one_a_domain(situation, feed, opened)]
+            jobs += [Job(feed.name, [seat], nodes=nodes) for seat in _spread_seats(situation, feed, opened)]
         elif can_move(situation, feed):
-            is_hot = feed in situation.busy_feeds and situation.fits_one_domain(feed)
-            needs = [Need.FIRST, *[Need.BUSY if is_hot else Need.SOME] * (_size(situation, feed) - 1)]
-            seats = [Seat(need, opened, feed=feed) for need in needs]
+            seats = _queue_seats(situation, feed, opened)
             jobs.append(job := Job(feed.name, seats, nodes=nodes, anchors=_anchors(situation, feed, set(tenant_of))))
             for tenant in _neighbours(situation, feed, fed):
                 _absorb(job, job_of[tenant], job_of)
@@ -84,7 +75,8 @@ def make_jobs(situation: Situation, subjects: Subjects, feeds: list[Feed]) -> li
         _put_one_first(job)
     # Where cores are short, a NIC goes before all: its IRQs would otherwise stay on the cores that others get.
     is_short = sum(len(job.seats) for job in jobs) > len(situation.cores_in(opened)) - len(_reserved(situation, jobs))
-    return sorted((job for job in jobs if job.seats), key=lambda job: (is_short and job.rank, -len(job.seats)))
+    by_rank = is_short or situation.goal == "spread"
+    return sorted((job for job in jobs if job.seats), key=lambda job: (by_rank and job.rank, -len(job.seats)))
 
 
 def _reserved(situation: Situation, jobs: list[Job]) -> set[Core]:
@@ -92,13 +84,23 @@ def _reserved(situation: Situation, jobs: list[Job]) -> set[Core]:
     return {core for tid, cores in situation.claims.items() if tid not in planned for core in cores}
 
 
-def _one_a_domain(situation: Situation, feed: Feed, opened: CpuSet) -> list[Seat]:
-    """The first may go anywhere, so that the queues get a core even where their node is full."""
+def _queue_seats(situation: Situation, feed: Feed, opened: CpuSet) -> list[Seat]:
+    """However large one VM is, a NIC that others share keeps two cores."""
+    first = 2 if len(feed.consumers) > 1 else 1
+    later = Need.BUSY if feed in situation.busy_feeds and situation.fits_one_domain(feed) else Need.SOME
+    return [Seat(Need.FIRST if index < first else later, opened, feed=feed) for index in range(_size(situation, feed))]
+
+
+def _spread_seats(situation: Situation, feed: Feed, opened: CpuSet) -> list[Seat]:
+    """One a domain, and no fewer than its load needs. The first may leave the node, in case that is full."""
     near = opened if feed.node is None else opened & situation.nodes[feed.node]
-    masks = [mask for domain in situation.topology.domains if (mask := domain.cpus & near)]
-    others = masks[1 : queue_count(situation, feed)]
-    first = opened.difference(*others)
-    return [Seat(Need.FIRST, first, feed=feed), *(Seat(Need.SOME, mask, feed=feed) for mask in others)]
+    domains = [mask for domain in situation.topology.domains if (mask := domain.cpus & near)]
+    others, needed = domains[1 : queue_count(situation, feed)], _size(situation, feed)
+    masks = [opened.difference(*others), *others, *[near] * (needed - 1 - len(others))]
+    # A large VM must not leave a busy or shared NIC one core.
+    first = max(needed, 2) if feed in situation.busy_feeds or len(feed.consumers) > 1 else 1
+    first = min(first, max(1, len(situation.cores_in(near)) // 2))
+    return [Seat(Need.FIRST if index < first else Need.SOME, mask, feed=feed) for index, mask in enumerate(masks)]
 
 
 def _neighbours(situation: Situation, feed: Feed, fed: list[Tenant]) -> list[Tenant]:
@@ -133,9 +135,9 @@ def _put_one_first(job: Job) -> None:
 
 
 def _size(situation: Situation, feed: Feed) -> int:
-    """How many cores its IRQs must have. Throughput adds more once every job is seated."""
+    """How many cores its IRQs must have. Throughput and spread add more once every job is seated."""
     cores = situation.irq_cores_needed(feed)
-    if situation.goal == "throughput":
+    if situation.goal != "latency":
         speed = max((nic.speed or 0 for nic in situation.nics_of(feed)), default=0)
         busy = sum(map(situation.cores_needed, situation.busy_consumers(feed)))
         cores = max(cores, min(speed // _MBPS_PER_CORE, situation.widest_domain // 2, situation.widest_domain - busy))

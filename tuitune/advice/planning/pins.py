@@ -9,13 +9,15 @@ from tuitune.advice.finding import listed
 from tuitune.advice.planning.floor import Floor
 from tuitune.advice.planning.seating import Seating
 from tuitune.advice.planning.seats import Party, Seat, open_cpus
-from tuitune.advice.situation import NAPI_PREFIX, Core, Feed, Situation
-from tuitune.model.cpus import CpuSet
+from tuitune.advice.situation import NAPI_PREFIX, SOFTIRQ_PER_CORE, Core, Feed, Situation
+from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.layout import Placement, SettingKey
 from tuitune.model.matching import match
 from tuitune.model.naming import selector_for
 from tuitune.model.selectors import Selector
 from tuitune.model.text import counted
+
+_ALONE = "a core of its own"
 
 
 @dataclass
@@ -44,13 +46,13 @@ def draft_pins(floor: Floor, seatings: list[Seating], irq_cores: dict[Feed, list
     return draft
 
 
+def _domains(situation: Situation, cpus: Iterable[int]) -> str:
+    return listed(situation.topology.domain_of[cpu].label for cpu in sorted(cpus))
+
+
 def _where(situation: Situation, cpus: Iterable[int]) -> str:
-    domains = [situation.topology.domain_of[cpu] for cpu in sorted(cpus)]
-    return (
-        "this machine"
-        if domains[0].l3 is None and len(situation.topology.domains) == 1
-        else listed(each.label for each in domains)
-    )
+    """Empty on a machine with one domain."""
+    return f" in {_domains(situation, cpus)}" if len(situation.topology.domains) > 1 else ""
 
 
 def _pin_queues(
@@ -63,8 +65,8 @@ def _pin_queues(
         by_domain.setdefault(situation.topology.domain_of[cpu].cpus, []).append(cpu)
     # Neighbouring queues go to different domains.
     cpus = [cpu for cpu in chain.from_iterable(zip_longest(*by_domain.values())) if cpu is not None]
-    sharing = f"No core is left for it alone, so it shares the other NICs' in {_where(situation, cpus)}"
-    reason = _why_queues(situation, feed, cpus, seating) if is_seated else sharing
+    sharing = f"No core is left for it alone, so it shares the other NICs'{_where(situation, cpus)}"
+    reason = _why_queues(situation, feed, cpus) if is_seated else sharing
     is_one_name = situation.inventory.ports_of(feed.name) == tuple(feed.ports)
     turn = 0
     for name in [feed.name] if is_one_name else feed.ports:
@@ -78,21 +80,26 @@ def _pin_queues(
             draft.pin(selector, cpus, "Threaded NAPI does the work of these IRQs, so it goes with them")
 
 
-def _why_queues(situation: Situation, feed: Feed, cpus: list[int], seating: Seating) -> str:
+def _why_queues(situation: Situation, feed: Feed, cpus: list[int]) -> str:
     topology, count = situation.topology, counted(len(cpus), "core")
     is_near = feed.node is not None and all(topology.by_id[cpu].node == feed.node for cpu in cpus)
-    where = _where(situation, cpus) + (" on the NIC's node" if is_near else "")
+    where = _where(situation, cpus) + (", on the NIC's node" if is_near else "")
     if situation.goal == "latency":
-        load = f"its softirqs take {situation.softirq_load(feed.irqs):.0%} of one" if situation.rates.seconds else ""
-        others = "others share this NIC" if len(feed.consumers) > 1 else ""
-        return (
-            f"Every queue on {count} of {where}: {' and '.join(filter(None, (load, others))) or 'its load is unknown'}"
-        )
+        return f"Every queue on {count}{where}, {_why_so_many(situation, feed, len(cpus))}"
+    if len(cpus) == 1:
+        return f"Every queue on 1 free core{where}"
     if situation.goal == "spread":
-        return f"The queues across {count} of {where}"
-    if any(seat.parties for seat in seating.cores) and len(cpus) > 1:
-        return f"Every queue on the rest of {where}, since the next connection may hash to any"
-    return f"Every queue on {count} that nothing is pinned to, in {where}"
+        return f"The queues across {count}{where}"
+    return f"Every queue on the {count} left free{where}, since the next connection may hash to any"
+
+
+def _why_so_many(situation: Situation, feed: Feed, cores: int) -> str:
+    if not situation.rates.seconds:
+        return "with its load unknown"
+    load = situation.softirq_load(feed.irqs)
+    sharing = ", and others share this NIC" if len(feed.consumers) > 1 and cores > 1 else ""
+    joint = "though" if load > cores * SOFTIRQ_PER_CORE else "since"
+    return f"{joint} its softirqs take {load:.0%} of a CPU{sharing}"
 
 
 def _pin_vfio(situation: Situation, draft: Draft, seating: Seating, cpus: list[int]) -> None:
@@ -110,23 +117,24 @@ def _pin_threads(floor: Floor, draft: Draft, seating: Seating) -> None:
         for party in seat.parties:
             given.setdefault(party, []).append(seat)
     cpus_of = {party: _cpus_for(situation, party, seats, seating) for party, seats in given.items()}
+    unseated = dict.fromkeys(party for seat in seating.job.seats for party in seat.parties if party not in given)
     for selector, parties in _entries(situation, cpus_of).items():
         cpus = [cpu for party in parties for cpu in cpus_of[party]]
         hows = Counter(_how(situation, party, given[party], cpus_of[party]) for party in parties)
         counts = (f"{count} {how}" if len(hows) > 1 else how for how, count in hows.items())
-        reason = f"{', '.join(counts)}, in {_where(situation, cpus)}{_nearness(situation, cpus, seating)}"
-        reason = reason.replace("a core of its own", "cores of their own") if len(parties) > 1 else reason
+        reason = f"{', '.join(counts)}{_where(situation, cpus)}{_nearness(situation, cpus, seating)}"
+        alone = "one core" if unseated else "cores of their own" if len(parties) > 1 else _ALONE
+        reason = reason.replace(_ALONE, alone)
         draft.pin(selector, cpus, reason[0].upper() + reason[1:], spread=len(parties) > 1)
     own = frozenset(cpu for seat, core in seating.cores.items() if seat.parties for cpu in core)
-    for party in dict.fromkeys(party for seat in seating.job.seats for party in seat.parties if party not in given):
+    for party in unseated:
         if shared := own & party.usable:
             draft.pin(party.selector, shared, "No core is left for it, so it shares those of its neighbours")
-    spare = frozenset(cpu for core in floor.free_cores(seating.home, set()) for cpu in core) if seating.home else own
+    free = floor.free_cores(seating.home, set()) if seating.home else []
+    spare = frozenset(cpu for core in free if floor.is_undisturbed(core) for cpu in core)
     for party in seating.job.followers:
         if shared := spare & party.usable or own & party.usable:
-            draft.pin(
-                party.selector, shared, f"Quiet, so it needs no core of its own; kept in {_where(situation, shared)}"
-            )
+            draft.pin(party.selector, shared, f"Quiet, so it shares cores{_where(situation, shared)}")
 
 
 def _entries(situation: Situation, cpus_of: dict[Party, CpuSet]) -> dict[Selector, list[Party]]:
@@ -164,16 +172,16 @@ def _how(situation: Situation, party: Party, seats: list[Seat], cpus: CpuSet) ->
     if all(thread.allowed == cpus for thread in party.threads):
         return "left as pinned"
     if vm and len(seats[0].parties) > 1:
-        return f"on SMT siblings {'as the guest believes' if vm.threads_per_core > 1 else 'to save cores'}"
-    return f"on {len(seats)} cores, for the load of its threads" if len(seats) > 1 else "on a core of its own"
+        return "on SMT siblings that match the guest's" if vm.threads_per_core > 1 else "paired on SMT siblings"
+    return f"for the load of its threads, on {len(seats)} cores" if len(seats) > 1 else f"on {_ALONE}"
 
 
 def _nearness(situation: Situation, cpus: list[int], seating: Seating) -> str:
     topology = situation.topology
     irqs = [core[0] for seat, core in seating.cores.items() if seat.feed]
-    if irqs and topology.domain_of[irqs[0]].cpus.issuperset([*cpus, *irqs]):
-        return " with the IRQs"
-    return " on the NIC's node" if {topology.by_id[cpu].node for cpu in cpus} <= seating.job.nodes else ""
+    if irqs and len(topology.domains) > 1 and topology.domain_of[irqs[0]].cpus.issuperset([*cpus, *irqs]):
+        return ", with the IRQs"
+    return ", on the NIC's node" if {topology.by_id[cpu].node for cpu in cpus} <= seating.job.nodes else ""
 
 
 def _note_compromises(situation: Situation, draft: Draft, seating: Seating) -> None:
@@ -183,11 +191,15 @@ def _note_compromises(situation: Situation, draft: Draft, seating: Seating) -> N
         draft.notes.append(
             f"{'The path of ' if job.tids else ''}{job.name} needs {len(job.seats)} cores "
             "and no domain has them free, so it is split over "
-            f"{_where(situation, cpus)}, with its busiest hops in {seating.home.label}."
+            f"{_domains(situation, cpus)}, with its busiest hops in {seating.home.label}."
         )
     if remote := sum(topology.by_id[cpu].node not in job.nodes for cpu in cpus if job.nodes):
         draft.notes.append(
             f"The NIC's node has no room for {remote} of the {counted(len(cpus), 'core')} of {job.name}."
         )
     if any(seat.parties and seat not in seating.cores for seat in job.seats):
-        draft.notes.append(f"{job.name} wants {counted(len(job.seats), 'core')}, and gets {len(cpus) or 'none'}.")
+        aside = format_cpus(topology.online - open_cpus(situation))
+        draft.notes.append(
+            f"{job.name} wants {counted(len(job.seats), 'core')}, and gets {len(cpus) or 'none'}."
+            + (f" CPU {aside} is set aside, so only threads that are pinned there use it." if aside else "")
+        )

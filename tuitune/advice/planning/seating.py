@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tuitune.advice.planning.floor import ANCHOR, CROWDED, MOVES_IRQS, REMOTE, SPLIT, Floor
+from tuitune.advice.planning.floor import ANCHOR, MOVES_IRQS, REMOTE, SPLIT, Floor
 from tuitune.advice.planning.jobs import Job
 from tuitune.advice.planning.matching import cheapest_matching
 from tuitune.advice.planning.seats import Need, Seat, squeeze
@@ -88,7 +88,7 @@ def _misgivings(job: Job, room: _Room, shunned: Collection[CpuSet]) -> int:
 
 def _homes(floor: Floor, job: Job, rooms: list[_Room], shunned: Collection[CpuSet]) -> list[_Room]:
     def rank(room: _Room) -> tuple[int, ...]:
-        spare = sum(0 not in core and floor.crowding.get(core, 0) < CROWDED for core in room.cores)
+        spare = sum(map(floor.is_undisturbed, room.cores))
         return (
             room.shut_out,
             -min(room.near, len(job.seats)),

@@ -31,17 +31,9 @@ def port_settings(situation: Situation, ports: frozenset[str]) -> Layout:
         prompt = joined(map(interrupts.prompt_interrupts, nics))
         return joined([*layouts, replace(prompt, reasons={key: _WHY[key.name] for key in prompt.settings})])
     for each in (*interrupts.irq_per_frame(situation), *interrupts.irq_rate_capped(situation)):
-        if isinstance(each.fix, Layout) and each.severity != "info":
-            for key, usecs in each.fix.settings.items():
-                # A bond's ports stay alike.
-                alike = next((feed.ports for feed in situation.feeds if key.subject in feed.ports), [])
-                settings = {
-                    key._replace(subject=nic.name): usecs
-                    for nic in nics
-                    if nic.name in alike and key.name in nic.ethtool
-                }
-                reason = "Covers two full frames, and ends before the ring can run out"
-                layouts.append(explained(Layout(settings=settings), reason))
+        fix = each.fix
+        if isinstance(fix, Layout) and each.severity != "info" and any(key.subject in ports for key in fix.settings):
+            layouts.append(explained(fix, "Covers two full frames, and ends before the ring can run out"))
     return joined(layouts)
 
 

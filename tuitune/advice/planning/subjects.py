@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from tuitune.advice.finding import listed
 from tuitune.advice.request import Request
 from tuitune.advice.rules import placement
 from tuitune.advice.situation import Feed, Owner, Situation
 from tuitune.model.errors import InputError
+from tuitune.model.inventory import Inventory
 from tuitune.model.matching import find_vm, why_absent
 from tuitune.model.naming import selector_for_process
 from tuitune.model.selectors import Selector
@@ -24,12 +26,13 @@ class Subjects(NamedTuple):
     tenants: list[Tenant]
     ports: frozenset[str]
     linked: bool = False  # the operator has said that these ports feed these tenants
+    all_idle: bool = False  # nothing was busy, so everything was taken
 
 
 def choose_subjects(situation: Situation, request: Request) -> Subjects:
     tenants = _named_tenants(situation, request)
     if request.nic is not None:
-        ports = frozenset(situation.inventory.ports_of(request.nic)).intersection(situation.inventory.queues)
+        ports = _with_their_bonds(situation.inventory, request.nic).intersection(situation.inventory.queues)
         if not ports:
             raise InputError(why_absent(Selector("nic", request.nic), situation.inventory))
         if tenants or request.goal == "spread":
@@ -44,12 +47,20 @@ def choose_subjects(situation: Situation, request: Request) -> Subjects:
     return Subjects(tenants, _ports([feed for feed in feeds if feed in situation.busy_feeds] or feeds))
 
 
+def _with_their_bonds(inventory: Inventory, name: str) -> frozenset[str]:
+    """A flow may hash or fail over to any port of a bond, so none is planned alone."""
+    ports = frozenset(inventory.ports_of(name))
+    bonds = (inventory.ports_of(nic.name) for nic in inventory.nics if nic.kind == "bond")
+    return ports.union(*(bonded for bonded in bonds if ports.intersection(bonded)))
+
+
 def _named_tenants(situation: Situation, request: Request) -> list[Tenant]:
     inventory, tenants = situation.inventory, []
     if request.vm is not None:
         vm = find_vm(request.vm, inventory)
         if vm is None:
-            raise InputError(why_absent(Selector("vm", request.vm), inventory))
+            running = listed(each.name for each in inventory.vms) or "none"
+            raise InputError(f"{why_absent(Selector('vm', request.vm), inventory)} (running VMs: {running})")
         tenants.append(Tenant((vm.pid,), None, True))
     if request.process is not None:
         selector = Selector("process", request.process)
@@ -71,7 +82,7 @@ def _whole_host(situation: Situation) -> Subjects:
         # A few packets a second can be what a busy VM waits for.
         feeds = [feed for feed in situation.feeds if feed in feeds or situation.busy_consumers(feed)]
     busy += [owner for feed in feeds for owner in situation.busy_consumers(feed)]
-    if not (busy or feeds):
+    if all_idle := not (busy or feeds):
         busy = vms
         unused = {nic.name for nic in situation.inventory.nics if nic.up is False or nic.kind == "vf"}
         feeds = [feed for feed in situation.feeds if feed.consumers or not unused.issuperset(feed.ports)]
@@ -79,7 +90,7 @@ def _whole_host(situation: Situation) -> Subjects:
     keys = {key for rule in rules for each in rule(situation) if each.severity != "info" for key in each.hops}
     hops = (situation.inventory.hops[key] for key in sorted(keys))
     misplaced = [situation.owner_of(hop) for hop in hops if isinstance(hop, Thread)]
-    return Subjects(_tenants(situation, busy, misplaced), _ports(feeds))
+    return Subjects(_tenants(situation, busy, misplaced), _ports(feeds), all_idle=all_idle)
 
 
 def _tenants(situation: Situation, whole: list[Owner], in_part: list[Owner]) -> list[Tenant]:

@@ -6,6 +6,7 @@ from tuitune.advice.finding import Observation, Severity, listed, nic_settings
 from tuitune.advice.situation import Situation
 from tuitune.model.devices import Nic, PciLink
 from tuitune.model.layout import SettingValue
+from tuitune.tuning.settings.values import show_value
 
 _CRITICAL_MARGIN_CELSIUS = 5
 _VXLAN_BYTES = 50
@@ -92,13 +93,16 @@ def bond_ports_differ(situation: Situation) -> Iterator[Observation]:
         for other in (port for port in others if (port.driver, port.limits) == (first.driver, first.limits)):
             names = [name for name, value in first.ethtool.items() if other.ethtool.get(name, value) != value]
             if names:
-                differences = (f"{name} {first.ethtool[name]} against {other.ethtool[name]}" for name in names)
-                values: dict[str, SettingValue] = {
-                    name: bool(first.ethtool[name]) if name.startswith("adaptive") else first.ethtool[name]
-                    for name in names
-                }
+                values = {name: _setting(first, name) for name in names}
+                differences = (
+                    f"{name} {show_value(values[name])} against {show_value(_setting(other, name))}" for name in names
+                )
                 evidence = f"{first.name} and {other.name} of {bond.name} differ: {listed(differences)}"
                 yield Observation("warning", other.name, evidence, nic_settings(other.name, values))
+
+
+def _setting(nic: Nic, name: str) -> SettingValue:
+    return bool(nic.ethtool[name]) if name.startswith("adaptive") else nic.ethtool[name]
 
 
 def mtu_mismatch(situation: Situation) -> Iterator[Observation]:

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from tuitune.advice.finding import Observation, listed
+from tuitune.advice.finding import Observation, ShellLine, listed
 from tuitune.advice.situation import Situation
 from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.tasks import Vm
@@ -28,7 +28,7 @@ def _how_to_add_one(vm: Vm, disk: str) -> str:
         controller = " --scsihw virtio-scsi-single" if drive.startswith("scsi") else ""
         present = f"$(qm config {vm.vmid} | sed -n 's/^{drive}: //; T; s/,iothread=0//; p')"
         command = f'qm set {vm.vmid}{controller} --{drive} "{present},iothread=1"'
-        return f"Run this, then stop and start the VM: {command}"
+        return ShellLine(f"{command}  # then stop and start the VM")
     if vm.manager == "libvirt":
         return (
             f"In virsh edit {shlex.quote(vm.name)}, add <iothreads>1</iothreads>, and iothread='1' to the "

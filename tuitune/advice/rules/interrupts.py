@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tuitune.advice.finding import Fix, Observation, Severity, nic_settings
+from tuitune.advice.finding import Fix, Observation, Severity, joined, nic_settings
 from tuitune.advice.request import Request
 from tuitune.advice.situation import Situation
 from tuitune.model.cpus import format_cpus
@@ -28,7 +28,8 @@ def coalescing_adds_latency(situation: Situation) -> Iterator[Observation]:
     for feed in situation.feeds if situation.goal == "latency" else ():
         severity: Severity = "warning" if feed in situation.busy_feeds or situation.busy_consumers(feed) else "info"
         for nic in situation.nics_of(feed):
-            if (feed.consumers or severity != "info") and (fix := prompt_interrupts(nic)):
+            if (feed.consumers or severity != "info") and prompt_interrupts(nic):
+                fix = joined(map(prompt_interrupts, situation.bonded(nic)))
                 usecs = nic.ethtool.get("rx-usecs", 0)
                 mode = "adaptive" if nic.ethtool.get("adaptive-rx") else usecs and usecs_mode(nic.driver, usecs)
                 state = f"coalescing is {mode} (rx-usecs {usecs})" if mode else f"holds each interrupt for {usecs} µs"
@@ -53,13 +54,18 @@ class _Timer(NamedTuple):
     irq: Irq
     window: Window | None
     cost: float  # the softirq load of the port's queues on that IRQ's CPU
+    ports: list[Nic]  # with those of its bond
+
+    def set_to(self, usecs: int) -> Layout:
+        alike = (port for port in self.ports if port.driver == self.nic.driver and self.setting in port.ethtool)
+        return joined(nic_settings(port.name, {self.setting: usecs}) for port in alike)
 
     @property
     def fix(self) -> Fix:
         usecs = self.window.suggested_us if self.window else None
         if usecs is None:
             return f"Enlarge {self.nic.name}'s ring with ethtool -G: it is too small for a delay of two full frames."
-        return nic_settings(self.nic.name, {self.setting: max(usecs, _shortest_time(self.nic))})
+        return self.set_to(max(usecs, _shortest_time(self.nic)))
 
 
 def _shortest_time(nic: Nic) -> int:
@@ -81,7 +87,9 @@ def _timers(situation: Situation) -> Iterator[_Timer]:
         window = coalescing_window(nic.speed, nic.mtu, ring) if nic.speed and nic.mtu and ring else None
         cpu = situation.cpu_of(irq)
         beside = [other for other in situation.busy_irqs if other.nic == port and situation.cpu_of(other) == cpu]
-        yield _Timer(nic, f"{direction}-usecs", usecs, irq, window, situation.softirq_load(beside))
+        yield _Timer(
+            nic, f"{direction}-usecs", usecs, irq, window, situation.softirq_load(beside), situation.bonded(nic)
+        )
 
 
 def irq_per_frame(situation: Situation) -> Iterator[Observation]:
@@ -108,7 +116,7 @@ def irq_rate_capped(situation: Situation) -> Iterator[Observation]:
             )
             observation = _about_timer(situation, timer, evidence)
             if situation.goal == "latency":
-                yield observation._replace(fix=nic_settings(timer.nic.name, {timer.setting: 0}))
+                yield observation._replace(fix=timer.set_to(0))
             else:
                 yield observation._replace(severity="warning" if timer.cost >= _COSTLY_SOFTIRQ else "info")
 
@@ -125,6 +133,7 @@ def few_channels(situation: Situation) -> Iterator[Observation]:
         if nic.up and (fix := more_channels(situation, nic)):
             most = nic.limits[next(iter(fix.settings)).name]
             evidence = f"{nic.name} runs at {(nic.speed or 0) / 1000:g} Gb/s on 1 channel of {most}"
+            fix = joined(more_channels(situation, port) for port in situation.bonded(nic))
             yield Observation("warning", nic.name, evidence, fix)
 
 
@@ -146,10 +155,9 @@ def deep_idle(situation: Situation) -> Iterator[Observation]:
         cpus = ((hop, situation.cpu_of(hop)) for hop in hops)
         sleepers = [(hop, cpu, how) for hop, cpu in cpus if cpu is not None and (how := _slow_sleep(situation, cpu))]
         if sleepers:
-            hop, cpu, how = sleepers[0]
+            (hop, cpu, how), marked = sleepers[0], frozenset(cpu for _, cpu, _ in sleepers)
             evidence = f"CPU {cpu}, which serves {situation.describe(hop)}, {how}"
-            evidence += f"; likewise {len(sleepers) - 1} more" if len(sleepers) > 1 else ""
-            marked = frozenset(cpu for _, cpu, _ in sleepers)
+            evidence += f"; likewise CPU {format_cpus(marked - {cpu})}" if len(marked) > 1 else ""
             # What floats would soon leave the cores that were kept awake for it.
             floats = any(len(situation.cores_in(hop.allowed or ())) > 1 for hop, _, _ in sleepers)
             replan = situation.request_for(owners[0]) if len(owners) == 1 else Request("latency", nic=feed.name)
@@ -169,13 +177,14 @@ def _slow_sleep(situation: Situation, cpu: int) -> str | None:
 
 
 def stay_awake(situation: Situation, cpus: Iterable[int]) -> Layout:
-    """For whole cores, because a sibling's setting counts too. Empty where they have no slow idle state."""
+    """For whole cores, because a sibling's setting counts too. A stricter limit is not loosened."""
     power = situation.inventory.power
     sleepy = [
         cpu
         for core in situation.cores_in(cpus)
         for cpu in core
-        if cpu in power and any(state.latency_us > SLOW_EXIT_US for state in power[cpu].idle_states)
+        if cpu in power
+        if any(state.latency_us > SLOW_EXIT_US and not state.disabled for state in power[cpu].idle_states)
     ]
     key = SettingKey("cpu", format_cpus(sleepy), "max-idle-latency-us")
     return Layout(settings={key: SLOW_EXIT_US} if sleepy else {})

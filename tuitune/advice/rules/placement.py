@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from tuitune.advice.finding import Fix, Observation, Severity, listed
+from tuitune.advice.request import Request
 from tuitune.advice.situation import ACTIVE_LOAD, Core, Feed, Owner, Situation
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
@@ -32,16 +33,21 @@ def irq_shares_core(situation: Situation) -> Iterator[Observation]:
             thread, irq = max(clashes, key=lambda pair: (situation.is_busy(pair[1]), situation.load(pair[0])))
             is_full = situation.load(thread) + situation.softirq_load([irq]) >= _STARVED_LOAD
             cpus = situation.cpus_of(irq) | situation.cpus_of(thread)
+            is_starved = is_full and situation.is_busy(irq)
             others = len({other.tid for other, _ in clashes}) - 1
             evidence = (
                 f"{situation.describe(irq)} shares the core of CPU {situation.cpu_of(irq)} with "
                 f"{situation.describe(thread)}"
+                + (", which together keep a CPU full" if is_starved else "")
                 + ("" if situation.is_busy(irq) else ", and the next connection may hash to that queue")
                 + (f"; likewise {counted(others, 'more thread')}" if others else "")
             )
-            severity: Severity = "critical" if is_full and situation.is_busy(irq) else "warning"
+            severity: Severity = "critical" if is_starved else "warning"
             hops = frozenset({irq.key, thread.key})
-            yield Observation(severity, owner.name, evidence, _replan(situation, owner), hops, cpus)
+            # A PMD stays, so it is the queues that must go.
+            can_leave = thread.is_pmd and irq.nic and irq.queue is not None
+            fix = Request(situation.goal or "throughput", nic=irq.nic) if can_leave else _replan(situation, owner)
+            yield Observation(severity, owner.name, evidence, fix, hops, cpus)
 
 
 def _rivals(situation: Situation, thread: Thread, on_core: dict[Core, list[Irq]]) -> list[Irq]:
@@ -156,7 +162,7 @@ def unpinned(situation: Situation) -> Iterator[Observation]:
     for pid, threads in floating.items():
         owner, word = situation.owners[pid], situation.topology.l3_word.replace("L3", "L3 domain")
         evidence = (
-            f"{listed(map(situation.describe, threads))} may run on any of {counted(spans[threads[0].allowed], word)}"
+            f"{listed(map(situation.describe, threads))} can move between {counted(spans[threads[0].allowed], word)}"
         )
         yield _about(situation, "warning", owner.name, evidence, _replan(situation, owner), threads)
 
@@ -219,7 +225,10 @@ def irqbalance(situation: Situation) -> Iterator[Observation]:
     ]
     pinned = [irq for irq in exposed if irq.number in situation.pinned_irqs or _is_hand_made(situation, irq)]
     running = f"irqbalance (pid {daemon.pid}) runs"
-    if pinned:
+    if pinned and daemon.banned is None and situation.uid:
+        evidence = f"{running}, and only root can ask whether it has a ban on {listed(map(situation.label, pinned))}"
+        yield Observation("info", "irqbalance", evidence, "Check again as root. An apply bans the IRQs that it pins.")
+    elif pinned:
         cpus = format_cpus(pinned[0].allowed or ())
         ban = "cannot be asked about" if daemon.banned is None else "has no ban on"
         evidence = f"{running} and {ban} {listed(map(situation.label, pinned))}, pinned to CPU {cpus}"

@@ -8,16 +8,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from tuitune.advice.finding import describe_setting
 from tuitune.advice.planner import Suggestion, suggest
 from tuitune.advice.request import GOALS, Goal, Request
 from tuitune.advice.situation import Situation
 from tuitune.model.errors import TuituneError
-from tuitune.model.text import counted, printable
+from tuitune.model.subjects import targets_of
+from tuitune.model.text import printable
 from tuitune.session import Session
+from tuitune.tuning.settings.changes import describe
+from tuitune.tuning.settings.values import show_value
 from tuitune.ui.canvas import Canvas
 from tuitune.ui.dialogs import Dialog
-from tuitune.ui.findings.text import Prose, paragraph
+from tuitune.ui.findings.text import Prose, paragraph, summary
 from tuitune.ui.lines import PLAIN, Line
 from tuitune.ui.rows import RowList
 
@@ -41,6 +43,8 @@ def open_suggest(app: "TuituneApp") -> None:
     chosen = next((Request("latency", **target) for target in named if any(target.values())), Request("latency"))
     situation = Situation(session.inventory, session.rates)
     owners = sorted(situation.owners.values(), key=lambda owner: -situation.cores_needed(owner))
+    # Open vSwitch places its own threads.
+    owners = [owner for owner in owners if not any(thread.is_pmd for thread in owner.threads)]
     fed = {pid for feed in situation.feeds for pid in feed.consumers}
     requests = [
         Request("latency"),
@@ -103,9 +107,10 @@ class Preview(Prose):
             pin = [(printable(str(selector)), palette.strong), (" → ", palette.faint)]
             entries[layout.reasons[selector], number] = paragraph(str(placement), palette.staged, width, pin)
         # Settings that have one reason stand together above it.
-        for setting in layout.settings.items():
-            line = [(printable(describe_setting(setting)), palette.strong)]
-            entries.setdefault((layout.reasons[setting[0]], -1), []).append(line)
+        for key, value in layout.settings.items():
+            name = printable(describe(key, targets_of(key, self.session.inventory)))
+            line = [(name, palette.strong), (" → ", palette.faint), (show_value(value), palette.staged)]
+            entries.setdefault((layout.reasons[key], -1), []).append(line)
         lines = [] if layout else [[("There is nothing to place.", palette.text)]]
         for (reason, _), rows in entries.items():
             lines += [*rows, *paragraph(reason, palette.muted, width, [("  ", PLAIN)])]
@@ -178,9 +183,8 @@ class SuggestDialog(Dialog[None]):
             self._then_apply = then_apply
         elif isinstance(outcome, Suggestion) and outcome.layout:
             self.session.advice.goal = self._goals.goal
-            entries = counted(len(outcome.layout.pins) + len(outcome.layout.settings), "entry", "entries")
             self.dismiss()
-            shell.stage(outcome.layout, f"{entries} for {outcome.title}; a applies, u undoes")
+            shell.stage(outcome.layout, f"{summary(outcome.layout)} for {outcome.title}; a applies, u undoes")
             if then_apply:
                 shell.perform(next(action for action in shell.actions() if action.keys == "a"))
 

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 
-from tuitune.advice.finding import Finding, describe_fix
+from tuitune.advice.finding import Finding, Fix, describe_fix
 from tuitune.advice.request import GOALS, Request
 from tuitune.model.assignment import overlay
 from tuitune.model.layout import Layout
-from tuitune.model.text import counted
 from tuitune.ui.actions import Action
 from tuitune.ui.findings.suggest import plan_for
-from tuitune.ui.findings.text import Prose, paragraph
+from tuitune.ui.findings.text import Prose, paragraph, summary
 from tuitune.ui.lines import PLAIN, Line, first_that_fits, pad
 from tuitune.ui.rows import RowList
 from tuitune.ui.tab import Tab
@@ -45,9 +44,8 @@ class FindingList(RowList):
         if chosen:
             alike = [index for index, item in enumerate(items) if item.is_mended == chosen.is_mended]
             same = [index for index in alike if items[index].key == chosen.key]
-            self.cursor = (same or [index for index in alike if items[index].key[0] == chosen.key[0]] or [self.cursor])[
-                0
-            ]
+            similar = [index for index in alike if items[index].finding.rule == chosen.finding.rule]
+            self.cursor = (same or similar or [self.cursor])[0]
         self.redraw()
 
     def row_count(self) -> int:
@@ -77,6 +75,13 @@ class FindingList(RowList):
         self.query_ancestor(FindingsTab).show_chosen(afresh=True)
 
 
+def _in_words(fix: Fix) -> list[str]:
+    if not isinstance(fix, Request):
+        return describe_fix(fix)
+    target = " and ".join(fix.targets.values()) or "the whole host"
+    return [f"The {fix.goal} suggestion for {target}: {GOALS[fix.goal]}. s shows it before staging."]
+
+
 class Detail(Prose):
     item: Item | None = None
 
@@ -84,11 +89,7 @@ class Detail(Prose):
         if self.item is None:
             return []
         finding, palette = self.item.finding, self.palette
-        fixes = [
-            f"The layout from: {line}" if isinstance(fix, Request) else line
-            for fix in finding.fixes
-            for line in describe_fix(fix)
-        ]
+        fixes = [line for fix in finding.fixes for line in _in_words(fix)]
         if self.item.is_mended:
             fix = ("Fix", ["It is staged. Press a to apply it."], palette.good)
         else:
@@ -124,6 +125,7 @@ class FindingsTab(Tab):
     def show_chosen(self, *, afresh: bool = False) -> None:
         detail, chosen = self.query_one(Detail), self.query_one(FindingList).chosen
         detail.item, detail.border_title = chosen, chosen.finding.rule if chosen else ""
+        detail.display = chosen is not None
         (detail.rewind if afresh else detail.redraw)()
         self.shell.redraw_bars()
 
@@ -180,7 +182,6 @@ class FindingsTab(Tab):
 
     def _stage(self, finding: Finding, layout: Layout) -> None:
         if layout:
-            entries = counted(len(layout.pins) + len(layout.settings), "entry", "entries")
-            self.shell.stage(layout, f"{entries} for {finding.subject}; a applies, u undoes")
+            self.shell.stage(layout, f"{summary(layout)}; a applies, u undoes")
         else:
             self.shell.complain(f"No better placement was found for {finding.subject}.")

@@ -4,9 +4,16 @@ from textwrap import wrap
 
 from rich.style import Style
 
+from tuitune.advice.finding import listed
+from tuitune.model.layout import Layout
 from tuitune.model.text import printable
 from tuitune.ui.canvas import Canvas
 from tuitune.ui.lines import PLAIN, Line, width_of
+
+
+def summary(layout: Layout) -> str:
+    """What it moves and sets."""
+    return printable(listed([*map(str, layout.pins), *(key.name for key in layout.settings)]))
 
 
 def paragraph(text: str, style: Style, width: int, lead: Line) -> list[Line]:
