@@ -21,7 +21,7 @@ class HeldProbe(Replay):
         self.go = Event()
         self.methods = []
 
-    def __call__(self, method):
+    def __call__(self, method, should_stop):
         self.methods.append(method)
         return self
 
@@ -104,7 +104,7 @@ async def test_named_cpus(measurable):
 
 
 async def test_a_missing_probe_is_explained(measurable, monkeypatch):
-    def absent(_):
+    def absent(*_):
         raise TuituneError("no compiler")
 
     monkeypatch.setattr(latency, "Probe", absent)
