@@ -1,11 +1,15 @@
 import os
+import resource
 
+import pytest
 from click.testing import CliRunner
 
-from tests.export.support import CPUS, EXAMPLES, cpus_of, needs_two_cpus, run, worker
+from tests.export.support import CPUS, EXAMPLES, cpus_of, export_demo, needs_two_cpus, run, worker
 from tuitune.cli.export import command
 from tuitune.cli.main import tuitune
+from tuitune.model.errors import TuituneError
 from tuitune.tuning.export.formats import FORMATS
+from tuitune.tuning.export.saving import save
 
 PROXMOX = ("export", EXAMPLES / "proxmox.toml", "--from", "demo:proxmox")
 
@@ -53,3 +57,43 @@ def test_without_a_file_it_exports_what_is_applied(tmp_path):
         assert cpus_of(own.pid) == CPUS
         run(tmp_path / "tune.sh")
         assert cpus_of(own.pid) == [CPUS[-1]]
+
+
+def test_a_link_is_followed_only_with_force(tmp_path):
+    link, target = tmp_path / "link", tmp_path / "target"
+    link.symlink_to(target)
+    assert "--force" in invoke(*PROXMOX, "-o", link, status=1).stderr
+    assert not target.exists()
+    target.write_text("mine")
+    target.chmod(0o600)
+    invoke(*PROXMOX, "-o", link, status=1)
+    invoke(*PROXMOX, "-o", link, "--force")
+    assert link.is_symlink()
+    assert (target.read_text()[:2], target.stat().st_mode & 0o777) == ("#!", 0o700)
+
+
+def test_a_folder_gets_all_of_the_files_or_none(tmp_path):
+    (tmp_path / "units/tuitune-layout.service").mkdir(parents=True)
+    said = invoke(*PROXMOX, "--format", "systemd", "-o", tmp_path / "units", "--force", status=1).stderr
+    assert "tuitune-layout.service: Is a directory" in said
+    assert os.listdir(tmp_path / "units") == ["tuitune-layout.service"]
+
+
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
+    path = tmp_path / "out/tune.sh"
+    path.parent.mkdir()
+    path.write_text("mine")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    export = export_demo("proxmox", "sh")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(TuituneError, match=f"cannot write {path}"):
+            save(export, str(path), path.name, replace=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(file, file.read_text()) for file in path.parent.iterdir()] == [(path, "mine")]
+
+
+def test_it_says_when_only_pids_were_left_out(tmp_path):
+    (tmp_path / "pid.toml").write_text('version = 1\n[pin]\n"pid:1" = "0"')
+    assert "changes nothing" in invoke("export", tmp_path / "pid.toml", "--from", "demo:proxmox").stderr

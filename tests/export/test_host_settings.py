@@ -73,3 +73,14 @@ def test_irqbalance_is_stopped_and_started_again(root, script):
     assert tune().stdout == "irqbalance: running -> stopped\n"
     tune("revert")
     assert state() == ["irqbalance"]
+
+
+def test_clearing_a_core_leaves_open_vswitchs_pmd_there(root, script):
+    root({f"{CPU}/online": "0-31", "proc/irq/default_smp_affinity": "1"})
+    for tid, name in ((7, "pmd-c01/id:8"), (8, "bystander")):
+        task = f"proc/7/task/{tid}"
+        root({f"{task}/comm": name, f"{task}/stat": f"{tid} ({name}) S" + " 0" * 40})
+        root({f"{task}/status": "Uid: 0 0\nCpus_allowed_list: 1"})
+    planned = script("[cpu.1]\nclear = true")("--dry-run")
+    assert planned.stdout == "bystander 8: 1 -> 0,2-31\n"
+    assert "thread 7 stays" in planned.stderr

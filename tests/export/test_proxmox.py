@@ -91,3 +91,37 @@ def test_it_neither_fails_nor_holds_up_a_start(hook, run_dir):
             assert "still applying" in run(hook(own.name), 101, "post-start").stderr
             assert cpus_of(own.pid) == CPUS
         _wait_for(lambda: cpus_of(own.pid) == [CPUS[-1]])
+
+
+def test_a_shared_hookscript_keeps_the_other_vms_chains():
+    files = FileTree()
+    files.put(CONFIG.format(200), "hookscript: local:snippets/gpu.pl\nname: web\n")
+    files.put("/var/lib/vz/snippets/tuitune-hook.sh", _export(files, "web").text)
+    files.put(CONFIG.format(200), "hookscript: local:snippets/tuitune-hook.sh\nname: web\n")
+    export = _export(files, "pg")
+    assert "200) echo local:snippets/gpu.pl ;;" in export.text
+    assert "VM 200 uses local:snippets/tuitune-hook.sh too" in " ".join(export.notices)
+
+
+def test_without_a_vm_it_chains_for_whichever_is_chosen():
+    files = FileTree()
+    files.put(CONFIG.format(200), "hookscript: nfs:snippets/gpu.pl\n")
+    export = render("proxmox", pins({"nic:bond0": 1}), demo("proxmox")[1], files)
+    assert "200) echo nfs:snippets/gpu.pl ;;" in export.text
+
+
+def test_it_warns_that_other_nodes_need_the_file():
+    files = FileTree()
+    files.put("/etc/pve/corosync.conf", "totem {}")
+    assert "every node" in " ".join(_export(files).notices)
+
+
+def test_a_chain_goes_through_other_exports_and_other_vms_but_not_round(hook, tmp_path):
+    first = hook("nothing")
+    chain = "        102) echo local:snippets/old.sh ;;"
+    second = first.read_text().replace(chain, "102 | 103) echo nfs:snippets/last.sh ;;")
+    last = f'#!/bin/sh\necho "last $1"\n[ "$1" = 103 ] || {{ {first} "$@"; {tmp_path}/old.sh 103 "$2"; }}\n'
+    for name, text in (("old.sh", second), ("last.sh", last)):
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    assert run(first, 102, "pre-start").stdout == "last 102\nlast 103\n"

@@ -52,7 +52,7 @@ def test_applies_twice_and_reverts_to_the_first_original(script, shell):
 def test_needs_only_coreutils_and_util_linux(script, tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
-    for tool in ("id", "mkdir", "stat", "flock", "rm", "sort", "cat", "cut", "cp", "taskset"):
+    for tool in ("id", "mkdir", "stat", "flock", "rm", "sort", "cat", "cut", "cp", "mv", "taskset"):
         (tools / tool).symlink_to(shutil.which(tool))
     with worker() as own:
         tune = script({f"process:{own.name}": LAST}, shutil.which("dash"))
@@ -212,6 +212,7 @@ def test_another_user_pins_only_their_own_process(tmp_path):
         both = export_here(pins({f"process:{theirs.name}": LAST, f"process:{roots.name}": LAST})).text
         assert "needs root" in run("sh", input=both, status=1, **as_nobody).stderr
         assert cpus_of(theirs.pid) == CPUS
+        assert "what root applied needs root" in run("sh", "-s", "revert", input=both, **as_nobody).stderr
         run("sh", input=export_here(pins({f"process:{theirs.name}": LAST})).text, **as_nobody)
         assert cpus_of(theirs.pid) == [LAST]
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.discover.test_irqs import DRIVERS
 from tests.export.support import confined, demo, pins, run
 from tuitune.discover.interrupts import read_irq_tails
 from tuitune.discover.inventory import discover
@@ -41,6 +42,8 @@ class Machine:
 
     def assert_agrees(self, layout):
         text = render("sh", layout, self.inventory, self.files).text.removesuffix('main "$@"\n')
+        # No QMP socket will ever answer here, so there is no point in pausing and asking again.
+        text = text.replace("$pause (0, 0.1, 0.2, 0.4)", "$pause (0)")
         done = run("dash", input=confined(text) + _LIST_CLAIMS, cwd=self.folder)
         assert done.stderr == ""
         try:
@@ -144,18 +147,24 @@ def test_every_drivers_queue_names(tmp_path):
         ("any", ["eth9", *(naming.template.format(queue=queue, nic="old0", any="7") for queue in _QUEUES)])
         for naming in NAMINGS
     ]
-    ports += [
-        ("tg3", ["old0-0", "old0-txrx-1", "old0-rx-2"]),
-        ("i40e", ["i40e-0000:01:00.0:misc", "i40e-enp129s0f1np1v1-TxRx-0", "i40e-0000:01:00.0:fdir-TxRx-0"]),
-        ("iavf", ["iavf-0000:01:00.0:mbx", "iavf-enp129s0f1v10-TxRx-", "iavf-enp129s0f1v10-TxRx-"]),
-        ("e1000e", ["old0-rx-0", "old0-tx-0", "old0"]),
-        ("r8169", ["old0"]),
-        ("virtio_net", ["virtio0-config", "virtio0-virtqueues"]),
-    ]
+    ports += [(driver.split()[0], list(names)) for driver, names in DRIVERS.items()]
+    ports.append(("i40e", ["i40e-0000:01:00.0:misc", "i40e-enp129s0f1np1v1-TxRx-0"]))
     machine = Machine(_ports(ports), tmp_path)
     names = [f"nic:eth{index}" for index in range(len(ports))]
     assert machine.assert_agrees(pins(dict.fromkeys(names, "spread 0-3"))) > 4 * len(NAMINGS)
     assert machine.assert_agrees(pins({f"{name}/queue:1": 2 for name in names})) > len(NAMINGS)
+
+
+def test_xens_irqs_are_named_after_the_device(tmp_path):
+    system, device = MemorySystem(FileTree(), "recorded"), "/sys/devices/vif-0"
+    names = ["vif0-q0-tx", "vif0-q0-rx", "vif0-q1-tx", "vif0-q1-rx", "vif01-q0-rx"]
+    rows = [f"{number}: 0 0 xen-dyn -event {name}" for number, name in enumerate(names, 60)]
+    system.files.put("/proc/interrupts", "\n".join(["    CPU0 CPU1", *rows, ""]))
+    system.files.put("/sys/devices/system/cpu/online", "0-1\n")
+    system.files.put_directory(f"{device}/net/enX0")
+    system.files.put_link(f"{device}/net/enX0/device", device)
+    system.files.put_link("/sys/class/net/enX0", f"{device}/net/enX0")
+    assert Machine(system, tmp_path).assert_agrees(pins({"nic:enX0": "spread 0-1"})) == 4
 
 
 @pytest.mark.parametrize(

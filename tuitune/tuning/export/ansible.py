@@ -7,6 +7,7 @@ from tuitune.tuning.export.job import Export, Job
 from tuitune.tuning.export.quoting import comment_head
 from tuitune.tuning.export.systemd import SCRIPT, UNITS, installed_files, with_limits_noted
 
+# The module's newer name, systemd_service, is unknown before ansible-core 2.15, as on Debian 12.
 _PLAY = """\
 - name: Put the CPU layout on each host
   hosts: all
@@ -55,7 +56,7 @@ _PLAY = """\
       changed_when: true
 
     - name: Have systemd read the units
-      ansible.builtin.systemd_service:
+      ansible.builtin.systemd:
         daemon_reload: true
       when: tuitune_root == '' and tuitune_installed is changed
 """
@@ -63,7 +64,7 @@ _PLAY = """\
 _FOLLOW = """\
 
     - name: Follow the links
-      ansible.builtin.systemd_service:
+      ansible.builtin.systemd:
         name: tuitune-layout-links.service
         state: "{{ 'restarted' if tuitune_installed is changed else 'started' }}"
       when: tuitune_root == '' and not (ansible_check_mode and tuitune_installed is changed)

@@ -58,6 +58,8 @@ def render(format_name: str, layout: Layout, inventory: Inventory, files: Files,
         for selector in layout.pins
         if selector not in lasting
     )
+    if not lasting and not layout.settings:
+        notices += ("The layout holds nothing to export, so this changes nothing.",)
     if not layout.made_for:
         _check_cpus(layout, inventory)
     shape = layout.made_for or shape_of(inventory.topology)

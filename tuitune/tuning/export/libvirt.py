@@ -42,7 +42,7 @@ def cputune(job: Job) -> Export:
         *(f"{SHAPE_WORDS[key]}: {groups}" for key, groups in job.shape.items()),
         *(f"Note: {notice}" for notice in notices),
     ]
-    usage = tuple(f"virsh edit {shlex.quote(name)}  # and put its block inside <domain>" for name in by_vm)
+    usage = tuple(f"virsh edit {shlex.quote(name)}  # and put it inside <domain>" for name in by_vm)
     return Export("\n".join([*blocks, *_comment(about), ""]), tuple(notices), usage)
 
 
@@ -76,6 +76,8 @@ def _block(name: str, pins: Pins, job: Job, notices: list[str]) -> list[str]:
         notices.append(f"vm:{name} is not libvirt's yet: set its domain's iothreads to {len(numbers)}.")
     if any(place.spread and selector.part in (None, "emulator") for selector, place in pins.items()):
         notices.append(f"vm:{name}: libvirt cannot spread emulator threads, so they share those CPUs.")
+    if emulator and not any(selector.part is None for selector in pins):
+        notices.append(f"vm:{name}: libvirt confines its vhost threads to the emulator's CPUs too.")
     return [
         *_comment([f"vm:{name}"]),
         "<cputune>",

@@ -31,16 +31,20 @@ def hookscript(job: Job) -> Export:
     vmids = {name: _vmid(name, job, configs) for name in names}
     job = _without_interruptions(job).noting(*script_limits(job), *_limits(job, vmids, configs))
     known = list(dict.fromkeys(vmid for vmid in vmids.values() if vmid))
-    earlier = {vmid: hook for vmid in known if (hook := _earlier_hook(vmid, job.files, configs))}
     volume, path = _STORAGE + job.file_name, f"{_SNIPPETS}/{job.file_name}"
+    sharing = [vmid for vmid, config in configs.items() if config.hookscript == volume and vmid not in known]
+    callers = [*known, *sharing] if vmids and all(vmids.values()) else dict.fromkeys([*known, *configs])
+    earlier = {vmid: hook for vmid in callers if (hook := _earlier_hook(vmid, job.files, configs))}
     if volume in earlier.values():
         raise InputError(f"{volume} is a hookscript that this one has to chain to; give the export another name")
     usage = (
-        f"install -D {shlex.quote(job.file_name)} {shlex.quote(path)}  # unless it is there already",
+        "# unless it is in that folder already:",
+        f"install -Db {shlex.quote(job.file_name)} {shlex.quote(path)}",
         *(f"qm set {vmid} --hookscript {shlex.quote(volume)}" for vmid in known or ["VMID"]),
     )
     job = job.noting(
-        *(f"VM {vmid} already has the hookscript {hook}; it runs first." for vmid, hook in earlier.items())
+        *(f"VM {vmid} already has the hookscript {earlier[vmid]}; it runs first." for vmid in known if vmid in earlier),
+        *(f"VM {vmid} uses {volume} too, and gets this layout in place of its own." for vmid in sharing),
     )
     cases = [f"    {vmid}) echo {shlex.quote(hook)} ;;" for vmid, hook in earlier.items()]
     about = comment("A VM has one hookscript, so this one calls the one that it replaces: VMID) echo VOLUME ;;")
@@ -97,6 +101,10 @@ def _without_interruptions(job: Job) -> Job:
 
 def _limits(job: Job, vmids: dict[str, str | None], configs: dict[str, _Config]) -> list[str]:
     notices = [] if vmids else ["The layout names no VM: put the VMID whose start shall apply it in the qm set line."]
+    if job.files.text("/etc/pve/corosync.conf") is not None:
+        notices.append(
+            "Proxmox starts no VM whose hookscript is missing: copy it to every node that the VM may move to."
+        )
     for name, vmid in vmids.items():
         if vmid is None:
             notices.append(f"vm:{name} is not a Proxmox VM here: run the qm set line with its VMID.")

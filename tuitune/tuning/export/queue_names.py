@@ -25,7 +25,7 @@ def needs_netlink(hop: Hop, inventory: Inventory) -> bool:
     """Whether discovery may have had more than the name to go by."""
     if not isinstance(hop, Irq) or hop.nic is None or hop.nic not in inventory.nic_by_name:
         return False
-    named = parse_queue_name(hop.name, is_nic=True)
+    named = parse_queue_name(hop.name, is_nic=True, ports=[hop.nic])
     if named is None:
         return len(inventory.queues[hop.nic]) > 1 and not hop.name.startswith("iavf-")
     return named.family == "mlx4" or (
@@ -35,4 +35,5 @@ def needs_netlink(hop: Hop, inventory: Inventory) -> bool:
 
 def _call(naming: Naming) -> list[str]:
     before, after = naming.template.format(queue="\n", nic="*", any="*").split("\n")
-    return ["named_like", before, after, *filter(None, [naming.family or naming.direction])]
+    matcher = "vaguely_named_like" if naming.is_vague else "named_like"
+    return [matcher, before, after, *filter(None, [naming.family or naming.direction])]

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from tuitune.model.cpus import format_cpu_order
 from tuitune.model.layout import Layout, Placement, SettingKey
-from tuitune.model.matching import match
+from tuitune.model.matching import find_vm, match
 from tuitune.model.selectors import Selector
 from tuitune.tuning.export.job import Export, Job
 from tuitune.tuning.export.library import function, functions_for
@@ -15,6 +15,13 @@ from tuitune.tuning.export.patterns import name_pattern, shell_pattern
 from tuitune.tuning.export.queue_names import naming_functions, needs_netlink
 from tuitune.tuning.export.quoting import comment, comment_head, shell_line, spelled, wrapped
 from tuitune.tuning.settings.script import Step, script_steps
+
+_EDITING = "CPU lists and values may be edited here. Another kind of line needs a new export."
+_WITHOUT_LIBVIRT = {
+    "found_libvirt_thread": function(
+        "found_libvirt_thread", ['fail_with "$selector belongs to libvirt here, not to Proxmox; export it again"']
+    )
+}
 
 
 def script(job: Job) -> Export:
@@ -45,7 +52,9 @@ def script_text(job: Job, title: str, usage: Sequence[str], *, entry: str = "mai
     steps = script_steps(job.layout, job.inventory)
     lines = list(_layout_lines(job.layout, steps))
     orders = "\n".join(line for line in lines if not line.startswith("#"))
-    stages = ["layout", *_pin_stages(job.layout, steps)]
+    with_libvirt = _may_meet_libvirt(job)
+    generated = {"nics.sh": naming_functions(), "libvirt.sh": {} if with_libvirt else _WITHOUT_LIBVIRT}
+    stages = ["layout", *_pin_stages(job.layout, steps, with_libvirt=with_libvirt)]
     needed = {entry, "expect_cpus", *stages[1:], *(step.function for step in steps)}
     needed |= set(map(_verb, job.layout.pins.values()))
     needed |= {f"select_{_kind(selector)}" for selector in job.layout.pins}
@@ -56,14 +65,14 @@ def script_text(job: Job, title: str, usage: Sequence[str], *, entry: str = "mai
             *head,
             "# shellcheck disable=SC2015,SC2034 # A && B || C is meant, and not every layout needs every variable.",
             "",
-            function("layout", lines or [": nothing to change"]),
+            function("layout", lines or [": nothing to change"], comment(_EDITING)),
             *extra,
             _made_for(job),
             "# The original values are kept under this name in /run, or in $TUITUNE_RUN_DIR.",
             f"layout_name=layout-{sha256(orders.encode()).hexdigest()[:12]}",
             "",
             function("stages", stages),
-            functions_for(needed, naming_functions()),
+            functions_for(needed, generated),
             f'{entry} "$@"',
             "",
         ]
@@ -102,14 +111,19 @@ def _kind(selector: Selector) -> str:
     return "vfio" if selector.part == "vfio" else selector.kind
 
 
-def _pin_stages(layout: Layout, steps: Sequence[Step]) -> list[str]:
+def _may_meet_libvirt(job: Job) -> bool:
+    vms = (find_vm(selector.name, job.inventory) for selector in job.layout.pins if _kind(selector) == "vm")
+    return any(vm is None or vm.manager != "proxmox" for vm in vms)
+
+
+def _pin_stages(layout: Layout, steps: Sequence[Step], *, with_libvirt: bool) -> list[str]:
     clears = any(step.function == "clear_cpus" for step in steps)
     moves_irqs = any(_kind(selector) in ("nic", "pci", "irq", "vfio") for selector in layout.pins)
     stages = {
         "claim_bystanders": clears,
         "settle_claims": clears or bool(layout.pins),
         "hold_off_irqbalance": clears or moves_irqs,
-        "widen_libvirt_cpusets": any(_kind(selector) == "vm" for selector in layout.pins),
+        "widen_libvirt_cpusets": with_libvirt,
         "move_claimed": clears or bool(layout.pins),
     }
     return [stage for stage, is_needed in stages.items() if is_needed]

@@ -16,10 +16,13 @@ serve_proxmox() {
 # Its status is passed on, so that it can still stop a start.
 call_earlier_hookscript() {
     volume=$(earlier_hookscript "$1")
-    [ -n "$volume" ] && [ -z "${TUITUNE_HOOK_CALLED:-}" ] || return 0
+    # A chain must not go round. It may well lead through another export, or start another VM.
+    call="($1 ${2:-} $volume)"
+    case ${TUITUNE_HOOK_CALLS:-} in *"$call"*) return 0 ;; esac
+    [ -n "$volume" ] || return 0
     earlier=$(pvesm path "$volume" 2>/dev/null) || earlier=$(dirname -- "$0")/${volume##*/}
     if [ -x "$earlier" ]; then
-        TUITUNE_HOOK_CALLED=yes "$earlier" "$@"
+        TUITUNE_HOOK_CALLS=${TUITUNE_HOOK_CALLS:-}$call "$earlier" "$@"
     else
         warn_that "the earlier hookscript $volume is gone"
     fi

@@ -2,6 +2,7 @@
 
 # set_idle_states CPUS MAX_US [NAME...] disables the states that take longer to leave or are named, and enables the rest.
 set_idle_states() {
+    check_cpus "$1"
     expand_cpus "$1"
     longest=$2
     shift 2
@@ -28,6 +29,7 @@ set_idle_states() {
 
 # set_cpufreq CPUS FILE VALUE. The pstate drivers change the energy preference with the governor.
 set_cpufreq() {
+    check_cpus "$1"
     expand_cpus "$1"
     for cpu in $each_cpu; do
         policy=/sys/devices/system/cpu/cpu$cpu/cpufreq

@@ -37,7 +37,9 @@ put_file() {
     mode=644
     [ "$1" != "$script" ] || mode=755
     # A new file, because a shell may be reading the old one.
-    { mkdir -p "$root${1%/*}" && rm -f "$root$1" && cat >"$root$1" && chmod "$mode" "$root$1"; } || exit
+    draft=$root$1.new$$
+    { mkdir -p "$root${1%/*}" && cat >"$draft" && chmod "$mode" "$draft" && mv -fT "$draft" "$root$1"; } ||
+        { rm -f "$draft"; exit 1; }
 }
 
 remove_units() {

@@ -56,8 +56,11 @@ open_journal() {
     find_run_folder
     read -r boot </proc/sys/kernel/random/boot_id
     journal=$run_folder/$layout_name.$boot
+    true >>"$run_folder/lock" || fail_with "cannot write in $run_folder"
     exec 9>>"$run_folder/lock"
-    flock -w 300 9 || fail_with 'another exported script is still running'
+    need_program flock
+    flock -n 9 || warn_that 'waiting for another exported script'
+    wait_until 300 flock -n 9 || fail_with 'another exported script is still running'
     true >>"$journal" || fail_with "cannot write $journal"
     journal_size=$(stat -c %s "$journal")
     trap '' PIPE
@@ -86,24 +89,48 @@ record_original() {
 revert_layout() {
     trap '' HUP INT TERM
     true >"$journal.reverted"
-    records=$(cat "$journal")
-    [ -n "$records" ] || echo 'Nothing to revert.' >&2
-    cat -n "$journal" | sort -s -u -t "$tab" -k 2,3 | sort -rn | cut -f 2- | restore_records || exit 1
-    rm -f "$journal" "$journal.sh"
-    for other in "$run_folder"/layout-*."$boot".sh; do
-        [ ! -s "${other%.sh}" ] || warn_that "another exported layout is still applied; to undo it: sh $other revert"
+    records=$(list_records) || fail_with "cannot read $journal"
+    [ "$user" = 0 ] && whose='' || whose=' of yours; what root applied needs root'
+    [ -n "$records" ] || echo "Nothing to revert$whose." >&2
+    firsts=$(list_records | cat -n | sort -s -u -t "$tab" -k 2,3 | sort -rn | cut -f 2-)
+    [ -z "$records" ] || [ -n "$firsts" ] || fail_with "cannot sort $journal"
+    if restore_records "$firsts"; then
+        rm -f "$journal" "$journal.sh"
+    elif [ -n "$left" ]; then
+        list_records "$left" >"$journal.new" && mv -f "$journal.new" "$journal"
+    fi
+    for other in "$run_folder"/layout-*."$boot"; do
+        [ "$other" != "$journal" ] && [ -s "$other" ] || continue
+        [ -e "$other.sh" ] && advice="sh $other.sh revert" || advice='pipe it to "sh -s revert"'
+        warn_that "another exported layout is still applied; to undo it: $advice"
     done
+    return "$status"
 }
 
+# The journal's whole lines, or only those of the knobs in a list like $left.
+list_records() {
+    while IFS=$tab read -r knob id old new label; do
+        case ${1:-$newline$knob$tab$id$newline} in *"$newline$knob$tab$id$newline"*) ;; *) continue ;; esac
+        [ -z "$label" ] || printf '%s\t%s\t%s\t%s\t%s\n' "$knob" "$id" "$old" "$new" "$label" || return
+    done <"$journal"
+}
+
+# Sets $left to the knobs that need another try. That may reset whatever follows, unless it is a mere pin.
 # irqbalance is let loose last, or it would move IRQs that are still to be restored.
 restore_records() {
-    status=0 pending=$(cat)
+    status=0 left='' may_reset=''
     for round in early late; do
         while IFS=$tab read -r knob id old new label; do
-            case $knob in bans_* | irqbalance_*) [ $round = late ] ;; *) [ $round = early ] ;; esac || continue
-            [ -z "$label" ] || restore_record </dev/null || status=1
-        done <<END
-$pending
+            case $knob in bans_* | irqbalance_*) [ $round = late ] ;; '') false ;; *) [ $round = early ] ;; esac || continue
+            if restore_record </dev/null; then
+                [ -n "$may_reset" ] || continue
+            else
+                status=1
+                case $knob in thread_* | irq_*) ;; *) may_reset=yes ;; esac
+            fi
+            left=${left:-$newline}$knob$tab$id$newline
+        done <<END || { left='' status=1 && break; }
+$1
 END
     done
     return "$status"
@@ -112,6 +139,8 @@ END
 restore_record() {
     [ "$knob" = "${last_knob:-}" ] || irqs_scanned='' last_knob=$knob
     is_silent=''
+    # Exports of one layout share their journal.
+    command -v "$knob" >/dev/null || { warn_that "$label cannot be restored by this export, only by the one that set it"; return 1; }
     if ! "$knob" get "$id"; then
         [ -z "$is_silent" ] || { warn_that "$label cannot be restored: no answer; try again"; return 1; }
         [ "$new" = '*' ] || warn_that "$label is gone"

@@ -1,5 +1,19 @@
 # shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
 
+# For a line of $vm_threads, after read_task.
+found_libvirt_thread() {
+    case "$guests " in *" $vm_pid "*) ;; *) guests="$guests $vm_pid" ;; esac
+    plain_word "$vm_asked"
+    eval "threads_of_$vm_pid=\$vm_threads name_of_$vm_pid=\$word"
+    case $role in
+    vcpu | iothread) found_hop ' ' "t${task##*/}" libvirt_knob "$task $started $role ${detail#iothread}" "$vm_label" '' ;;
+    *)
+        ! shares_a_cpuset "$task" || unmovable="in a vCPU's or an IOThread's cpuset"
+        found_thread "$task" "$vm_label"
+        ;;
+    esac
+}
+
 # libvirt keeps each vCPU, each IOThread and all the rest in cpusets, which only it should move.
 # The id is FOLDER STARTED ROLE [NUMBER].
 libvirt_knob() {

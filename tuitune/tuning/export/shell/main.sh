@@ -35,14 +35,22 @@ show_usage() {
 # Goes through the layout without writing. The subshell forgets what it found, because a write may change it.
 check_layout() {
     made_for
-    (stages) || exit
+    { said=$(stages 2>&1 >&3); } 3>&1
+    checked=$?
+    [ -z "$said" ] || printf '%s\n' "$said" >&2
+    [ "$checked" = 0 ] || exit 1
+    # The shell only complains of an unknown command, and goes on.
+    case $said$newline in *"not found$newline"*)
+        fail_with 'a program is missing, or the layout has a kind of line that needs a new export'
+        ;;
+    esac
 }
 
 apply_layout() {
-    rm -f "$journal.reverted"
     check_layout
+    rm -f "$journal.reverted"
     # A copy, so that these originals can be restored even after another export has replaced this file.
-    [ ! -f "$0" ] || cp -- "$0" "$journal.sh" 2>/dev/null
+    [ -f "$0" ] && line_is "$0" '#!/bin/sh' && cp -- "$0" "$journal.new" 2>/dev/null && mv -f "$journal.new" "$journal.sh"
     writing=yes
     trap 'fail_with "interrupted"' HUP INT TERM
     stages
@@ -54,7 +62,7 @@ fail_with() {
     warn_that "$1"
     if [ -z "$undo" ]; then
         warn_that 'nothing was changed'
-    elif force=yes && printf %s "$undo" | restore_records; then
+    elif force=yes records=$undo undo='' && restore_records "$records"; then
         truncate -s "$journal_size" "$journal"
         warn_that 'everything that this run changed was rolled back'
     else

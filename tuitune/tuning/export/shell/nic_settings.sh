@@ -42,7 +42,7 @@ find_nic() {
 
 set_port_channels() {
     channels_of=$1
-    ethtool_knob get "$1 -l" || fail_with "$1 channels: not supported by this driver"
+    channels_knob get "$1" || fail_with "$1 channels: not supported by this driver"
     counts=" $value "
     while shift && [ $# -gt 1 ]; do
         case $counts in *" $1 "*) ;; *) fail_with "$channels_of $1 channels: not supported by this driver" ;; esac
@@ -52,45 +52,61 @@ set_port_channels() {
         shift
     done
     counts=${counts# }
-    change_port "$channels_of" ethtool_knob "$channels_of -l" "${counts% }" "$channels_of channels"
+    change_port "$channels_of" channels_knob "$channels_of" "${counts% }" "$channels_of channels"
 }
 
 set_port_ring() {
-    ethtool_knob get "$1 -g $2" || fail_with "$1 $2-ring: not supported by this driver"
+    ring_knob get "$1 $2" || fail_with "$1 $2-ring: not supported by this driver"
     check_limit "$1 $2-ring" "$2" "$3"
-    change_port "$1" ethtool_knob "$1 -g $2" "$3" "$1 $2-ring"
+    change_port "$1" ring_knob "$1 $2" "$3" "$1 $2-ring"
 }
 
-# After ethtool_knob. An earlier change may move the limit, so then only the real pass can tell.
+# After read_ethtool. An earlier change may move the limit, so then only the real pass can tell.
 check_limit() {
     limit=${limits#* "$2" } && limit=${limit%% *}
     [ "$writing:$reshaping" = :yes ] || [ "$3" -le "${limit:-$3}" ] || fail_with "$1: this driver takes at most $limit"
 }
 
 set_port_coalesce() {
-    ethtool_knob get "$1 -c $2" || fail_with "$1 $2: not supported by this driver"
+    coalesce_knob get "$1 $2" || fail_with "$1 $2: not supported by this driver"
     # mlx5 resets its timers when the mode is switched.
     if [ "$value" != "$3" ] && [ "$2" != "${2#adaptive-}" ]; then
-        for timer in "${2#*-}-usecs" "${2#*-}-frames"; do keep_knob ethtool_knob "$1 -c $timer" "$1 $timer"; done
+        for timer in "${2#*-}-usecs" "${2#*-}-frames"; do keep_knob coalesce_knob "$1 $timer" "$1 $timer"; done
     fi
-    change_knob ethtool_knob "$1 -c $2" "$3" "$1 $2"
+    change_knob coalesce_knob "$1 $2" "$3" "$1 $2"
 }
 
-# The id is NIC FLAG WORD. Channels have no word: a driver may refuse every state between two valid ones.
-# shellcheck disable=SC2086 # ethtool's own words
-ethtool_knob() {
-    set -- "$1" "${2%% *}" "${2#* }" "${3:-}"
-    case $1:$3 in
-    get:-l) read_ethtool "$2" -l && value=${current# } && value=${value% } && [ -n "$value" ] ;;
-    get:*) read_ethtool "$2" "${3% *}" && value=${current#* "${3#* }" } && value=${value%% *} && [ -n "$value" ] ;;
-    *:-c*) ethtool -C "$2" "${3#* }" "$4" ;;
-    *:-g*) resetting_link "$1" "$2" ethtool -G "$2" "${3#* }" "$4" ;;
-    *:-l) resetting_link "$1" "$2" ethtool -L "$2" $4 ;;
+# The id is NIC WORD.
+coalesce_knob() {
+    case $1 in
+    get) read_ethtool_word "${2% *}" -c "${2#* }" ;;
+    *) ethtool -C "${2% *}" "${2#* }" "$3" ;;
     esac
+}
+
+ring_knob() {
+    case $1 in
+    get) read_ethtool_word "${2% *}" -g "${2#* }" ;;
+    *) resetting_link "$1" "${2% *}" ethtool -G "${2% *}" "${2#* }" "$3" ;;
+    esac
+}
+
+# All counts are one value: a driver may refuse every state between two valid ones.
+# shellcheck disable=SC2086 # ethtool's own words
+channels_knob() {
+    case $1 in
+    get) read_ethtool "$2" -l && value=${current# } && value=${value% } && [ -n "$value" ] ;;
+    *) resetting_link "$1" "$2" ethtool -L "$2" $3 ;;
+    esac
+}
+
+read_ethtool_word() {
+    read_ethtool "$1" "$2" && value=${current#* "$3" } && value=${value%% *} && [ -n "$value" ]
 }
 
 # Sets $current and $limits to " WORD VALUE WORD VALUE ", without what the driver lacks.
 read_ethtool() {
+    need_program ethtool
     report=$(ethtool "$2" "$1" 2>/dev/null) || return 1
     current=' ' limits=' '
     while read -r field second third _ fifth _; do
@@ -151,6 +167,7 @@ mtu_knob() {
 
 # set_port_steering PORT rps|xps CPUS
 set_port_steering() {
+    [ -z "$3" ] || check_cpus "$3"
     [ "$2" = rps ] && steering=/sys/class/net/$1/queues/rx- || steering=/sys/class/net/$1/queues/tx-
     numbers_in "$steering"
     hands=$(echo "$numbers" | wc -l)

@@ -54,7 +54,7 @@ find_port_irqs() {
         if [ "$port_count" != 1 ]; then
             irq_name=$line
             queue_of_name || named_for=''
-            case ,$irq_name,$named_for, in *,"$1",* | *,"${device##*/}",*) ;; *) continue ;; esac
+            case ,$irq_name,$named_for, in *,"$1",* | *,"${device##*/}",* | ,"vif${device##*/vif-}"[,-]*) ;; *) continue ;; esac
         fi
         port_irqs="$port_irqs $number"
     done
@@ -87,6 +87,7 @@ queue_of_irq() {
     case $driver:$family in
     tg3:) [ "$queue" != 0 ] && queue=$((queue - 1)) ;;
     tg3:* | *:mlx4) queue=$((queue > 0 ? queue - 1 : 0)) ;;
+    *:hns3) queue=$((queue / 2)) ;;
     *:gve) [ "$blocks" -lt 2 ] || queue=$((queue % (blocks / 2))) ;;
     *:mlx5 | *:virtio) [ -e "/sys/class/net/$1/queues/rx-$queue" ] && [ -e "/sys/class/net/$1/queues/tx-$queue" ] ;;
     esac
@@ -103,4 +104,10 @@ named_like() {
     case $named_for in i40e-* | i40evf-* | iavf-* | ice-* | idpf-*) named_for=${named_for#*-} ;; esac
     case $named_for in *[\ :/]* | ????????????????*) return 1 ;; esac
     while [ "$queue" != "${queue#0?}" ]; do queue=${queue#0}; done
+}
+
+# The same, for a shape that a NIC's other vectors have too: eth0-event-4.
+vaguely_named_like() {
+    named_like "$@" || return 1
+    case $named_for in '') return 1 ;; *[!0-9A-Za-z]*) [ -e "$device/net/$named_for" ] ;; esac
 }

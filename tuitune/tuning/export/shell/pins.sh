@@ -14,7 +14,12 @@ spread() {
 
 # A selector sets $slots: a word for each turn of a spread, which holds one or more IRQs or threads joined by +.
 claim_matches() {
-    selector=$1 cpus=$2 kind=${1%%:*} name=${1#*:} part='' which='' slots='' size=0 why_absent=''
+    selector=$1 kind=${1%%:*} name=${1#*:} part='' which='' slots='' size=0 why_absent=''
+    shift
+    cpus=$*
+    [ "$cpus" = any ] || check_cpus "$cpus"
+    # As the kernel spells it, so that the two can be compared.
+    case $spreading:$cpus in :*[,-]*) filter_cpus "${online:-$cpus}" in "$cpus" && cpus=$cpu_list ;; esac
     case $name in */*) part=${name#*/} ;; esac
     case $part in *:*) decode_word "${part#*:}" && which=$word ;; vfio) kind=vfio ;; esac
     decode_word "${name%%/*}"
@@ -88,6 +93,7 @@ is_in_place() {
 }
 
 clear_cpus() {
+    check_cpus "$1"
     cleared=$1
 }
 
@@ -116,6 +122,7 @@ claim_bystanders() {
         # A vhost thread is the kernel's before Linux 6.4, but it does a VM's work.
         case $is_kernels:$task_name in 0:* | *:vhost-[0-9]* | *:kvm-pit/*) ;; *) continue ;; esac
         read_allowed "$task" && without_cleared "$allowed" || continue
+        case $task_name in pmd-c*) note_that "thread ${task##*/} stays: Open vSwitch places its PMD threads" && continue ;; esac
         read_cpuset "$task"
         filter_cpus "$remaining" in "${cpuset:-$remaining}"
         found_thread "$task" "$task_name ${task##*/}"

@@ -7,6 +7,7 @@ set_vfs() {
 
 # The kernel goes from one count to another only through zero, which destroys every VF with its settings.
 set_port_vfs() {
+    need_program ethtool && need_program ip
     read_line "/sys/class/net/$1/device/sriov_totalvfs" || fail_with "$1 vfs: not supported by this driver"
     [ "$2" -le "$line" ] || fail_with "$1 vfs: this card has at most $line"
     would_change vf_count_knob "$1" "$2" || return 0
@@ -14,7 +15,7 @@ set_port_vfs() {
     reshaping=yes
     keep_port "$1"
     # Intel's drivers share the queues out again between the port and its VFs.
-    keep_knob ethtool_knob "$1 -l" "$1 channels"
+    keep_knob channels_knob "$1" "$1 channels"
     numbers_in "/sys/class/net/$1/device/virtfn"
     for number in $numbers; do
         keep_knob vf_driver_knob "$1 $number" "$1 VF $number driver"
@@ -95,6 +96,7 @@ END
 }
 
 read_vf_link() {
+    need_program ip
     report=$(ip link show dev "$pf" 2>/dev/null)
     case $report in *" vf $vf "*) report=${report#*" vf $vf "} && report=" ${report%%"$newline"*}," ;; *) return 1 ;; esac
     case $ip_word in

@@ -20,6 +20,20 @@ expect_cpus() {
     done
 }
 
+# The layout may have been edited by hand.
+check_cpus() {
+    rest=$1,
+    while [ -n "$rest" ]; do
+        range=${rest%%,*} rest=${rest#*,}
+        case -$range in *[!0-9-]* | -*-*-* | *-0[0-9]* | *[0-9][0-9][0-9][0-9][0-9]*) range='' ;; esac
+        [ "${range%-*}" -le "${range#*-}" ] 2>/dev/null || fail_with "\"$1\" is not a CPU list such as 0-3,8"
+    done
+    read_line /sys/devices/system/cpu/online || return 0
+    online=$line
+    filter_cpus "$1" outside "$online"
+    [ -z "$cpu_list" ] || fail_with "the layout names CPU $cpu_list, which is not online"
+}
+
 # Sets $each_cpu to the CPUs of a list such as 0-3,8, with spaces around each.
 expand_cpus() {
     each_cpu=' '

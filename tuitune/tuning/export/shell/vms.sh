@@ -9,15 +9,8 @@ select_vm() {
         # libvirt's IOThread 1 is "iothread1" to QEMU.
         case ${3:-$detail} in "$detail") ;; "${detail#iothread}") [ "$manager" = libvirt ] || continue ;; *) continue ;; esac
         read_task "$task" || continue
-        case $manager:$role in
-        libvirt:vcpu | libvirt:iothread)
-            found_hop ' ' "t${task##*/}" libvirt_knob "$task $started $role ${detail#iothread}" "$1 $role $detail" ''
-            ;;
-        *)
-            [ "$manager" != libvirt ] || ! shares_a_cpuset "$task" || unmovable="in a vCPU's or an IOThread's cpuset"
-            found_thread "$task" "$1 $role ${detail:-${task##*/}}"
-            ;;
-        esac
+        vm_label="$1 $role ${detail:-${task##*/}}"
+        if [ "$manager" = libvirt ]; then found_libvirt_thread; else found_thread "$task" "$vm_label"; fi
     done <<END
 $vm_threads
 END
@@ -30,10 +23,6 @@ look_up_vm() {
         vm_threads=$(describe_vm "$1") || fail_with "vm:$word cannot be looked up${vm_threads:+: $vm_threads}"
         vm_asked=$1 vm_pid=${vm_threads%% *} manager=${vm_threads%%"$newline"*}
         manager=${manager#* } vm_threads=${vm_threads#*"$newline"}
-        if [ "$manager" = libvirt ]; then
-            case "$guests " in *" $vm_pid "*) ;; *) guests="$guests $vm_pid" ;; esac
-            eval "threads_of_$vm_pid=\$vm_threads name_of_$vm_pid=\$word"
-        fi
     fi
     [ -n "$vm_pid" ]
 }

@@ -28,6 +28,10 @@ numbers_in() {
     numbers=$(for entry in "$1"[0-9]*; do [ ! -e "$entry" ] || echo "${entry#"$1"}"; done | sort -n)
 }
 
+need_program() {
+    command -v "$1" >/dev/null || fail_with "$1 is not installed"
+}
+
 # wait_until SECONDS COMMAND...
 wait_until() {
     tries=$(($1 * 10))
