@@ -108,6 +108,8 @@ def test_it_says_when_a_script_cannot_tell_the_queues():
 def test_cpus_that_the_machine_lacks_are_refused():
     with pytest.raises(InputError, match="names CPU 9, but the online CPUs are 0-3"):
         export_demo("gigabit", "sh", pins({"nic:eth0": 9}))
+    with pytest.raises(InputError, match="rps names CPU 9"):
+        export_demo("gigabit", "sh", parse_layout('version = 1\n[nic.eth0]\nxps = ""\nrps = "9"', "test"))
 
 
 def test_toml_round_trips_and_fits_only_its_topology():
@@ -202,6 +204,8 @@ def test_the_cputune_block_is_valid(tmp_path):
         ("emulatorpin", "0,16"),
         ("iothreadpin", "1", "2"),
     ]
+    assert 'vm:pg/vcpu:1: "any" has no line' in " ".join(export.notices)
+    assert "confines its vhost threads" in " ".join(export.notices)
     domain = f"<domain type='kvm'><name>pg</name><memory>1</memory>{export.text}<os><type>hvm</type></os></domain>"
     run("xmllint", "--noout", "--relaxng", SCHEMA, _saved(tmp_path, "pg.xml", domain))
 

@@ -22,6 +22,7 @@ from tuitune.tuning.export.script import script
 from tuitune.tuning.export.systemd import installer
 from tuitune.tuning.layout_file import dump_layout
 from tuitune.tuning.planner import scope_for
+from tuitune.tuning.settings.script import script_steps
 
 
 class Format(NamedTuple):
@@ -76,6 +77,8 @@ def _check_cpus(layout: Layout, inventory: Inventory) -> None:
     online = inventory.topology.online
     named = [(str(selector), frozenset(place.cpus)) for selector, place in layout.pins.items()]
     named += [(str(key), parse_cpus(key.subject)) for key in layout.settings if key.section == "cpu"]
+    steering = (step for step in script_steps(layout, inventory) if step.key.name in ("rps", "xps"))
+    named += [(str(step.key), parse_cpus(step.arguments[-1])) for step in steering if step.arguments[-1]]
     for entry, cpus in named:
         if missing := cpus - online:
             raise InputError(

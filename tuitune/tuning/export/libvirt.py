@@ -62,6 +62,11 @@ def _block(name: str, pins: Pins, job: Job, notices: list[str]) -> list[str]:
     notices += (
         f"{selector} is left out: the VM has no such thread." for selector in pins if not match(selector, inventory)
     )
+    notices += (
+        f'{selector}: "any" has no line, so remove any pin that the domain has for it.'
+        for selector, place in pins.items()
+        if not place.cpus
+    )
     numbers = _iothread_numbers(vm)
     vcpus, iothreads, emulator = {}, {}, set()
     for thread, cpus, selector in assign(pins, inventory).values():
