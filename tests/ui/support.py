@@ -1,5 +1,6 @@
 """Apps on simulated machines whose clock moves only when a test says so."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 from textual import events
@@ -34,6 +35,11 @@ async def settle(pilot):
     while pilot.app.jobs and pilot.app.is_running:
         await pilot.pause(0.005)
     await pilot.pause(0)
+    # Layout waits for Textual's frame timer, and a new size may ask for another.
+    for _ in range(2):
+        drawn = asyncio.Event()
+        if pilot.app.is_running and pilot.app.call_after_refresh(drawn.set):
+            await asyncio.wait_for(drawn.wait(), 60)
 
 
 async def tick(pilot, seconds=1):

@@ -9,6 +9,7 @@ from tuitune.model.selectors import Selector
 class Selection(NamedTuple):
     selectors: tuple[Selector, ...] = ()
     cpus: CpuSet = frozenset()
+    is_chosen: bool = True  # False while the cursor merely rests where it opened
 
     @property
     def nic(self) -> str | None:

@@ -22,6 +22,7 @@ from tuitune.ui.dialogs import Dialog
 from tuitune.ui.findings.text import Prose, paragraph, summary
 from tuitune.ui.lines import PLAIN, Line
 from tuitune.ui.rows import RowList
+from tuitune.ui.selection import Selection
 
 if TYPE_CHECKING:
     from tuitune.ui.app import TuituneApp
@@ -38,7 +39,7 @@ def plan_for(session: Session, request: Request) -> Suggestion:
 
 def open_suggest(app: "TuituneApp") -> None:
     """It opens on what is selected, or else on the whole host."""
-    session, selection = app.session, app.selection
+    session, selection = app.session, app.selection if app.selection.is_chosen else Selection()
     named = [{"vm": selection.vm}, {"process": selection.process}, {"nic": selection.nic}]
     chosen = next((Request("latency", **target) for target in named if any(target.values())), Request("latency"))
     situation = Situation(session.inventory, session.rates)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tuitune.model.devices import Irq
 from tuitune.model.inventory import Inventory
 from tuitune.model.tasks import Process, Thread
 from tuitune.model.text import natural_key
@@ -55,7 +56,11 @@ class Outline:
 
     def _take(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._nics, self._vms, self._devices = nic_sources(inventory), vm_sources(inventory), device_sources(inventory)
+        devices = device_sources(inventory)
+        # A recording may show a card's queues and not the name of its interface.
+        cards = [one for one in devices if any(isinstance(hop, Irq) and hop.queue is not None for hop in one.hops)]
+        self._nics, self._vms = [*nic_sources(inventory), *cards], vm_sources(inventory)
+        self._devices = [one for one in devices if one not in cards]
         in_vms = {vm.pid for vm in inventory.vms} | {thread.pid for vm in inventory.vms for thread in vm.threads}
         self._tasks = {process.pid: process for process in inventory.processes if process.pid not in in_vms}
         self._processes: dict[int, Source] = {}

@@ -49,6 +49,7 @@ class MapTab(Tab):
         self.edits, self._mouse = Edits(self), Mouse(self)
         self._side = Vertical(self.finder, self.sources, self.staged)
         self.pane: Widget = self.sources  # has the focus
+        self._is_touched = False
         self._came_from: Widget | None = None
         self._laid_out_for: tuple[object, ...] = ()
         self._last_cpu: int | None = None
@@ -130,7 +131,7 @@ class MapTab(Tab):
 
     def focus_on(self, pane: Widget) -> None:
         self.screen.set_focus(pane, scroll_visible=False)
-        self.pane = pane
+        self.pane, self._is_touched = pane, True
         if pane is not self.chip and self.state.target:
             self._last_cpu, self.state.target = self.state.target.cpu, None
 
@@ -153,7 +154,7 @@ class MapTab(Tab):
             cpus = state.target.cpus(state.scene.topology)
         else:
             cpus = frozenset() if (here := state.here) is None else frozenset({here})
-        self.shell.selection = Selection(state.selectors, cpus)
+        self.shell.selection = Selection(state.selectors, cpus, self._is_touched)
         # A process's threads are read only once somebody is interested in it.
         if pids := {one.pid for one in state.subject if one.pid and not one.hops} - self._watched:
             self._watched |= pids
@@ -171,7 +172,7 @@ class MapTab(Tab):
 
     def step(self, right: int, down: int) -> None:
         state = self.state
-        state.is_armed = False
+        state.is_armed, self._is_touched = False, True
         if state.is_moving or self.pane is self.chip:
             self.point_at(self._beside(state.target or Target(self._start()), right, down), None)
         elif self.pane is self.staged:
