@@ -82,6 +82,12 @@ def test_lab100g_gives_iperf3_one_core_and_the_queues_the_other_five():
     assert planned.cpus("nic:enp1s0f0np0") == {7, 8, 9, 10, 11}
 
 
+def test_iperf3_gets_its_core_even_while_a_slow_link_holds_it_back():
+    planned = Planned(demo("newbuild"), "throughput")
+    [cpu] = planned.cpus("process:iperf3")
+    assert planned.cpus("nic:enp1s0f0np0") == set(range(6, 12)) - {cpu}
+
+
 def test_candidates_differ_and_begin_with_the_best():
     system = demo("proxmox")
     inventory, rates = observe(system)

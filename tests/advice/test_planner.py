@@ -245,3 +245,13 @@ def test_a_plan_for_an_idle_host_says_that_it_is_one():
     planned = Planned(kernel.system, "throughput")
     assert planned.masks("nic:eth0")
     assert [note.split(",")[0] for note in planned.suggestion.notes] == ["No VM or NIC is busy"]
+
+
+def test_throughput_keeps_a_nic_that_feeds_many_domains_spread_over_them():
+    kernel = host(domains=4)
+    port(kernel, on=None, channels=8)
+    for name in ("db", "web", "cache"):
+        with_vm(kernel, name)
+    planned = Planned(kernel.system, "throughput", vm="db")
+    assert len(planned.cores("nic:eth0")) == 8
+    assert planned.cores("nic:eth0").isdisjoint(planned.cores("vm:db/vcpu"))

@@ -150,11 +150,7 @@ def _caveats(situation: Situation, subjects: Subjects, request: Request) -> list
     owners = [situation.owners[tenant.pids[0]] for tenant in subjects.tenants]
     if vague := [owner.name for owner in owners if any(thread.role == "unknown" for thread in owner.threads)]:
         notes.append(f"Some threads of {listed(vague)} have no name and QMP did not tell, so they are left alone.")
-    crowded = [
-        feed.name
-        for feed in planned_feeds(situation, subjects)
-        if len(situation.busy_consumers(feed)) > 1 and not situation.fits_one_domain(feed)
-    ]
+    crowded = [feed.name for feed in planned_feeds(situation, subjects) if situation.is_crowded(feed)]
     if crowded and request.goal != "spread":
         notes.append(f"More is busy behind {listed(crowded)} than one domain holds, so the queues favour no consumer.")
     if pollers := [owner.name for owner in owners if any(thread.is_pmd for thread in owner.threads)]:

@@ -234,6 +234,10 @@ class Situation:
         needed = self.irq_cores_needed(feed) + sum(map(self.cores_needed, self.busy_consumers(feed)))
         return needed <= self.widest_domain
 
+    def is_crowded(self, feed: Feed) -> bool:
+        """Whether it feeds several owners, and more than one domain holds."""
+        return len(self.busy_consumers(feed)) > 1 and not self.fits_one_domain(feed)
+
     @cached_property
     def widest_domain(self) -> int:
         return max((len(domain.cores) for domain in self.topology.domains), default=0)

@@ -45,7 +45,7 @@ def _shared_cores(floor: Floor, feeds: list[Feed], given: dict[Feed, list[Core]]
 
 def _spare_cores(floor: Floor, feed: Feed, own: list[Core], usable: CpuSet) -> list[Core]:
     topology = floor.situation.topology
-    everywhere = floor.situation.goal == "spread"
+    everywhere = floor.situation.goal == "spread" or floor.situation.is_crowded(feed)
     domains = [each for each in topology.domains if everywhere or any(core[0] in each.cpus for core in own)]
     return [
         core

@@ -13,6 +13,8 @@ from tuitune.model.naming import selector_for_process
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread
 
+_WORKING_LOAD = 0.1
+
 
 class Tenant(NamedTuple):
     """A VM, or the processes that one selector names."""
@@ -81,7 +83,14 @@ def _whole_host(situation: Situation) -> Subjects:
     if situation.goal == "latency":
         # A few packets a second can be what a busy VM waits for.
         feeds = [feed for feed in situation.feeds if feed in feeds or situation.busy_consumers(feed)]
-    busy += [owner for feed in feeds for owner in situation.busy_consumers(feed)]
+    # A consumer that something else holds back, such as a slow link, still needs a core kept free of the queues.
+    consumers = (situation.owners[pid] for feed in feeds for pid in feed.consumers)
+    busy += [
+        owner
+        for owner in consumers
+        if situation.cores_needed(owner)
+        or (not owner.vm and any(situation.load(thread) >= _WORKING_LOAD for thread in owner.threads))
+    ]
     if all_idle := not (busy or feeds):
         busy = vms
         unused = {nic.name for nic in situation.inventory.nics if nic.up is False or nic.kind == "vf"}

@@ -9,7 +9,7 @@ from tuitune.advice.situation import Situation
 from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.layout import Layout, SettingKey, SettingValue
-from tuitune.model.text import compact
+from tuitune.model.text import compact, counted
 from tuitune.tuning.settings.calculator import Window, coalescing_window, irq_ceiling
 from tuitune.tuning.settings.drivers import THROTTLES, usecs_mode
 
@@ -157,7 +157,7 @@ def deep_idle(situation: Situation) -> Iterator[Observation]:
         if sleepers:
             (hop, cpu, how), marked = sleepers[0], frozenset(cpu for _, cpu, _ in sleepers)
             evidence = f"CPU {cpu}, which serves {situation.describe(hop)}, {how}"
-            evidence += f"; likewise CPU {format_cpus(marked - {cpu})}" if len(marked) > 1 else ""
+            evidence += f"; likewise {counted(len(marked) - 1, 'more CPU')}" if len(marked) > 1 else ""
             # What floats would soon leave the cores that were kept awake for it.
             floats = any(len(situation.cores_in(hop.allowed or ())) > 1 for hop, _, _ in sleepers)
             replan = situation.request_for(owners[0]) if len(owners) == 1 else Request("latency", nic=feed.name)

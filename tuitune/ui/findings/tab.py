@@ -79,7 +79,7 @@ def _in_words(fix: Fix) -> list[str]:
     if not isinstance(fix, Request):
         return describe_fix(fix)
     target = " and ".join(fix.targets.values()) or "the whole host"
-    return [f"The {fix.goal} suggestion for {target}: {GOALS[fix.goal]}. s shows it before staging."]
+    return [f"The {fix.goal} suggestion for {target}: {GOALS[fix.goal]}."]
 
 
 class Detail(Prose):

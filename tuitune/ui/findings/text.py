@@ -7,13 +7,17 @@ from rich.style import Style
 from tuitune.advice.finding import listed
 from tuitune.model.layout import Layout
 from tuitune.model.text import printable
+from tuitune.tuning.settings.values import show_value
 from tuitune.ui.canvas import Canvas
 from tuitune.ui.lines import PLAIN, Line, width_of
 
 
 def summary(layout: Layout) -> str:
     """What it moves and sets."""
-    return printable(listed([*map(str, layout.pins), *(key.name for key in layout.settings)]))
+    settings = (
+        f"{key.subject or key.section} {key.name} {show_value(value)}" for key, value in layout.settings.items()
+    )
+    return printable(listed([*map(str, layout.pins), *settings]))
 
 
 def paragraph(text: str, style: Style, width: int, lead: Line) -> list[Line]:
