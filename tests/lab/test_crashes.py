@@ -62,9 +62,13 @@ def test_an_apply_killed_early_midway_or_never_is_restored(tuitune, igb, e1000e,
 
 
 @pytest.mark.exhaustive
-def test_an_apply_killed_at_every_step_is_restored(tuitune, igb, e1000e, vm):
-    progress = kill_and_revert(tuitune, vm, itertools.count())
-    assert set(progress) >= set(range(21))
+@pytest.mark.parametrize("first", range(4))
+def test_an_apply_killed_at_every_step_is_restored(tuitune, igb, e1000e, vm, first):
+    """Every fourth step, in four tests, so that several guests can share the work."""
+    progress = kill_and_revert(tuitune, vm, itertools.count(first, 4))
+    assert progress[0] <= 1
+    assert progress[-1] >= 20
+    assert all(0 <= later - earlier <= 2 for earlier, later in itertools.pairwise(progress)), progress
 
 
 @pytest.mark.exhaustive
