@@ -81,7 +81,18 @@ install_package() (
 set_up_tests() {
     install_missing git:git shellcheck:shellcheck lstopo-no-graphics:hwloc-nox cc:gcc /usr/include/stdio.h:libc6-dev \
         ip:iproute2 ethtool:ethtool tmux:tmux ping:iputils-ping iperf3:iperf3 fio:fio perl:perl-base \
-        systemd-analyze:systemd xmllint:libxml2-utils /usr/share/libvirt/schemas:libvirt0 ||
+        systemd-analyze:systemd xmllint:libxml2-utils /usr/share/libvirt/schemas:libvirt0 \
+        ssh:openssh-client /usr/share/doc/libnss-wrapper:libnss-wrapper /usr/share/doc/libwrap0:libwrap0 \
+        /usr/share/bash-completion/bash_completion:bash-completion ||
         die "the tests need these packages"
     install_package test
+    command -v sshd >/dev/null || [ -d "$venv/sshd" ] || unpack_sshd || die "the tests need an sshd"
 }
+
+# Installing the package would enable its service.
+unpack_sshd() (
+    say "Unpacking openssh-server into $venv/sshd"
+    download=$(mktemp -d) && cd "$download" && trap 'rm -r "$download"' EXIT
+    apt-get -qq download openssh-server 2>/dev/null || { as_root apt-get -qq update && apt-get -qq download openssh-server; }
+    dpkg-deb -x ./*.deb "$venv/sshd"
+)

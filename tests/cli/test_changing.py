@@ -109,6 +109,7 @@ def test_a_watch_under_nohup_outlives_its_terminal_and_mends_drift_until_a_rever
             watcher.stdout.close()
             os.sched_setaffinity(victim.pid, {max(ALL)})
             wait_for(lambda: os.sched_getaffinity(victim.pid) == {ONE})
+            assert ONE not in os.sched_getaffinity(watcher.pid)
             watcher.send_signal(signal.SIGHUP)
             os.sched_setaffinity(victim.pid, {max(ALL)})
             wait_for(lambda: os.sched_getaffinity(victim.pid) == {ONE})

@@ -21,10 +21,13 @@ class Program:
         termios.tcsetwinsize(self.slave, (rows, columns))
         self.process.send_signal(signal.SIGWINCH)
 
+    def read(self, most):
+        assert select.select([self.master], [], [], 60)[0], self.output[-2000:]
+        self.output += os.read(self.master, most)
+
     def wait_for(self, marker, chunk=65536):
         while marker not in self.output:
-            assert select.select([self.master], [], [], 60)[0], self.output[-2000:]
-            self.output += os.read(self.master, chunk)
+            self.read(chunk)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The program through a real sshd on loopback, moving a process that the test owns."""
 
+import getpass
 import os
 import shlex
 import shutil
@@ -9,19 +10,18 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.ui.pseudo_terminal import program
 
-SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+UNPACKED = Path(sys.prefix, "sshd")  # by scripts/test, on a machine that has no sshd
+SSHD = shutil.which("sshd", path=f"{UNPACKED}/usr/sbin:/usr/sbin")
 CPUS = sorted(os.sched_getaffinity(0))
 
-pytestmark = pytest.mark.skipif(
-    not (SSHD and shutil.which("ssh") and shutil.which("tmux")) or len(CPUS) < 2,
-    reason="needs sshd, ssh, tmux and two CPUs",
-)
+pytestmark = pytest.mark.skipif(not SSHD or len(CPUS) < 2, reason="needs sshd and two CPUs")
 
 
 def until(condition):
@@ -29,6 +29,17 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def own_accounts(folder):
+    """An environment in which sshd finds the account that it needs, and a home without anyone's start-up files."""
+    user = f"{getpass.getuser()}:*:{os.getuid()}:{os.getgid()}::{folder}:/bin/sh"
+    (folder / "passwd").write_text(f"{user}\nsshd:*:65534:65534::/run/sshd:/bin/false\n")
+    return {
+        "LD_PRELOAD": "libnss_wrapper.so",
+        "NSS_WRAPPER_PASSWD": f"{folder}/passwd",
+        "NSS_WRAPPER_GROUP": "/etc/group",
+    }
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +55,10 @@ def ssh(tmp_path_factory):
         os.makedirs("/run/sshd", exist_ok=True)
     settings = (f"ListenAddress=127.0.0.1:{port}", f"HostKey={key}", f"AuthorizedKeysFile={key}.pub", "PidFile=none")
     settings += ("StrictModes=no", "AuthenticationMethods=publickey")
+    helpers = {"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"}
+    settings += tuple(f"{option}={path}" for option, name in helpers.items() for path in UNPACKED.rglob(name))
     command = [SSHD, "-De", "-f", os.devnull, *(f"-o{setting}" for setting in settings)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=own_accounts(folder)) as server:
         try:
             assert b"listening" in server.stderr.readline()
             options = (f"-oUserKnownHostsFile={folder}/known", "-oIdentitiesOnly=yes", "-oBatchMode=yes")
@@ -94,6 +107,7 @@ def test_drag_apply_resize_revert_and_quit(ssh, state_dir, sleeper, tmp_path, in
         terminal.send(f"t{CPUS[0]}\ra".encode())
         until(lambda: sleeper.cpu_affinity() == CPUS[:1])
         terminal.wait_for(b"reverts")
+        until(lambda: CPUS[0] not in remote.cpu_affinity())
         terminal.resize(60, 20)
         terminal.wait_for(b"needs")
         terminal.resize(120, 40)
@@ -118,3 +132,25 @@ def test_a_stalled_link_catches_up_slowly_and_a_dropped_one_ends_it(ssh, state_d
         until(lambda: has_ended(remote))
     subprocess.run([sys.executable, "-m", "tuitune", "revert"], check=True, capture_output=True)
     assert sleeper.cpu_affinity() == CPUS
+
+
+def test_a_slow_link_still_gets_the_work_done(ssh, state_dir, sleeper):
+    with remote_tuitune(ssh, state_dir, sleeper) as (terminal, _):
+        terminal.send(f"\x0ct{CPUS[0]}\ra".encode())
+        # About 100 kbit/s.
+        while b"reverts" not in terminal.output:
+            terminal.read(256)
+            time.sleep(0.02)
+        assert sleeper.cpu_affinity() == CPUS[:1]
+
+
+def test_inside_tmux_the_staged_work_outlives_a_dropped_link(ssh, state_dir, sleeper, tmp_path):
+    tmux = ("tmux", "-u", "-f", os.devnull, "-S", str(tmp_path / "tmux"))
+    with remote_tuitune(ssh, state_dir, sleeper, (*tmux, "new-session")) as (terminal, _):
+        terminal.send(f"t{CPUS[0]}\r".encode())
+        terminal.wait_for(b"Staged:")
+        terminal.process.kill()
+        with program(*ssh, shlex.join([*tmux, "attach"])) as again:
+            again.wait_for(b"Sources")
+            again.send(b"a")
+            until(lambda: sleeper.cpu_affinity() == CPUS[:1])

@@ -8,8 +8,8 @@ from tests.ui.support import app_on, cpu_point, drag, find, running, screen_text
 from tuitune.cli.tui import farewell
 from tuitune.demo.catalog import open_demo
 from tuitune.system.kernel.machine import kernel_of
+from tuitune.tuning.aside import cpus_to_run_on
 from tuitune.tuning.layout_file import parse_layout
-from tuitune.ui.aside import cpus_to_run_on
 
 QUEUE = '[pin]\n"nic:enp45s0f0np0/queue:3" = "1"'
 RING = "[nic.enp45s0f0np0]\nrx-ring = 2048"

@@ -114,8 +114,13 @@ def _ask_to_keep(system: "System", entry_id: int) -> None:
 
 
 def _watch(system: "System", layout: "Layout", entry_id: int) -> None:
+    from tuitune.discover.inventory import discover
+    from tuitune.discover.scope import Part, Scope
+    from tuitune.tuning.aside import Aside
+    from tuitune.tuning.planner import scope_for
     from tuitune.tuning.watch import watch
 
+    Aside().follow(layout, discover(system, scope_for(layout).union(Scope(Part.TOPOLOGY))))
     say("Watching. `tuitune revert` ends this and undoes it; Ctrl+C ends it and leaves the layout applied.")
     try:
         watch(system, layout, entry_id, print_report)

@@ -23,8 +23,8 @@ from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.layout import Layout
 from tuitune.model.text import printable
 from tuitune.session import Session
+from tuitune.tuning.aside import Aside
 from tuitune.ui.actions import Action
-from tuitune.ui.aside import Aside
 from tuitune.ui.bars import LEAST_HEIGHT, LEAST_WIDTH, Banner, BottomBar, TitleBar, TooSmall
 from tuitune.ui.dialogs import Confirm, Dialog, LineInput, Notice, plain
 from tuitune.ui.impact import Impact

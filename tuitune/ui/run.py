@@ -8,8 +8,8 @@ import signal
 from rich.console import Console
 
 from tuitune.session import Session
+from tuitune.tuning.aside import Aside
 from tuitune.ui.app import TuituneApp
-from tuitune.ui.aside import Aside
 from tuitune.ui.palette import PALETTES
 
 _FIRST_RUN_HINT = "Drag a source onto a core. Nothing changes until you press a, and r undoes it."
