@@ -1,7 +1,10 @@
 """Turns Textual's updates, which resend whole rows, into only the cells that the terminal does not have yet."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain, compress, count, repeat
+from operator import ne
 
 from rich.cells import cell_len, split_graphemes
 
@@ -11,98 +14,91 @@ _RUN = re.compile(r"(?:\x1b\[([\d;]*)m)?([^\x1b\n]*)")
 _COLOUR = re.compile(r"([34])8;(?:5;\d+|2;\d+;\d+;\d+)|(?:(3|9)|(4|10))\d|\d+")
 # Writing a few unchanged cells again is shorter than the sequence that skips them.
 _LONGEST_REWRITE = 3
+_RESET = "\x1b[0m"
+
+_Cell = tuple[str, str, int]  # text, style and width; a wide character's second cell has no width
+_BLANK: _Cell = (" ", "", 1)
 
 
 def is_frame(data: str) -> bool:
     return _MOVE.match(data) is not None
 
 
-class _Row:
-    """A wide character's second cell is empty."""
-
-    def __init__(self) -> None:
-        self.cells: list[str] = []
-        self.styles: list[str] = []
-
-    def put(self, x: int, runs: str) -> None:
-        cells: list[str] = []
-        styles: list[str] = []
-        for style, text in _RUN.findall(runs):
-            pieces = text if text.isascii() else _cells_of(text)
-            cells += pieces
-            styles += [style] * len(pieces)
-        if cells:
-            missing = x - len(self.cells)
-            self.cells += " " * missing
-            self.styles += [""] * missing
-            self.cells[x : x + len(cells)] = cells
-            self.styles[x : x + len(cells)] = styles
-
-    def columns_unlike(self, other: "_Row") -> list[int]:
-        pairs = zip(self.cells, other.cells, self.styles, other.styles, strict=False)
-        changed = [x for x, (cell, was, style, had) in enumerate(pairs) if cell != was or style != had]
-        return [*changed, *range(len(other.cells), len(self.cells))]
-
-
 class FrameDiffer:
     """Any number of frames may be fed between two takes, so a slow link skips frames instead of queueing them."""
 
     def __init__(self) -> None:
-        self._wanted: dict[int, _Row] = {}
-        self._sent: dict[int, _Row] = {}
+        self._wanted: dict[int, list[_Cell]] = {}
+        self._sent: dict[int, list[_Cell]] = {}
         self._dirty: set[int] = set()
         self._style = ""
 
     def feed(self, frame: str) -> None:
         parts = _MOVE.split(frame)
-        for row, column, runs in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-            if runs:
-                self._wanted.setdefault(int(row), _Row()).put(int(column) - 1, runs)
-                self._dirty.add(int(row))
+        for y, column, runs in zip(map(int, parts[1::3]), map(int, parts[2::3]), parts[3::3], strict=True):
+            if cells := list(chain.from_iterable(map(_cells_of, runs.split(_RESET)))):
+                row, x = self._wanted.setdefault(y, []), column - 1
+                row += [_BLANK] * (x - len(row))
+                row[x : x + len(cells)] = cells
+                self._dirty.add(y)
 
     def forget(self, width: int, height: int) -> None:
         """The terminal has lost its content, and now has this size."""
-        self._wanted = {y: row for y, row in self._wanted.items() if y <= height}
-        for row in self._wanted.values():
-            del row.cells[width:], row.styles[width:]
+        self._wanted = {y: row[:width] for y, row in self._wanted.items() if y <= height}
         self._sent.clear()
         self._dirty = set(self._wanted)
 
     def take(self) -> str:
         output: list[str] = []
         for y in sorted(self._dirty):
-            wanted, sent = self._wanted[y], self._sent.setdefault(y, _Row())
-            self._paint(y, wanted, wanted.columns_unlike(sent), output)
-            sent.cells, sent.styles = wanted.cells.copy(), wanted.styles.copy()
+            wanted, sent = self._wanted[y], self._sent.get(y, [])
+            changed = compress(count(), map(ne, wanted, sent))
+            self._paint(y, wanted, chain(changed, range(len(sent), len(wanted))), output)
+            self._sent[y] = wanted.copy()
         self._dirty.clear()
         self._style = ""
         return "".join(output) + "\x1b[m" if output else ""
 
-    def _paint(self, y: int, row: _Row, columns: list[int], output: list[str]) -> None:
-        cells, styles = row.cells, row.styles
+    def _paint(self, y: int, row: list[_Cell], columns: Iterable[int], output: list[str]) -> None:
         cursor = -1
         for x in columns:
-            if not cells[x]:
+            text, style, width = row[x]
+            if not width:
                 continue
             if cursor < 0:
                 output.append(f"\x1b[{y};{x + 1}H")
             elif x > cursor:
-                skipped = "".join(cells[cursor:x])
-                is_cheap = x - cursor <= _LONGEST_REWRITE and skipped.isascii()
-                output.append(skipped if is_cheap and set(styles[cursor:x]) == {self._style} else f"\x1b[{x - cursor}C")
-            if styles[x] != self._style:
-                output.append(_transition(self._style, styles[x]))
-                self._style = styles[x]
-            output.append(cells[x])
-            cursor = x + (2 if cells[x + 1 : x + 2] == [""] else 1)
+                output.append(self._skip(row[cursor:x]))
+            if style != self._style:
+                output.append(_transition(self._style, style))
+                self._style = style
+            output.append(text)
+            cursor = x + width
+
+    def _skip(self, cells: list[_Cell]) -> str:
+        if len(cells) <= _LONGEST_REWRITE:
+            same = [text for text, style, width in cells if style == self._style and width and text.isascii()]
+            if len(same) == len(cells):
+                return "".join(same)
+        return f"\x1b[{len(cells)}C"
 
 
-@lru_cache(maxsize=1024)
-def _cells_of(text: str) -> tuple[str, ...]:
-    if all(cell_len(char) == 1 for char in set(text)):
-        return tuple(text)
-    spans, _ = split_graphemes(text)
-    return tuple(cell for start, end, size in spans for cell in (text[start:end], "")[:size])
+@lru_cache(maxsize=2048)
+def _cells_of(runs: str) -> tuple[_Cell, ...]:
+    cells: list[_Cell] = []
+    for style, text in _RUN.findall(runs):
+        if text.isascii() or all(cell_len(char) == 1 for char in set(text)):
+            cells += map(_cell, text, repeat(style))
+        else:
+            for start, end, width in split_graphemes(text)[0]:
+                cells += ((text[start:end], style, width), ("", style, 0))[:width]
+    return tuple(cells)
+
+
+@lru_cache(maxsize=4096)
+def _cell(char: str, style: str) -> _Cell:
+    """Shared, so that the kept runs stay small."""
+    return char, style, 1
 
 
 def _split(style: str) -> tuple[list[str], str, str]:
