@@ -15,7 +15,6 @@ from rich.style import Style
 from textual import events
 from textual.app import App, ComposeResult
 from textual.await_complete import AwaitComplete
-from textual.containers import Container
 from textual.filter import LineFilter
 from textual.widgets import Input
 
@@ -34,7 +33,7 @@ from tuitune.ui.map.tab import MapTab
 from tuitune.ui.palette import PALETTES
 from tuitune.ui.sampler import Sampler
 from tuitune.ui.selection import Selection
-from tuitune.ui.tab import TABS, Tab
+from tuitune.ui.tab import TABS, Ground, Holder, Tab
 from tuitune.ui.terminal.ascii import AsciiFilter
 from tuitune.ui.terminal.driver import ThriftyDriver
 from tuitune.ui.writes import Writes
@@ -99,9 +98,12 @@ class TuituneApp(App[None]):
     def faults(self) -> list["Finding"]:
         return [finding for finding in self.session.findings if finding.is_fault]
 
+    def get_default_screen(self) -> Ground:
+        return Ground(id="_default")
+
     def compose(self) -> ComposeResult:
         title, banner, bottom = self._bars
-        yield from (title, banner, Container(self.tab, id="tabs"), bottom, self._too_small)
+        yield from (title, banner, Holder(self.tab, id="tabs"), bottom, self._too_small)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii_filters]

@@ -25,10 +25,11 @@ class _Bar(Canvas):
 
     def _row_of(self, buttons: list[tuple[Line, Action]]) -> Line:
         row: Line = [(" ", PLAIN)]
-        ends = []
+        end, ends = 1, []
         for line, action in buttons:
             row += line
-            ends.append((width_of(row), action))
+            end += width_of(line)
+            ends.append((end, action))
         self._buttons = tuple(ends)
         return row
 

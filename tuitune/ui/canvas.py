@@ -75,7 +75,8 @@ class Canvas(Wired, Widget):
         if size != self.outer_size or self.get_line_filters():
             return super().render_lines(crop)
         # With no border and no filter, Textual's pass over every segment would add nothing.
-        return [self.render_line(y).crop(*crop.column_span) for y in crop.line_range]
+        strips = [self.render_line(y) for y in crop.line_range]
+        return strips if crop.size == size else [strip.crop(*crop.column_span) for strip in strips]
 
     def render_line(self, y: int) -> Strip:
         if y not in self._strips:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from textual import events
 from textual.containers import Container
+from textual.screen import Screen
 from textual.widget import Widget
 
 from tuitune.ui.actions import Action
@@ -23,6 +24,18 @@ TABS = (
     TabSpec("Findings", "tuitune.ui.findings.tab:FindingsTab"),
     TabSpec("History", "tuitune.ui.history.tab:HistoryTab"),
 )
+
+
+class Holder(Container):
+    """Shows nothing of its own, so Textual need not work out its border and colours for every frame."""
+
+    BLANK = True
+
+
+class Ground(Screen[None]):
+    """The screen behind the bars and the tabs, which cover it."""
+
+    BLANK = True
 
 
 class Tab(Wired, Container):

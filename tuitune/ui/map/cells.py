@@ -1,5 +1,6 @@
 """One hardware thread's row, and one label, at each density."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -90,11 +91,14 @@ def _figure(look: Look, is_roomy: bool, palette: Palette) -> Span:
 def _tile(look: Look, width: int, palette: Palette) -> Line:
     """A bar as high as the overlay's value. A mark takes its last column, or the place of an idle CPU's dot."""
     mark = PATH if look.is_lit else look.alert or look.trait
-    bar = _heat_bar(look.heat, width, palette)
-    line = [bar]
-    if mark and (width > 1 or look.heat is None or look.is_lit):
-        line = [(bar[0][:-1], bar[1]), (mark.glyph, mark.style(palette))]
-    if look.is_aimed_at:
+    has_room = width > 1 or look.heat is None or look.is_lit
+    return _marked(_heat_bar(look.heat, width, palette), mark if has_room else None, look.is_aimed_at, palette)
+
+
+@lru_cache(maxsize=512)
+def _marked(bar: Span, mark: Mark | None, is_aimed_at: bool, palette: Palette) -> Line:
+    line = [(bar[0][:-1], bar[1]), (mark.glyph, mark.style(palette))] if mark else [bar]
+    if is_aimed_at:
         return [(text, palette.cursor + palette.strong) for text, _ in line]
     return under(line, palette.tile)
 

@@ -50,6 +50,7 @@ class Painter:
         self._palette = backdrop.palette
         self._digits = len(str(max(backdrop.scene.topology.online)))
         self._unlit_cores: dict[tuple[int, ...], list[Line]] = {}
+        self._threads: dict[tuple[int, bool, bool, Cost | None], Line] = {}
         self._captions: dict[CpuSet, tuple[Line, Line]] = {}
         self._boxes: dict[CpuSet, tuple[Light, list[Line]]] = {}
 
@@ -129,7 +130,9 @@ class Painter:
 
     def _core(self, core: tuple[int, ...], threads: int, light: Light, lit: Mapping[int, list[HopKey]]) -> list[Line]:
         if not (lit.keys().isdisjoint(core) and light.aimed_at.isdisjoint(core)):
-            self._unlit_cores.pop(core, None)
+            if self._cell.label_rows:
+                # Drawing it again later puts its entry in `labels` back.
+                self._unlit_cores.pop(core, None)
             return self._draw_core(core, threads, light, lit)
         if core not in self._unlit_cores:
             self._unlit_cores[core] = self._draw_core(core, threads, _UNLIT, {})
@@ -139,7 +142,7 @@ class Painter:
         self, core: tuple[int, ...], threads: int, light: Light, lit: Mapping[int, list[HopKey]]
     ) -> list[Line]:
         cell, palette = self._cell, self._palette
-        rows = [thread_row(self._look(cpu, light, cpu in lit), cell, self._digits, palette) for cpu in core]
+        rows = [self._thread(cpu, light, cpu in lit) for cpu in core]
         if not cell.label_rows:
             return rows + [[(" " * cell.width, PLAIN)]] * (threads - len(core))
         room = cell.label_rows + threads - len(core)
@@ -148,9 +151,14 @@ class Painter:
         labels += [("", PLAIN)] * (room - len(labels))
         return rows + [[(pad(text, cell.width), ground + style)] for text, style in labels]
 
-    def _look(self, cpu: int, light: Light, is_lit: bool) -> Look:
+    def _thread(self, cpu: int, light: Light, is_lit: bool) -> Line:
+        state = (cpu, is_lit, cpu in light.aimed_at, dict(light.costs).get(cpu))
+        if state not in self._threads:
+            self._threads[state] = thread_row(self._look(*state), self._cell, self._digits, self._palette)
+        return self._threads[state]
+
+    def _look(self, cpu: int, is_lit: bool, is_aimed_at: bool, cost: Cost | None) -> Look:
         _, scene, overlay, alerts, traits, _ = self.backdrop
-        cost = next((cost for at, cost in light.costs if at == cpu), None)
         return Look(
             cpu,
             scene.rates.cpus.get(cpu) if scene.rates.seconds else None,
@@ -160,7 +168,7 @@ class Painter:
             alerts.cpus.get(cpu),
             traits[cpu][0] if cpu in traits else None,
             is_lit,
-            cpu in light.aimed_at,
+            is_aimed_at,
         )
 
     def _labels(self, core: tuple[int, ...], lit: set[HopKey], light: Light, room: int) -> list[tuple[str, Style]]:

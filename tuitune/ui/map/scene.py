@@ -78,6 +78,7 @@ class Scene:
         self.topology = fixtures.inventory.topology
         self.rates = rates
         self.staged = {key: wanted.cpus for key, wanted in staged.items() if wanted.hop.movable is not False}
+        self._cpus: dict[HopKey, int | None] = {}
 
     def activity(self, key: HopKey) -> float:
         """An IRQ's rate or a thread's load."""
@@ -97,12 +98,17 @@ class Scene:
 
     def busiest(self, keys: Iterable[HopKey]) -> HopKey | None:
         """Of those that are somewhere."""
-        return max((key for key in keys if self.cpu_of(key) is not None), key=self.weight, default=None)
+        return next((key for key in sorted(keys, key=self.weight, reverse=True) if self.cpu_of(key) is not None), None)
 
     def allowed(self, hop: Hop) -> CpuSet | None:
         return self.staged.get(hop.key, hop.allowed)
 
     def cpu_of(self, key: HopKey) -> int | None:
+        if key not in self._cpus:
+            self._cpus[key] = self._locate(key)
+        return self._cpus[key]
+
+    def _locate(self, key: HopKey) -> int | None:
         hop = self.inventory.hops.get(key)
         if hop is None:
             return None

@@ -26,6 +26,7 @@ class MapState:
         self.subject: Sequence[Source] = ()
         self.keys: frozenset[HopKey] = frozenset()
         self.route = Route()
+        self.here: int | None = None  # where the busiest of the selection is
         self.is_moving = False
         self.is_armed = False  # just clicked, so that a click on a core moves it there
         self.target: Target | None = None
@@ -52,6 +53,9 @@ class MapState:
         self.subject = sources
         self.keys = frozenset(key for source in sources for key in source.keys if key in hops)
         self.route = route_through(self.keys, self.scene)
+        on_route = next((stop.key for stop in self.route.stops if stop.key in self.keys), None)
+        busiest = on_route or self.scene.busiest(self.keys)
+        self.here = None if busiest is None else self.scene.cpu_of(busiest)
 
     def source_for(self, occupant: Occupant) -> Source:
         inventory = self.scene.inventory
@@ -82,14 +86,6 @@ class MapState:
         if all(source.why_fixed for source in self.subject):
             return f"{self.title} cannot move: {self.subject[0].why_fixed}"
         return None
-
-    @property
-    def here(self) -> int | None:
-        """Where the busiest of the selection is."""
-        key = next((stop.key for stop in self.route.stops if stop.key in self.keys), None) or self.scene.busiest(
-            self.keys
-        )
-        return None if key is None else self.scene.cpu_of(key)
 
     @property
     def neighbours(self) -> list[Stop]:

@@ -4,7 +4,6 @@ from functools import partial
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Vertical
 from textual.widget import Widget
 
 from tuitune.discover.scope import Scope
@@ -25,7 +24,7 @@ from tuitune.ui.map.staged import StagedPane
 from tuitune.ui.map.state import OVERLAYS, MapState
 from tuitune.ui.map.tree import SourceTree
 from tuitune.ui.selection import Selection
-from tuitune.ui.tab import Tab
+from tuitune.ui.tab import Holder, Tab
 
 _INSPECTOR_ROWS = 5
 # What the cells never give up to make room for it.
@@ -33,6 +32,7 @@ _NOT_FOR_THE_INSPECTOR = ("density", "gap_rows", "summary_rows")
 
 
 class MapTab(Tab):
+    BLANK = True
     DEFAULT_CSS = """
     MapTab { layout: horizontal; }
     #board { width: 1fr; }
@@ -47,7 +47,7 @@ class MapTab(Tab):
         self.sources, self.staged = SourceTree(state), StagedPane(state)
         self.finder = LineInput(placeholder="name, pid or queue", id="finder")
         self.edits, self._mouse = Edits(self), Mouse(self)
-        self._side = Vertical(self.finder, self.sources, self.staged)
+        self._side = Holder(self.finder, self.sources, self.staged)
         self.pane: Widget = self.sources  # has the focus
         self._is_touched = False
         self._came_from: Widget | None = None
@@ -56,7 +56,7 @@ class MapTab(Tab):
         self._watched: set[int] = set()
 
     def compose(self) -> ComposeResult:
-        yield from (Vertical(self.chip, self.inspector, id="board"), self._side)
+        yield from (Holder(self.chip, self.inspector, id="board"), self._side)
 
     def first_focus(self) -> Widget:
         return self.pane
