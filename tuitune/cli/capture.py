@@ -8,7 +8,7 @@ from functools import partial
 import click
 
 from tuitune.cli.options import from_option, open_system
-from tuitune.cli.output import say
+from tuitune.cli.output import say, show_file
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.text import binary_size, counted
 
@@ -41,7 +41,7 @@ def command(path: str, seconds: int, force: bool, source: str | None) -> None:
     say(f"Sampling for {counted(seconds, 'second')}...")
     data, inventory = take_capture(system, seconds, partial(carried_files, system))
     if path == "-":
-        click.echo(data, nl=False)
+        show_file(data)
     else:
         _save(data, path, force)
     sizes = {"CPU": inventory.topology.cpus, "IRQ": inventory.irqs, "interface": inventory.nics, "VM": inventory.vms}

@@ -3,7 +3,7 @@
 import click
 
 from tuitune.cli.options import LAYOUT_FILE, from_option, open_system
-from tuitune.cli.output import say
+from tuitune.cli.output import say, show_file
 from tuitune.model.errors import TuituneError
 
 _EXAMPLES = """\b
@@ -51,7 +51,7 @@ def command(file: str | None, format_name: str, output: str, force: bool, source
     name = "" if output == "-" else name_for(output, FORMATS[format_name].file_name)
     export = render(format_name, layout, discover(system, export_scope(layout)), system.files, name)
     if output == "-":
-        click.echo(export.text.encode(), nl=False)
+        show_file(export.text.encode())
     else:
         try:
             say(f"Wrote {', '.join(map(str, save(export, output, name, replace=force)))}.")

@@ -1,6 +1,7 @@
 """Data goes to standard output, and messages to standard error."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -19,8 +20,19 @@ def say(message: str) -> None:
 
 
 def show(text: str) -> None:
+    show_file(f"{_as_text(text)}\n")
+
+
+def show_file(content: str | bytes) -> None:
+    """As it is: its own format has made its names safe."""
+    with writing_output():
+        click.echo(content, nl=False)
+
+
+@contextmanager
+def writing_output() -> Iterator[None]:
     try:
-        click.echo(_as_text(text))
+        yield
     except BrokenPipeError:
         raise  # click ends quietly
     except OSError as error:

@@ -4,7 +4,7 @@ import click
 
 from tuitune.advice.request import GOALS, Goal, Request
 from tuitune.cli.options import Function, from_option, open_system
-from tuitune.cli.output import say
+from tuitune.cli.output import say, show_file
 
 _EXAMPLES = """\b
 Goals:
@@ -58,6 +58,6 @@ def command(goal: Goal | None, nic: str | None, vm: str | None, process: str | N
     if suggestion.predictions:
         basis = f"{matrix.origin} latencies" if matrix else "the topology; tuitune latency measures them"
         header += [f"Predicted hops, from {basis}:", *(f"  {line}" for line in suggestion.predictions)]
-    click.echo("".join(f"# {line}\n" for line in header) + dump_layout(suggestion.layout), nl=False)
+    show_file("".join(f"# {line}\n" for line in header) + dump_layout(suggestion.layout))
     if not suggestion.layout:
         say("There is nothing to place.")

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
+from tuitune.cli.output import writing_output
 from tuitune.measure.progress import Progress
 from tuitune.model.text import printable
 
@@ -37,7 +38,8 @@ def usable_width(console: Console) -> int:
 def show_lines(console: Console, lines: Iterable[Iterable[tuple[str, Style]]]) -> None:
     table = {} if has_unicode(console) else _ASCII
     spans = (span for line in lines for span in (*line, ("\n", Style.null())))
-    console.print(Segments(Segment(text.translate(table), style) for text, style in spans), crop=False, end="")
+    with writing_output():
+        console.print(Segments(Segment(text.translate(table), style) for text, style in spans), crop=False, end="")
 
 
 class ProgressBar:
