@@ -1,5 +1,7 @@
 """The `tuitune` command. Each subcommand is the `command` of the module of that name."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -94,6 +96,9 @@ def tuitune(ctx: click.Context, /, **options: Any) -> None:
 def main() -> None:
     # Otherwise numpy starts a thread for each core, and tuitune multiplies no matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A short command otherwise spends a tenth of its time searching its modules for garbage, and again at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     if "_TUITUNE_COMPLETE" in os.environ:
         import_module("tuitune.cli.completion")  # replaces click's script for bash
     tuitune()

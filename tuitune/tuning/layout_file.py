@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tomllib
 from collections.abc import Container, Iterator, Mapping, Sized
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -85,6 +84,8 @@ def dump_tables(layout: Layout) -> list[str]:
 
 
 def _parse_toml(text: str) -> Table:
+    import tomllib
+
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     # tomllib takes time and memory by the square of a key's parts.
     for number, line in enumerate(text.split("\n"), 1):
