@@ -24,7 +24,7 @@ from tuitune.tuning.executor import Survey, apply_layout
 from tuitune.tuning.planner import make_plan, scope_for
 from tuitune.tuning.reapply import reapply
 from tuitune.tuning.report import Report
-from tuitune.tuning.revert import confirm, entries_to_revert, revert, roll_back_overdue
+from tuitune.tuning.revert import confirm, revert, roll_back_overdue
 
 if TYPE_CHECKING:
     from tuitune.advice.finding import Finding
@@ -134,10 +134,6 @@ class Session:
     @property
     def can_redo(self) -> bool:
         return self._staging.can_redo
-
-    @property
-    def next_to_revert(self) -> Entry | None:
-        return next(iter(entries_to_revert(self.entries)), None)
 
     @property
     def interrupted(self) -> list[Entry]:
