@@ -39,7 +39,6 @@ def guest_script(command: list[str]) -> str:
         "HOME": "/root",
         "LANG": "C.UTF-8",
         "TMPDIR": "/run/tmp",
-        "PYTHONUNBUFFERED": "1",
         "TUITUNE_STATE_DIR": "/run/tmp/state",
     }
     if not command:
