@@ -39,13 +39,16 @@ class _Bar(Canvas):
 
 
 class TitleBar(_Bar):
+    _drawn: tuple[object, list[Line]] = (None, [])
+
     def draw(self, width: int, height: int) -> list[Line]:
-        state = self._state()
-        title = justify(self._machine(width - width_of(state) - 1), state, width)
-        return [
-            under(title, self.palette.tile),
-            justify(self._tabs(), self._pace(), width),
-        ]
+        session, state, pace = self.session, self._state(), self._pace()
+        machine = (session.inventory.host.name, session.inventory.topology)
+        inputs = (width, self.palette, machine, session.findings, self.shell.tab_name, state, pace)
+        if inputs != self._drawn[0]:
+            title = justify(self._machine(width - width_of(state) - 1), state, width)
+            self._drawn = (inputs, [under(title, self.palette.tile), justify(self._tabs(), pace, width)])
+        return self._drawn[1]
 
     def _machine(self, width: int) -> Line:
         palette, inventory = self.palette, self.session.inventory
@@ -132,6 +135,8 @@ class Banner(Canvas):
 
 
 class BottomBar(_Bar):
+    _drawn: tuple[object, Line] = (None, [])
+
     def draw(self, width: int, height: int) -> list[Line]:
         shell = self.shell
         doing = [(f" {shell.writes.doing}… ", self.palette.badge(self.palette.accent))] if shell.writes.doing else []
@@ -145,6 +150,12 @@ class BottomBar(_Bar):
         actions = [action for action in by_key.values() if action.footer and action.keys]
         if isinstance(self.shell.focused, LineInput):
             actions = [action for action in actions if len(action.key_names[0]) > 1]
+        inputs = (width, self.palette, actions, [bool(action.why_not()) for action in actions])
+        if inputs != self._drawn[0]:
+            self._drawn = (inputs, self._hints_that_fit(actions, width))
+        return self._drawn[1]
+
+    def _hints_that_fit(self, actions: list[Action], width: int) -> Line:
         room, shown = width + 1, set()
         for action in sorted(actions, key=lambda action: action.footer):
             room -= len(action.key_names[0]) + len(action.label) + 3

@@ -1,6 +1,7 @@
 """Rows of styled text. They are never parsed as markup, so a name stays a name."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
@@ -79,10 +80,11 @@ def key_hints(hints: Iterable[tuple[str, str]], palette: Palette) -> Line:
     return [span for key, label in hints for span in ((key, palette.accent), (f" {label}  ", palette.muted))]
 
 
-def _rule(left: Line, right: Line, width: int, style: Style, ends: str) -> Line:
+@lru_cache(maxsize=512)
+def _rule(title: tuple[Span, ...], note: tuple[Span, ...], width: int, style: Style, ends: str) -> Line:
     """A border with text set into it. The right text goes first when there is no room."""
-    left = [("─ ", style), *left, (" ", style)] if left else []
-    right = [(" ", style), *right, (" ─", style)] if right else []
+    left = [("─ ", style), *title, (" ", style)] if title else []
+    right = [(" ", style), *note, (" ─", style)] if note else []
     if width_of(left) + width_of(right) > width - 2:
         right = []
     if width_of(left) > width - 2:
@@ -97,4 +99,4 @@ def framed(body: Sequence[Line], width: int, height: int, border: Style, title: 
     blank: Line = [side, (" " * (width - 2), PLAIN), side]
     rows = [[side, *line, side] for line in body[: height - 2]]
     rows += [blank] * (height - 2 - len(rows))
-    return [_rule(title, [], width, border, "╭╮"), *rows, _rule([], footnote, width, border, "╰╯")]
+    return [_rule(tuple(title), (), width, border, "╭╮"), *rows, _rule((), tuple(footnote), width, border, "╰╯")]

@@ -36,6 +36,10 @@ class RowList(Canvas, can_focus=True):
     def row(self, index: int, width: int) -> Line:
         raise NotImplementedError
 
+    def fitted_row(self, index: int, width: int) -> Line:
+        """For a list to override if it keeps its rows."""
+        return fit(self.row(index, width), width)
+
     def cursor_moved(self) -> None:
         """Called when a key or the mouse has moved the cursor."""
 
@@ -50,7 +54,7 @@ class RowList(Canvas, can_focus=True):
         self.top = max(min(self.top, self.cursor, count - height), self.cursor - height + 1, 0)
         overflows = count > height
         row_width = width - 2 if overflows else width
-        rows = [fit(self.row(index, row_width), row_width) for index in range(self.top, min(self.top + height, count))]
+        rows = [self.fitted_row(index, row_width) for index in range(self.top, min(self.top + height, count))]
         rows[self.cursor - self.top] = over(rows[self.cursor - self.top], self.highlight)
         if not overflows:
             return rows

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from textual.geometry import Offset
+from textual.geometry import Offset, Size
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import HopKey
@@ -36,6 +36,7 @@ class ChipView(Canvas, can_focus=True):
         self._top = 0
         self._painter: Painter | None = None
         self._painted_for: tuple[object, ...] = ()
+        self._legends: dict[object, Line] = {}
 
     def draw(self, width: int, height: int) -> list[Line]:
         if self.arrangement is None:
@@ -47,12 +48,13 @@ class ChipView(Canvas, can_focus=True):
             overlay, traits = paint_overlay(choice, state), traits_in(state.scene.fixtures)
             self._painter = Painter(Backdrop(self.arrangement, state.scene, overlay, self.alerts, traits, self.palette))
             self._painted_for = inputs
+            self._legends.clear()
         if state.target and state.target.cpu in self.arrangement.positions:
             y = self.arrangement.positions[state.target.cpu][1]
             self._top = max(min(self._top, y), y - room + 1)
         self._top = max(min(self._top, self.arrangement.height - room), 0)
         lines = self._painter.lines(self._lights(), width)[self._top : self._top + room]
-        return [*lines, self._legend(choice, self.arrangement, width)]
+        return [*lines, self._kept_legend(choice, self.arrangement, Size(width, height))]
 
     def scroll_rows(self, rows: int) -> None:
         self._top += rows
@@ -89,9 +91,9 @@ class ChipView(Canvas, can_focus=True):
         return {
             box: Light(
                 frozenset(hops.get(box, ())),
-                frozenset(key for _, key in hops.get(box, ()) if key in state.keys),
+                state.keys.intersection([key for _, key in hops.get(box, ())]),
                 len(state.keys) <= _FEW_SELECTED,
-                tuple(item for item in costs.items() if item[0] in box),
+                tuple([item for item in costs.items() if item[0] in box]),
                 aimed_at & box,
             )
             for box in {*hops, *(domain_of[cpu].cpus for cpu in aimed_at)}
@@ -106,13 +108,18 @@ class ChipView(Canvas, can_focus=True):
             costs[state.target.cpu] = max(state.cost_at(state.target, stop.cpu) for stop in state.neighbours)
         return costs
 
-    def _legend(self, choice: OverlayChoice, arrangement: Arrangement, width: int) -> Line:
+    def _kept_legend(self, choice: OverlayChoice, arrangement: Arrangement, size: Size) -> Line:
+        if (look := (size, self.state.here is None)) not in self._legends:
+            self._legends[look] = self._legend(choice, arrangement, *size)
+        return self._legends[look]
+
+    def _legend(self, choice: OverlayChoice, arrangement: Arrangement, width: int, height: int) -> Line:
         palette, density = self.palette, arrangement.cell.density
         with_glyphs = density >= Density.NUMBERED
         line = [(" ", PLAIN), *overlay_legend(choice, palette, with_glyphs=with_glyphs)]
         if choice.name != "latency" and not self.state.scene.rates.seconds:
             line = [(" No rates", palette.muted)]
-        if arrangement.height >= self.size.height:
+        if arrangement.height >= height:
             line.append(("  ↕ scrolls", palette.warning))
         for mark in self._marks_in_use(density):
             entry = [(f"  {mark.glyph}", mark.style(palette)), (f" {mark.word}", palette.muted)]

@@ -1,7 +1,9 @@
 """The Map's actions."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
+
+from textual.widget import Widget
 
 from tuitune.ui.actions import Action
 
@@ -11,7 +13,12 @@ if TYPE_CHECKING:
 
 def map_actions(tab: "MapTab") -> list[Action]:
     """They depend on what is going on, and on which pane has the focus."""
-    if tab.pane is tab.finder:
+    return _actions(tab, tab.pane, tab.state.is_moving, tab.is_dense)
+
+
+@lru_cache(maxsize=1)
+def _actions(tab: "MapTab", pane: Widget, is_moving: bool, is_dense: bool) -> list[Action]:
+    if pane is tab.finder:
         return [
             Action("enter", "done", "Keep the filter", partial(tab.end_filter, keep=True), footer=1),
             Action("escape", "clear", "Clear the filter", partial(tab.end_filter, keep=False), footer=1),
@@ -19,22 +26,22 @@ def map_actions(tab: "MapTab") -> list[Action]:
             Action("down", "down", "Move down", partial(tab.step, 0, 1)),
             Action("tab,shift+tab", "pane", "Go to the matches", partial(tab.end_filter, keep=True)),
         ]
-    if tab.state.is_moving:
+    if is_moving:
         return [
             Action("enter", "drop", "Drop it here", tab.drop_at_cursor, footer=1),
             Action("escape", "cancel", "Cancel the move", tab.back, footer=1),
             Action("w", "widen", "Aim at a CPU, its core or its L3 box", tab.widen, footer=1),
             Action("t", "type", "Type a CPU list instead", tab.edits.type_cpus, footer=2),
-            *_looking(tab),
+            *_looking(tab, is_dense),
             *_steps(tab),
         ]
-    return [*_editing(tab), *_looking(tab), *_steps(tab)]
+    return [*_editing(tab, pane), *_looking(tab, is_dense), *_steps(tab)]
 
 
-def _editing(tab: "MapTab") -> list[Action]:
+def _editing(tab: "MapTab", pane: Widget) -> list[Action]:
     state, edits = tab.state, tab.edits
     unpin = Action("x", "unpin", "Unpin; in Staged, drop that row", edits.unpin, state.why_not_move, 4)
-    if tab.pane is tab.staged:
+    if pane is tab.staged:
         unpin = unpin._replace(label="unstage", run=edits.unstage, why_not=edits.why_not_unstage, footer=1)
     return [
         Action("enter", "move", "Pick up the selection, then drop it", tab.pick_up, state.why_not_move, 1),
@@ -52,24 +59,26 @@ def _editing(tab: "MapTab") -> list[Action]:
     ]
 
 
-def _looking(tab: "MapTab") -> list[Action]:
+def _looking(tab: "MapTab", is_dense: bool) -> list[Action]:
     return [
         Action("o", "overlay", "Colour by interrupts, load or latency", tab.next_overlay, footer=3),
         Action(
-            "z", "zoom", "Zoom to one L3 box, or out again", tab.toggle_zoom, tab.why_not_zoom, 2 if tab.is_dense else 0
+            "z", "zoom", "Zoom to one L3 box, or out again", tab.toggle_zoom, tab.why_not_zoom, 2 if is_dense else 0
         ),
     ]
 
 
 def _steps(tab: "MapTab") -> list[Action]:
-    page = max(tab.sources.size.height, 1)
+    def page(pages: int) -> None:
+        tab.step(0, pages * max(tab.sources.size.height, 1))
+
     return [
         Action("up,k", "up", "Move up", partial(tab.step, 0, -1)),
         Action("down,j", "down", "Move down", partial(tab.step, 0, 1)),
         Action("left,h", "left", "Move left, or fold", partial(tab.step, -1, 0)),
         Action("right,l", "right", "Move right, or unfold", partial(tab.step, 1, 0)),
-        Action("pageup", "page up", "Move a page or a box up", partial(tab.step, 0, -page)),
-        Action("pagedown", "page down", "Move a page or a box down", partial(tab.step, 0, page)),
+        Action("pageup", "page up", "Move a page or a box up", partial(page, -1)),
+        Action("pagedown", "page down", "Move a page or a box down", partial(page, 1)),
         Action("home", "first", "Go to the first row", partial(tab.jump, 0)),
         Action("end", "last", "Go to the last row", partial(tab.jump, -1)),
     ]

@@ -78,6 +78,7 @@ class Scene:
         self.topology = fixtures.inventory.topology
         self.rates = rates
         self.staged = {key: wanted.cpus for key, wanted in staged.items() if wanted.hop.movable is not False}
+        self._weights: dict[HopKey, float] = {}
         self._cpus: dict[HopKey, int | None] = {}
 
     def activity(self, key: HopKey) -> float:
@@ -89,6 +90,11 @@ class Scene:
 
     def weight(self, key: HopKey) -> float:
         """About the share of a core that it takes."""
+        if key not in self._weights:
+            self._weights[key] = self._weigh(key)
+        return self._weights[key]
+
+    def _weigh(self, key: HopKey) -> float:
         if key[0] == "thread":
             return self.activity(key)
         return 1.0 if key[1] in self.rates.polled else self.activity(key) / FULL_RATE

@@ -84,14 +84,15 @@ class SourceTree(RowList):
         text = "Reading the machine…" if self.shell.sampler.is_surveying else text
         return [[], [(text.center(width), self.palette.muted)]]
 
-    def row(self, index: int, width: int) -> Line:
-        row = self.rows[index]
-        look = (index, width, self._style_of(row), row.source.id in self.state.marked)
+    def fitted_row(self, index: int, width: int) -> Line:
+        source, state = self.rows[index].source, self.state
+        look = (index, width, source.keys.isdisjoint(state.route.lit), source.id in state.marked)
         if look not in self._drawn:
-            self._drawn[look] = self._line(row, width)
+            self._drawn[look] = super().fitted_row(index, width)
         return self._drawn[look]
 
-    def _line(self, row: Row, width: int) -> Line:
+    def row(self, index: int, width: int) -> Line:
+        row = self.rows[index]
         source, palette = row.source, self.palette
         arrow = "  " if row.is_open is None else "▾ " if row.is_open else "▸ "
         start = [(" " * self._indent(row, width), PLAIN), (arrow, palette.muted)]
