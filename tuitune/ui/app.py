@@ -99,7 +99,7 @@ class TuituneApp(App[None]):
         return [finding for finding in self.session.findings if finding.is_fault]
 
     def get_default_screen(self) -> Ground:
-        return Ground(id="_default")
+        return Ground()
 
     def compose(self) -> ComposeResult:
         title, banner, bottom = self._bars

@@ -62,6 +62,15 @@ class Canvas(Wired, Widget):
         if changed:
             self.refresh(*(Region(0, y, size.width, 1) for y in changed))
 
+    def finished_rows(self, regions: set[Region]) -> dict[Region, Strip] | None:
+        """What the screen shows in `regions`, if each is one row of the content and Textual would add nothing."""
+        x, top, width, height = self.content_region
+        if self._drawn_for != ((width, height), self.palette) or self.get_line_filters():
+            return None
+        if not all(row == (x, row.y, width, 1) and top <= row.y < top + height for row in regions):
+            return None
+        return {row: self.render_line(row.y - top) for row in regions}
+
     def get_line_filters(self) -> Sequence[LineFilter]:
         # A palette has no ANSI colours that need converting.
         return [each for each in super().get_line_filters() if not isinstance(each, ANSIToTruecolor)]

@@ -1,7 +1,6 @@
 """Runs the app on the real terminal, and gives the terminal back however it ends."""
 
 import asyncio
-import gc
 import os
 import signal
 
@@ -23,8 +22,6 @@ def run_app(session: Session, *, interval: float, mouse: bool, ascii_only: bool)
         app.message = [(_FIRST_RUN_HINT, app.palette.accent)]
     if session.system.provenance == "live":
         app.aside = Aside()
-    gc.freeze()
-    gc.enable()
     try:
         asyncio.run(_run_until_signalled(app, mouse))
     finally:

@@ -1,5 +1,6 @@
 """The thread that samples the machine."""
 
+import gc
 from collections.abc import Callable
 from threading import Event, Thread
 
@@ -52,6 +53,9 @@ class Sampler:
 
     def _run(self) -> None:
         self._attempt(self._survey)
+        # The collector has been off since start-up. Searching all that was loaded would stall a key for 100 ms.
+        gc.freeze()
+        gc.enable()
         wait: float | None = min(self.interval, _FIRST_WAIT)
         while not self._is_stopped:
             if self._changed.wait(wait):

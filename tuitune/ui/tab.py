@@ -10,6 +10,7 @@ from textual.widget import Widget
 from tuitune.ui.actions import Action
 from tuitune.ui.canvas import Wired
 from tuitune.ui.lines import Line
+from tuitune.ui.terminal.compositor import RowCompositor
 
 
 class TabSpec(NamedTuple):
@@ -36,6 +37,10 @@ class Ground(Screen[None]):
     """The screen behind the bars and the tabs, which cover it."""
 
     BLANK = True
+
+    def __init__(self) -> None:
+        super().__init__(id="_default")
+        self._compositor = RowCompositor()
 
 
 class Tab(Wired, Container):
