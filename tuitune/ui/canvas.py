@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, cast
 
 from rich.cells import cell_len
+from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from textual.filter import ANSIToTruecolor, LineFilter
@@ -13,7 +14,7 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from tuitune.ui.lines import Line
+from tuitune.ui.lines import PLAIN, Line, width_of
 from tuitune.ui.palette import Palette
 
 if TYPE_CHECKING:
@@ -62,14 +63,21 @@ class Canvas(Wired, Widget):
         if changed:
             self.refresh(*(Region(0, y, size.width, 1) for y in changed))
 
-    def finished_rows(self, regions: set[Region]) -> dict[Region, Strip] | None:
-        """What the screen shows in `regions`, if each is one row of the content and Textual would add nothing."""
+    def finished_rows(self, regions: set[Region]) -> dict[Region, str] | None:
+        """The terminal's text for `regions`, if each is one row of the content and Textual would add nothing."""
         x, top, width, height = self.content_region
         if self._drawn_for != ((width, height), self.palette) or self.get_line_filters():
             return None
-        if not all(row == (x, row.y, width, 1) and top <= row.y < top + height for row in regions):
-            return None
-        return {row: self.render_line(row.y - top) for row in regions}
+        rows, palette, console = {}, self.palette, self.shell.console
+        for region in regions:
+            if region != (x, region.y, width, 1) or not top <= region.y < top + height:
+                return None
+            line = self._line(region.y - top)
+            if (spare := width - width_of(line)) < 0:
+                return None
+            spans = (*line, (" " * spare, PLAIN))
+            rows[region] = "".join([_encoded(text, style, palette, console) for text, style in spans if text])
+        return rows
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # A palette has no ANSI colours that need converting.
@@ -91,13 +99,20 @@ class Canvas(Wired, Widget):
         if y not in self._strips:
             assert self._drawn_for, "render_lines comes first"
             (width, _), palette = self._drawn_for
-            line = self._lines[y] if y < len(self._lines) else []
-            segments = [_segment(text, style, palette) for text, style in line if text]
+            segments = [_segment(text, style, palette) for text, style in self._line(y) if text]
             used = cell_len("".join([segment.text for segment in segments]))
             self._strips[y] = Strip(segments, used).adjust_cell_length(width, palette.text)
         return self._strips[y]
+
+    def _line(self, y: int) -> Line:
+        return self._lines[y] if y < len(self._lines) else []
 
 
 @lru_cache(maxsize=4096)
 def _segment(text: str, style: Style, palette: Palette) -> Segment:
     return Segment(text, palette.text + style)
+
+
+@lru_cache(maxsize=4096)
+def _encoded(text: str, style: Style, palette: Palette, console: Console) -> str:
+    return Strip([_segment(text, style, palette)]).render(console)

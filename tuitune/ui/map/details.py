@@ -9,7 +9,7 @@ from rich.style import Style
 from tuitune.model.devices import Irq
 from tuitune.model.text import compact, counted, printable
 from tuitune.ui.canvas import Canvas
-from tuitune.ui.lines import PLAIN, Line, first_that_fits, fit, pad
+from tuitune.ui.lines import PLAIN, Line, first_that_fits, fit, pad, width_of
 from tuitune.ui.map.chip import traits_in
 from tuitune.ui.map.geometry import Target
 from tuitune.ui.map.marks import DRIFT, FINDING, PATH
@@ -75,7 +75,8 @@ def path_line(state: MapState, palette: Palette, width: int) -> Line:
         return []
     others = f", and {counted(state.route.other_paths, 'more path')}" if state.route.other_paths else ""
     via = [(f"  via {printable(state.route.via)}{others}", palette.muted)]
-    return first_that_fits([chain(False) + via, chain(False), chain(True)], width)
+    full = chain(False)
+    return first_that_fits([full + via, full], width) if width_of(full) <= width else chain(True)
 
 
 def subject_line(state: MapState, palette: Palette) -> Line:

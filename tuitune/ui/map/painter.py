@@ -29,6 +29,7 @@ class Light(NamedTuple):
 
 
 _UNLIT = Light()
+_LIGHTS_KEPT = 16
 
 
 class Backdrop(NamedTuple):
@@ -52,7 +53,7 @@ class Painter:
         self._unlit_cores: dict[tuple[int, ...], list[Line]] = {}
         self._threads: dict[tuple[int, bool, bool, Cost | None], Line] = {}
         self._captions: dict[CpuSet, tuple[Line, Line]] = {}
-        self._boxes: dict[CpuSet, tuple[Light, list[Line]]] = {}
+        self._boxes: dict[CpuSet, dict[Light, list[Line]]] = {}
 
     def lines(self, lights: Mapping[CpuSet, Light], width: int) -> list[Line]:
         """`lights` are by the CPUs of their box."""
@@ -62,13 +63,18 @@ class Painter:
             title = [(heading.text, palette.strong), (f"  CPUs {format_cpus(heading.cpus)}", palette.muted)]
             lines[heading.y] = fit([(" ", PLAIN), *title], width)
         for box in arrangement.boxes:
-            light = lights.get(box.domain.cpus, _UNLIT)
-            kept = self._boxes.get(box.domain.cpus)
-            if kept is None or kept[0] != light:
-                kept = self._boxes[box.domain.cpus] = (light, self._box(box, light))
-            for y, line in enumerate(kept[1], box.y):
+            for y, line in enumerate(self._kept_box(box, lights.get(box.domain.cpus, _UNLIT)), box.y):
                 lines[y] += line
         return lines
+
+    def _kept_box(self, box: Box, light: Light) -> list[Line]:
+        kept = self._boxes.setdefault(box.domain.cpus, {})
+        if light not in kept:
+            # `labels` follows the last drawing, so an earlier one with labels cannot come back.
+            if len(kept) >= (1 if self._cell.label_rows else _LIGHTS_KEPT):
+                kept.clear()
+            kept[light] = self._box(box, light)
+        return kept[light]
 
     def _box(self, box: Box, light: Light) -> list[Line]:
         palette, cell = self._palette, self._cell

@@ -7,18 +7,17 @@ frames are a few rows of canvases that nothing covers, and those need neither st
 from rich.console import Console
 from textual._compositor import ChopsUpdate, Compositor
 from textual.geometry import Region
-from textual.strip import Strip
 
 from tuitune.ui.canvas import Canvas
 
 
 class _Rows(ChopsUpdate):
-    def __init__(self, rows: dict[Region, Strip]) -> None:
+    def __init__(self, rows: dict[Region, str]) -> None:
         super().__init__([], [], [])
         self._rows = rows
 
     def render_segments(self, console: Console) -> str:
-        return "".join([f"\x1b[{y + 1};{x + 1}H{row.render(console)}" for (x, y, _, _), row in self._rows.items()])
+        return "".join([f"\x1b[{y + 1};{x + 1}H{row}" for (x, y, _, _), row in self._rows.items()])
 
 
 class RowCompositor(Compositor):
@@ -28,9 +27,9 @@ class RowCompositor(Compositor):
         self._dirty_regions.clear()
         return _Rows(rows)
 
-    def _changed_rows(self) -> dict[Region, Strip] | None:
+    def _changed_rows(self) -> dict[Region, str] | None:
         """None if anything else has changed."""
-        rows: dict[Region, Strip] = {}
+        rows: dict[Region, str] = {}
         left = set(self._dirty_regions)
         # From front to back, so the first widget to touch a region is the one that shows there.
         for widget, (place, _) in self.visible_widgets.items():
