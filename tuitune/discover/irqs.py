@@ -18,7 +18,11 @@ _VFIO_VECTOR = re.compile(r"vfio-msix?\[([0-9]{1,4})\]")
 # Before Linux 6.2 these chips pack the domain, bus, function and vector into the hwirq.
 _PACKING_CHIPS = ("PCI-MSI", "IR-PCI-MSI", "ITS-MSI")
 _VECTOR_BITS = 11
-_DEVICE = re.compile(r"nvme[0-9]+|virtio[0-9]+|megasas[0-9]*|mpt3sas[0-9]*|hpsa[0-9]+|[^\s,:@\[(]+(?: PME)?")
+_DEVICE = re.compile(
+    r"nvme[0-9]+|virtio[0-9]+|megasas[0-9]*|mpt3sas[0-9]*|hpsa[0-9]+"
+    r"|\S{1,32}?(?=-(?i:tx-?rx|rx|tx)-[0-9]+$)"  # a port that is in another network namespace
+    r"|[^\s,:@\[(]+(?: PME)?"
+)
 # Queues whose drivers ask the kernel to manage them, and timers that belong to one CPU.
 _FIXED = re.compile(
     r"nvme[0-9]+q[1-9][0-9]*|virtio[0-9]+-(?:req\.[0-9]+|request)|timer|hpet[0-9]+|arch_timer|kvm guest [pv]timer|IPI"
