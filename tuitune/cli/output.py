@@ -1,7 +1,10 @@
 """Data goes to standard output, and messages to standard error."""
 
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import TextIO
 
 import click
 
@@ -13,10 +16,18 @@ def _as_text(message: str) -> str:
     return "\n".join(map(printable, message.split("\n")))
 
 
+def _abandon(stream: TextIO) -> None:
+    """Otherwise Python tries what is left in its buffer again at exit, and then exits with 120."""
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
 def say(message: str) -> None:
     # A terminal that has gone must not stop a watch or change an exit status.
-    with suppress(OSError):
+    try:
         click.echo(_as_text(message), err=True)
+    except OSError:
+        _abandon(sys.stderr)
 
 
 def show(text: str) -> None:
@@ -33,9 +44,10 @@ def show_file(content: str | bytes) -> None:
 def writing_output() -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:
-        raise  # click ends quietly
     except OSError as error:
+        _abandon(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise  # click ends quietly
         raise TuituneError(f"cannot write to standard output: {error.strerror}") from None
 
 
