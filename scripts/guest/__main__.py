@@ -1,7 +1,6 @@
 """Run a command as root in a throwaway QEMU guest that sees this machine's files and can change none of them.
 
 Without a command, open a shell. What the command leaves in /run/lab/out is copied to --out.
-TUITUNE_LAB_EMULATE=1 forces software emulation where KVM would be used.
 """
 
 import argparse
@@ -17,7 +16,7 @@ import time
 from pathlib import Path
 
 from image import HERE, Image, cached_image
-from machine import accelerators, command_line
+from machine import command_line
 from packages import KERNEL_PACKAGES
 
 BOOT_SECONDS = 180
@@ -73,9 +72,9 @@ def follow(qemu: subprocess.Popen[bytes], exchange: Path, timeout: float) -> Non
             time.sleep(0.1)
 
 
-def boot(image: Image, accelerator: str, exchange: Path, arguments: argparse.Namespace) -> None:
+def boot(image: Image, exchange: Path, arguments: argparse.Namespace) -> None:
     interactive = not arguments.command
-    line = command_line(image, arguments.kernel, accelerator, exchange, interactive)
+    line = command_line(image, arguments.kernel, exchange, interactive)
     with (exchange / "qemu").open("w") as log:
         stdin = None if interactive else subprocess.DEVNULL
         # The guest must not outlive this process, however that ends.
@@ -103,11 +102,11 @@ def main() -> int:
         exchange = Path(folder)
         prepare(exchange, arguments.command)
         # Only booting is tried again, never the command.
-        for accelerator in accelerators():
-            boot(image, accelerator, exchange, arguments)
+        for _attempt in range(2):
+            boot(image, exchange, arguments)
             if (exchange / "booted").exists():
                 break
-            explain(exchange, f"the guest did not boot with -accel {accelerator}")
+            explain(exchange, "the guest did not boot")
         else:
             return 1
         if arguments.out:

@@ -1,6 +1,5 @@
 """The guest's hardware, as QEMU's command line."""
 
-import os
 from pathlib import Path
 
 from image import Image
@@ -11,14 +10,6 @@ KERNEL_OPTIONS = "tuitune_lab console=ttyS0 quiet panic=-1 intel_iommu=on mitiga
 EMULATION = "tcg,thread=single"
 # Without AVX and fast string moves, both of which are slow to emulate.
 CPU = "Westmere,vendor=GenuineIntel,+x2apic"
-
-
-def accelerators() -> list[str]:
-    """One for each attempt at booting."""
-    # Some virtual machines offer a /dev/kvm with no hardware behind it, on which Linux does not boot.
-    hardware = not {"vmx", "svm"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    use_kvm = hardware and os.access("/dev/kvm", os.R_OK | os.W_OK) and not os.environ.get("TUITUNE_LAB_EMULATE")
-    return ["kvm", EMULATION, EMULATION] if use_kvm else [EMULATION, EMULATION]
 
 
 def share(tag: str, path: Path, *options: str) -> list[str]:
@@ -38,12 +29,12 @@ def devices() -> list[str]:
     return arguments
 
 
-def command_line(image: Image, series: str, accelerator: str, exchange: Path, interactive: bool) -> list[str | Path]:
+def command_line(image: Image, series: str, exchange: Path, interactive: bool) -> list[str | Path]:
     return [
         image.root / "usr/bin/qemu-system-x86_64",
         *("-L", image.root / "usr/share/qemu", "-L", image.root / "usr/share/seabios"),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-name", "tuitune-lab"),
-        *("-accel", accelerator, "-machine", "q35,kernel-irqchip=split", "-m", "3G"),
+        *("-accel", EMULATION, "-machine", "q35,kernel-irqchip=split", "-m", "3G"),
         *("-cpu", CPU, "-smp", "8,sockets=2,cores=2,threads=2"),
         *("-device", "intel-iommu,intremap=on,caching-mode=on"),
         *("-acpitable", f"file={image.folder / 'idle-states.aml'}"),
