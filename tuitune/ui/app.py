@@ -9,7 +9,7 @@ from inspect import isawaitable
 from pkgutil import resolve_name
 from threading import Thread
 from traceback import format_exc
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from rich.style import Style
 from textual import events
@@ -40,7 +40,6 @@ from tuitune.ui.writes import Writes
 
 if TYPE_CHECKING:
     from tuitune.advice.finding import Finding
-    from tuitune.ui.latency.tab import LatencyTab
 
 Result = TypeVar("Result")
 
@@ -200,20 +199,10 @@ class TuituneApp(App[None]):
         self.changed()
         self.screen_stack[0].set_focus(self.tab.first_focus())
 
-    async def measure(self) -> None:
-        await self.show_tab("Latency")
-        cast("LatencyTab", self.tab).measure()
-
     def show_help(self) -> None:
         from tuitune.ui.help import HelpDialog
 
         self.push_screen(HelpDialog({self.tab_name: self.tab.actions(), **self._app_actions}, self.tab.legend()))
-
-    def next_theme(self) -> None:
-        names = list(PALETTES)
-        self.theme = names[(names.index(self.theme) + 1) % len(names)]
-        self.palette = PALETTES[self.theme]
-        self.changed()
 
     def repaint(self) -> None:
         if isinstance(self._driver, ThriftyDriver):

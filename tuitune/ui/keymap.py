@@ -2,13 +2,15 @@
 
 from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from tuitune.ui.actions import Action
+from tuitune.ui.palette import PALETTES
 from tuitune.ui.tab import TABS
 
 if TYPE_CHECKING:
     from tuitune.ui.app import TuituneApp
+    from tuitune.ui.latency.tab import LatencyTab
 
 
 def app_actions(app: "TuituneApp") -> dict[str, list[Action]]:
@@ -44,6 +46,10 @@ def _tools(app: "TuituneApp") -> list[Action]:
     def opener(location: str) -> partial[object]:
         return partial(_call, f"tuitune.ui.{location}", app)
 
+    async def measure() -> None:
+        await app.show_tab("Latency")
+        cast("LatencyTab", app.tab).measure()
+
     def why_not_export() -> str | None:
         return None if app.session.staged or app.session.applied else "Nothing is staged or applied"
 
@@ -55,12 +61,18 @@ def _tools(app: "TuituneApp") -> list[Action]:
         Action("e", "export", "Export the layout", opener("export.dialog:open_export"), why_not_export, 2),
         Action("c", "settings", "Edit NIC, CPU and host settings", opener("settings.dialog:open_settings"), footer=3),
         Action("C", "clear", "Clear the selected cores", opener("settings.dialog:clear_cores"), why_not_clear),
-        Action("m", "measure", "Measure core-to-core latency", app.measure),
+        Action("m", "measure", "Measure core-to-core latency", measure),
         Action("T", "trial", "Trial the staged layout under a workload", opener("trial.dialog:open_trial")),
     ]
 
 
 def _view(app: "TuituneApp") -> list[Action]:
+    def next_theme() -> None:
+        names = list(PALETTES)
+        app.theme = names[(names.index(app.theme) + 1) % len(names)]
+        app.palette = PALETTES[app.theme]
+        app.changed()
+
     tabs = (
         Action(str(number), tab.name, f"Open the {tab.name} tab", partial(app.show_tab, tab.name))
         for number, tab in enumerate(TABS, 1)
@@ -74,7 +86,7 @@ def _view(app: "TuituneApp") -> list[Action]:
             "ctrl+t",
             "theme",
             "Switch between the dark, light and 16-colour themes",
-            app.next_theme,
+            next_theme,
             lambda: "NO_COLOR is set" if app.no_color else None,
         ),
         Action("ctrl+l", "repaint", "Repaint the terminal", app.repaint),

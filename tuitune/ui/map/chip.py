@@ -62,10 +62,20 @@ class ChipView(Canvas, can_focus=True):
 
     def target_at(self, point: Offset) -> Target | None:
         """`point` is on the screen."""
-        x, y = point - self.region.offset
-        if self.arrangement is None or not self.region.contains_point(point) or y == self.size.height - 1:
+        region = self.region
+        x, y = point - region.offset
+        if self.arrangement is None or not region.contains_point(point) or y == region.height - 1:
             return None
         return self.arrangement.target_at(x, y + self._top)
+
+    def beside(self, target: Target, right: int, down: int) -> Target:
+        """The first CPU that way which is outside the target, if there is one."""
+        inside, found = target.cpus(self.state.scene.topology), target.cpu
+        while self.arrangement and found in inside:
+            if (next_cpu := self.arrangement.neighbour(found, right, down)) is None:
+                return target
+            found = next_cpu
+        return target._replace(cpu=found)
 
     def label_at(self, point: Offset) -> Occupant | None:
         target = self.target_at(point)

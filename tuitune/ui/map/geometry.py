@@ -25,6 +25,12 @@ class Target(NamedTuple):
             return topology.domain_of[self.cpu].cpus
         return frozenset(topology.core_of[self.cpu] if self.reach == "core" else (self.cpu,))
 
+    def wider(self, topology: Topology) -> "Target":
+        """After a box comes one thread again."""
+        has_siblings = len(topology.core_of[self.cpu]) > 1
+        after: dict[Reach, Reach] = {"thread": "core" if has_siblings else "domain", "core": "domain"}
+        return self._replace(reach=after.get(self.reach, "thread"))
+
 
 class Density(IntEnum):
     LABELLED = 0  # number, load and rate for each thread, then what runs on the core
@@ -114,6 +120,14 @@ class Arrangement:
         return min(ahead)[2] if ahead else None
 
 
+def arrange_above_inspector(domains: Sequence[Domain], digits: int, width: int, height: int) -> Arrangement:
+    """Leaves a row for the legend, and room for the inspector if that costs the cells little."""
+    whole, smaller = (arrange(domains, digits, width, height - 1 - rows) for rows in (0, _INSPECTOR_ROWS))
+    is_as_good = all(getattr(smaller.cell, rows) == getattr(whole.cell, rows) for rows in _NOT_FOR_THE_INSPECTOR)
+    has_room = height >= 26 and smaller.height < height - _INSPECTOR_ROWS
+    return smaller if is_as_good and has_room else whole
+
+
 def arrange(domains: Sequence[Domain], digits: int, width: int, height: int) -> Arrangement:
     """`digits` is the width of the highest CPU number."""
     groupings = _groupings(domains)
@@ -143,6 +157,9 @@ _NARROWEST_BOX = 10
 _FEWEST_NUMBERED_COLUMNS = 4
 # A bare box has its number on the left and a space on the right.
 BARE_INSET = 3
+_INSPECTOR_ROWS = 5
+# What the cells never give up to make room for it.
+_NOT_FOR_THE_INSPECTOR = ("density", "gap_rows", "summary_rows")
 
 
 def _border(cell: Cell) -> int:

@@ -70,19 +70,25 @@ class Mouse:
 
     def _move(self, point: Offset) -> None:
         tab, state = self._tab, self._state
-        if self._pressed_at not in (None, point) and not state.is_moving:
+        target = tab.chip.target_at(point)
+        if is_picked_up := self._pressed_at not in (None, point) and not state.is_moving:
             self._drop_other_marks()
             if reason := state.why_not_move():
                 self.let_go()
                 tab.shell.tell(f"{reason}.", tab.palette.warning)
                 return
             state.is_moving = True
-        elif not state.is_aiming or tab.chip.target_at(point) == state.target:
+        elif not state.is_aiming or target == state.target:
             return
         # A move begun with the keyboard keeps its place when the pointer is elsewhere.
         is_by_keys = state.is_moving and self._pressed_at is None
-        state.target = tab.chip.target_at(point) or (state.target if is_by_keys else None)
-        tab.redraw()
+        state.target = target or (state.target if is_by_keys else None)
+        if is_picked_up:
+            tab.redraw()
+        else:
+            # No other pane shows where the pointer is.
+            tab.chip.redraw()
+            tab.shell.redraw_bars()
 
     def _drop_other_marks(self) -> None:
         """Dragging a marked row takes all the marked ones along, and dragging another row does not."""

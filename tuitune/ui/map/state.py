@@ -92,6 +92,13 @@ class MapState:
         return self.route.neighbours(self.keys)
 
     @property
+    def first_occupant(self) -> Occupant | None:
+        """Of the CPU or the core under the map's cursor."""
+        if self.target is None or self.target.reach == "domain":
+            return None
+        return next(iter(self.scene.occupants(self.target.cpus(self.scene.topology))), None)
+
+    @property
     def is_aiming(self) -> bool:
         return self.is_moving or self.is_armed
 

@@ -15,7 +15,7 @@ from tuitune.ui.lines import Line
 from tuitune.ui.map.chip import ChipView
 from tuitune.ui.map.details import Inspector, cpu_line, move_line, path_line, subject_line
 from tuitune.ui.map.edits import Edits
-from tuitune.ui.map.geometry import Density, Reach, Target, arrange
+from tuitune.ui.map.geometry import Density, Target, arrange_above_inspector
 from tuitune.ui.map.keys import map_actions
 from tuitune.ui.map.marks import MARKS, alerts_of
 from tuitune.ui.map.mouse import Mouse
@@ -25,10 +25,6 @@ from tuitune.ui.map.state import OVERLAYS, MapState
 from tuitune.ui.map.tree import SourceTree
 from tuitune.ui.selection import Selection
 from tuitune.ui.tab import Holder, Tab
-
-_INSPECTOR_ROWS = 5
-# What the cells never give up to make room for it.
-_NOT_FOR_THE_INSPECTOR = ("density", "gap_rows", "summary_rows")
 
 
 class MapTab(Tab):
@@ -115,11 +111,8 @@ class MapTab(Tab):
         if self._laid_out_for == (inputs := (state.domains, side, width, height)) or width < 20:
             return
         self._laid_out_for = inputs
-        fitted = partial(arrange, state.domains, len(str(max(state.scene.topology.online))), width)
-        whole, smaller = fitted(height - 1), fitted(height - 1 - _INSPECTOR_ROWS)
-        is_as_good = all(getattr(smaller.cell, rows) == getattr(whole.cell, rows) for rows in _NOT_FOR_THE_INSPECTOR)
-        has_room = height >= 26 and smaller.height < height - _INSPECTOR_ROWS
-        self.chip.arrangement = arrangement = smaller if is_as_good and has_room else whole
+        digits = len(str(max(state.scene.topology.online)))
+        self.chip.arrangement = arrangement = arrange_above_inspector(state.domains, digits, width, height)
         self.inspector.display = height - 1 - arrangement.height >= 4
         self.chip.styles.height = min(arrangement.height + 1, height)
         self._side.styles.width = side
@@ -166,7 +159,7 @@ class MapTab(Tab):
         self.focus_on(self.chip)
         state.target = target
         if not state.is_moving:
-            occupant = occupant or next(iter(self._occupants()), None)
+            occupant = occupant or state.first_occupant
             state.select([state.source_for(occupant)] if occupant else [])
         self.follow_cursor()
 
@@ -231,8 +224,7 @@ class MapTab(Tab):
         self.update_view()
 
     def mark(self) -> None:
-        state = self.state
-        occupant = next(iter(self._occupants()), None)
+        state, occupant = self.state, self.state.first_occupant
         source = self.sources.current if self.pane is not self.chip else occupant and state.source_for(occupant)
         if source and not state.marked.pop(source.id, None):
             state.marked[source.id] = source
@@ -240,13 +232,7 @@ class MapTab(Tab):
 
     def widen(self) -> None:
         if target := self.state.target:
-            has_siblings = len(self.state.scene.topology.core_of[target.cpu]) > 1
-            wider: dict[Reach, Reach] = {
-                "thread": "core" if has_siblings else "domain",
-                "core": "domain",
-                "domain": "thread",
-            }
-            self.point_at(target._replace(reach=wider[target.reach]), None)
+            self.point_at(target.wider(self.state.scene.topology), None)
             self.redraw()
 
     def why_not_on_map(self) -> str | None:
@@ -294,12 +280,6 @@ class MapTab(Tab):
         self.sources.filter_by(text.strip())
         self.update_view()
 
-    def _occupants(self) -> list[Occupant]:
-        state = self.state
-        if state.target is None or state.target.reach == "domain":
-            return []
-        return state.scene.occupants(state.target.cpus(state.scene.topology))
-
     def _start(self) -> int:
         """Where the map's cursor appears: on the selection, or where it last was."""
         shown = {cpu for domain in self.state.domains for cpu in domain.cpus}
@@ -314,9 +294,4 @@ class MapTab(Tab):
             state.zoom = None if state.zoom is None else cpu
             self._lay_out()
             return target._replace(cpu=cpu)
-        inside, found = target.cpus(topology), target.cpu
-        while self.chip.arrangement and found in inside:
-            if (next_cpu := self.chip.arrangement.neighbour(found, right, down)) is None:
-                return target
-            found = next_cpu
-        return target._replace(cpu=found)
+        return self.chip.beside(target, right, down)
