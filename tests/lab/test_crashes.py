@@ -81,7 +81,7 @@ def test_a_revert_killed_at_every_step_can_be_run_again(tuitune, igb, vm):
             break
         tuitune("revert", status=None)
         assert kernel.affinities(vm.pid) == before, f"after a kill at step {step}"
-    assert step > 8
+    assert step > 4, "each of the four changes is at least one step"
 
 
 def test_the_next_run_says_what_was_interrupted(tuitune, igb):
