@@ -139,14 +139,21 @@ def bytes_while_paused(seconds: float = 3) -> int:
         return screen.count_bytes(seconds)
 
 
-def first_frame(command: Sequence[str], marker: bytes, runs: int = 9) -> float:
-    waits = []
-    for _ in range(runs):
-        started = time.monotonic()
-        with terminal(command) as screen:
-            screen.wait_for(marker)
-            waits.append(time.monotonic() - started)
-    return median(waits) * 1000
+def milliseconds_until(command: Sequence[str], marker: bytes) -> float:
+    started = time.monotonic()
+    with terminal(command) as screen:
+        screen.wait_for(marker)
+        return (time.monotonic() - started) * 1000
+
+
+def first_frame(runs: int = 21) -> Iterator[Figure]:
+    """They take turns, because the machine's speed drifts by more than the target's margin."""
+    starts = ((TUITUNE, b"Sources"), (BARE, b"ready"), (TUITUNE, b"irq/s"))
+    turns = [[milliseconds_until(*start) for start in starts] for _ in range(runs)]
+    ours, bare, with_rates = map(median, zip(*turns, strict=True))
+    ratio = median(one / other for one, other, _ in turns)
+    yield Figure("first frame", ours, "ms", "an empty Textual app", bare, 1.5, paired_ratio=ratio)
+    yield Figure("first frame with rates", with_rates, "ms")
 
 
 def repaint(command: Sequence[str], marker: bytes, setup: str, inputs: Sequence[str], count: int = 100) -> float:
@@ -186,9 +193,7 @@ def figures() -> Iterator[Figure]:
     demo, btop = steady_state((*TUITUNE, "demo")), steady_state(("btop",))
     yield Figure(f"sent by the demo at {COLUMNS}×{ROWS}", demo[sent], "B/s", "btop", btop[sent], 0.5)
     yield Figure("sent while paused", bytes_while_paused(), "B", at_most=0)
-    bare = first_frame(BARE, b"ready")
-    yield Figure("first frame", first_frame(TUITUNE, b"Sources"), "ms", "an empty Textual app", bare, 1.5)
-    yield Figure("first frame with rates", first_frame(TUITUNE, b"irq/s"), "ms")
+    yield from first_frame()
     echo = repaint(BARE, b"ready", "", "j")
     for what, measure in (("key", key_to_repaint), ("drag", drag_to_repaint)):
         small, large = measure("proxmox"), measure("epyc")
