@@ -165,3 +165,14 @@ def test_its_own_threads_leave_the_pinned_cores_while_any_other_is_left(system, 
     session = app_with(system, f"[pin]\n{pins}").session
     online = session.inventory.topology.online
     assert cpus_to_run_on(session.staged, session.inventory, online, pid=0) == online - spared
+
+
+async def test_a_terminal_that_is_too_small_still_warns_of_a_rollback(system):
+    async with running(app_with(system, RING)) as pilot:
+        await press(pilot, "a", "y")
+        await pilot.resize_terminal(60, 15)
+        await settle(pilot)
+        assert "rolls back unless you press y" in screen_text(pilot.app)
+        await press(pilot, "y")
+        assert "q quits" in screen_text(pilot.app)
+        assert ring(pilot.app) == 2048

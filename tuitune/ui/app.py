@@ -81,9 +81,9 @@ class TuituneApp(App[None]):
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         self._app_actions = app_actions(self)
         self._tabs: dict[str, Tab] = {self.tab_name: MapTab(session)}
-        self._bars = (TitleBar(), Banner(), BottomBar())
-        self._are_bars_held = False
         self._too_small = TooSmall()
+        self._bars = (TitleBar(), Banner(), BottomBar(), self._too_small)
+        self._are_bars_held = False
         for palette in PALETTES.values():
             self.register_theme(palette.theme)
         self.palette = PALETTES["basic" if self.no_color else theme]
@@ -101,8 +101,8 @@ class TuituneApp(App[None]):
         return Ground()
 
     def compose(self) -> ComposeResult:
-        title, banner, bottom = self._bars
-        yield from (title, banner, Holder(self.tab, id="tabs"), bottom, self._too_small)
+        title, banner, *below = self._bars
+        yield from (title, banner, Holder(self.tab, id="tabs"), *below)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii_filters]

@@ -170,7 +170,8 @@ class BottomBar(_Bar):
 
 class TooSmall(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
-        lines = (f"tuitune needs {LEAST_WIDTH}×{LEAST_HEIGHT}", f"This terminal is {width}×{height}", "q quits")
+        keys = "q quits" if self.session.seconds_to_confirm is None else "An apply rolls back unless you press y"
+        lines = (f"tuitune needs {LEAST_WIDTH}×{LEAST_HEIGHT}", f"This terminal is {width}×{height}", keys)
         styles = (self.palette.strong, self.palette.warning, self.palette.muted)
         centred = [[(text.center(width), style)] for text, style in zip(lines, styles, strict=True)]
         return [*([[]] * ((height - len(lines)) // 2)), *centred]
