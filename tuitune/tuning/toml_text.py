@@ -1,4 +1,7 @@
-"""Single TOML keys and values as text, and TOML's syntax errors in an operator's words."""
+"""Single TOML keys and values as text, and TOML's syntax errors in an operator's words.
+
+tomli-w cannot write comments, and leaves some of a terminal's control characters in a string.
+"""
 
 import re
 
