@@ -58,8 +58,9 @@ def test_show_agrees_with_the_kernel(tuitune, igb, e1000e, vm):
 
 
 def test_a_renamed_port_keeps_its_queues(igb):
-    # Renamed while up, its IRQs keep the old name, which the other port then takes.
-    sh("ip link set eth0 name eth10; ip link set eth1 name eth0; ip link set eth0 up")
+    # Renamed while up, its IRQs keep the old name, which the other port then takes. Linux 6.1 wants it down first.
+    sh("ip link set eth0 name eth10 || { ip link set eth0 down; ip link set eth0 name eth10; ip link set eth10 up; }")
+    sh("ip link set eth1 name eth0; ip link set eth0 up")
     queues = discover(LiveSystem()).queues
     for nic in ("eth0", "eth10"):
         own = set(map(int, sh(f"ls /sys/class/net/{nic}/device/msi_irqs").split()))
