@@ -21,10 +21,16 @@ def held_cpus(system: System, cpus: CpuSet) -> dict[int, str]:
     }
     if running:
         system.sleep(_WATCH_SECONDS)
-    return {
-        cpu: f"held by the {'real-time' if thread.realtime else 'polling'} thread {printable(thread.name)} ({tid})"
+    awake = [
+        (cpu, thread)
         for (pid, tid, cpu), sleeps in running.items()
         if _sleeps_if_running(system, pid, tid) == sleeps and (thread := read_thread(system, pid, tid))
+    ]
+    # The threads that a holder starves never get to sleep either, so the likeliest holder comes last and wins.
+    awake.sort(key=lambda each: (each[1].realtime, each[1].movable))
+    return {
+        cpu: f"held by the {'real-time' if one.realtime else 'polling'} thread {printable(one.name)} ({one.tid})"
+        for cpu, one in awake
     }
 
 
