@@ -4,27 +4,16 @@ from typing import ClassVar
 
 from rich.style import Style
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
-from tuitune.ui.canvas import Canvas
 from tuitune.ui.lines import Line, fit, over
-
-_WHEEL_ROWS = 3
-_ALL_ROWS = 1 << 30
+from tuitune.ui.scrolling import SCROLL_KEYS, Scroller
 
 
-class RowList(Canvas, can_focus=True):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "step(-1)"),
-        Binding("down", "step(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown", "page(1)"),
-        Binding("home", f"step(-{_ALL_ROWS})"),
-        Binding("end", f"step({_ALL_ROWS})"),
-    ]
+class RowList(Scroller, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [*SCROLL_KEYS]
 
     cursor = 0
-    top = 0
 
     @property
     def highlight(self) -> Style:
@@ -80,12 +69,6 @@ class RowList(Canvas, can_focus=True):
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if (index := self.index_at(event)) is not None:
             self.move_to(index)
-
-    def on_mouse_scroll_down(self) -> None:
-        self.action_step(_WHEEL_ROWS)
-
-    def on_mouse_scroll_up(self) -> None:
-        self.action_step(-_WHEEL_ROWS)
 
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)

@@ -8,8 +8,8 @@ from tuitune.advice.finding import listed
 from tuitune.model.layout import Layout
 from tuitune.model.text import printable
 from tuitune.tuning.settings.values import show_value
-from tuitune.ui.canvas import Canvas
 from tuitune.ui.lines import PLAIN, Line, width_of
+from tuitune.ui.scrolling import ScrollingText
 
 
 def summary(layout: Layout) -> str:
@@ -27,34 +27,13 @@ def paragraph(text: str, style: Style, width: int, lead: Line) -> list[Line]:
     return [[*([(" " * indent, PLAIN)] if index else lead), (row, style)] for index, row in enumerate(rows)]
 
 
-class Prose(Canvas):
-    top = 0
-
-    def lines(self, width: int) -> list[Line]:
-        raise NotImplementedError
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        lines = self.lines(width)
-        self.top = max(0, min(self.top, len(lines) - height))
-        below = len(lines) - self.top - height
-        if below <= 0:
-            return lines[self.top :]
-        more: Line = [("pgdn", self.palette.accent), (f" {below + 1} more lines", self.palette.muted)]
-        return [*lines[self.top : self.top + height - 1], more]
+class Prose(ScrollingText):
+    def more(self, count: int) -> Line:
+        return [("pgdn", self.palette.accent), (f" {count} more lines", self.palette.muted)]
 
     def turn_page(self, pages: int) -> None:
-        self._scroll(pages * max(1, self.size.height - 2))
+        self.action_step(pages * max(1, self.size.height - 2))
 
     def rewind(self) -> None:
         self.top = 0
-        self.redraw()
-
-    def on_mouse_scroll_down(self) -> None:
-        self._scroll(3)
-
-    def on_mouse_scroll_up(self) -> None:
-        self._scroll(-3)
-
-    def _scroll(self, rows: int) -> None:
-        self.top += rows
         self.redraw()

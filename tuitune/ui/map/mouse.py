@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from textual import events
 from textual.geometry import Offset
 
+from tuitune.ui.scrolling import WHEEL_ROWS
+
 if TYPE_CHECKING:
     from tuitune.ui.map.tab import MapTab
 
 _LEFT_BUTTON = 1
-_WHEEL_ROWS = 3
 
 
 class Mouse:
@@ -27,7 +28,7 @@ class Mouse:
             self._move(point)
             return True
         if isinstance(event, events.MouseScrollDown | events.MouseScrollUp):
-            return self._scroll(point, _WHEEL_ROWS if isinstance(event, events.MouseScrollDown) else -_WHEEL_ROWS)
+            return self._scroll(point, WHEEL_ROWS if isinstance(event, events.MouseScrollDown) else -WHEEL_ROWS)
         if isinstance(event, events.MouseUp):
             return self._release(point)
         return isinstance(event, events.MouseDown) and event.button == _LEFT_BUTTON and self._press(point)
