@@ -65,7 +65,7 @@ def _ask_about_traffic(system: "System", layout: "Layout", options: dict[str, An
     """Returns whether traffic will be interrupted."""
     from tuitune.discover.inventory import discover
     from tuitune.tuning.executor import Survey, check
-    from tuitune.tuning.settings.traffic import what_rides_on
+    from tuitune.tuning.settings.traffic import describe_interruption
 
     if not layout.settings:
         return False
@@ -75,10 +75,8 @@ def _ask_about_traffic(system: "System", layout: "Layout", options: dict[str, An
         return False
     inventory = discover(system)
     for port in plan.interrupted_ports:
-        riders = what_rides_on(system, inventory, port)
         labels = ", ".join(change.label for change in plan.changes if change.interrupts == port)
-        carried = f", which carries {' and '.join(riders)}" if riders else ""
-        say(f"Changing {labels} interrupts traffic on {port}{carried}.")
+        say(f"Changing {labels} {describe_interruption(system, inventory, port)}")
     for note in plan.notes:
         say(f"note: {note}")
     if has_terminal():

@@ -166,10 +166,9 @@ class Writes:
         self._work("Checking", warnings, lambda found: self._app.ask(title, [*found, *lines], verb, then))
 
     def _interruption_of(self, port: str) -> str:
-        from tuitune.tuning.settings.traffic import what_rides_on
+        from tuitune.tuning.settings.traffic import describe_interruption
 
-        riders = what_rides_on(self._session.system, self._session.inventory, port)
-        return f"This interrupts traffic on {port}{', which carries ' if riders else ''}{' and '.join(riders)}."
+        return f"This {describe_interruption(self._session.system, self._session.inventory, port)}"
 
     def _write(self, doing: str, write: Callable[[], Report]) -> None:
         self._work(doing, write, self._show)

@@ -26,6 +26,12 @@ _RING_ADDRESS = re.compile(r"^\s*ring[0-9]_addr\s*:\s*(\S+)", re.MULTILINE)
 _NAMED_VMS = 3
 
 
+def describe_interruption(system: System, inventory: Inventory, port: str) -> str:
+    """The end of a sentence that begins with the change."""
+    riders = what_rides_on(system, inventory, port)
+    return f"interrupts traffic on {port}{', which carries ' if riders else ''}{' and '.join(riders)}."
+
+
 def what_rides_on(system: System, inventory: Inventory, port: str) -> list[str]:
     """Phrases that are safe to print, the gravest first."""
 
