@@ -1,11 +1,16 @@
 """Reading /proc and /sys, wherever they are."""
 
+import errno
 import os
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import InputError
+
+
+# What procfs and sysfs answer once a process, a device or its file is gone.
+GONE = (errno.ENOENT, errno.ESRCH, errno.ENODEV)
 
 
 class FileStat(NamedTuple):
@@ -43,6 +48,31 @@ class Files(ABC):
     def exists(self, path: str) -> bool:
         return self.stat(path) is not None
 
+    def listing(self, path: str) -> list[str]:
+        """Like `names`, but raises OSError."""
+        names = self.names(path)
+        if not names and not self.exists(path):
+            raise os_error(errno.ENOENT, path)
+        return names
+
+    def text_unless_gone(self, path: str) -> str | None:
+        """Unlike `text`, raises OSError for a file that is there and cannot be read."""
+        try:
+            return self.read(path).strip()
+        except OSError as error:
+            if error.errno in GONE:
+                return None
+            raise
+
+    def names_unless_gone(self, path: str) -> list[str]:
+        """Unlike `names`, raises OSError for a directory that is there and cannot be listed."""
+        try:
+            return self.listing(path)
+        except OSError as error:
+            if error.errno in GONE:
+                return []
+            raise
+
     def text(self, path: str) -> str | None:
         try:
             return self.read(path).strip()
@@ -73,6 +103,9 @@ class LiveFiles(Files):
             return os.listdir(path)
         except OSError:
             return []
+
+    def listing(self, path: str) -> list[str]:
+        return os.listdir(path)
 
     def link(self, path: str) -> str | None:
         try:

@@ -13,6 +13,7 @@ from tuitune.system.base import System
 from tuitune.tuning.change import Change, Phase, Plan
 from tuitune.tuning.entry import Entry, Step
 from tuitune.tuning.irqbalance import STOP_ADVICE, IrqbalanceBans
+from tuitune.tuning.irreversible import irreversible_changes
 from tuitune.tuning.journal import Journal
 from tuitune.tuning.knob import Outcome
 from tuitune.tuning.layout_file import dump_layout
@@ -102,6 +103,7 @@ class Survey:
         """`for_anyone` is for a preview, which needs no privileges."""
         self.inventory = self._discoverer.discover(scope_for(self._layout))
         self.plan = make_plan(self._layout, self.inventory, uid=self._system.uid)
+        self.plan.problems += irreversible_changes(self._system, self.plan)
         if for_anyone and self.plan.needs_root:
             self.plan.problems.remove(self.plan.needs_root)
             self.plan.notes.append(self.plan.needs_root)

@@ -34,7 +34,7 @@ class Knob(ABC):
 
     @abstractmethod
     def read(self, system: System) -> Value:
-        """Raises VanishedError."""
+        """Raises VanishedError only where the thing is known to be gone, and OSError where it cannot be read."""
 
     @abstractmethod
     def write(self, system: System, value: Value) -> None:
@@ -62,6 +62,14 @@ class Knob(ABC):
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         """Whether a `write` or `restore` that was killed between two operations can have left `found`."""
         return False
+
+    def is_kernels_version_of(self, system: System, value: Value, found: Value) -> bool:
+        """Whether `value` reads as `found` now without anyone's write, as when one of its CPUs is offline."""
+        return False
+
+    def why_irreversible(self, system: System, wanted: Value) -> str | None:
+        """What a write would destroy that no revert can bring back. The apply is then refused."""
+        return None
 
     def show(self, value: Value) -> str:
         return ("on" if value else "off") if isinstance(value, bool) else str(value)

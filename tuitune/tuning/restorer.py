@@ -31,8 +31,9 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
         journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
         if row:
             report.rows.append(row)
-    report.rows += release_offspring(system, entry.writes)
-    if all(step.is_settled for step in entry.steps):
+    released = release_offspring(system, entry.writes)
+    report.rows += released
+    if all(step.is_settled for step in entry.steps) and not any(row.outcome == Outcome.REFUSED for row in released):
         journal.close(entry, state)
     else:
         journal.remark(entry, {"event": "state", "state": "partly reverted"})
@@ -67,22 +68,24 @@ def _restore(system: System, step: Step, *, force: bool, was_cut_short: bool) ->
             if knob.differs_in_detail(system, step.original):
                 knob.restore(system, step.original)
             return Outcome.RESTORED, None
-        if not (force or step.kept_for is not None or _is_ours(step, found, was_cut_short)):
+        if not (force or step.kept_for is not None or _is_ours(system, step, found, was_cut_short)):
             return result(Outcome.DRIFTED, "someone else has changed it since; `revert --force` overwrites that")
         knob.restore(system, step.original)
         now = knob.read(system)
+        is_back = now == step.before or knob.is_kernels_version_of(system, step.before, now)
     except VanishedError:
         return (Outcome.VANISHED, None) if step.kept_for is not None else result(Outcome.VANISHED)
     except OSError as error:
         return result(Outcome.REFUSED, explain(knob, error))
     if now == step.before:
         return result(Outcome.RESTORED)
-    is_refused = knob.judge(system, step.before, now) == Outcome.REFUSED
-    return result(Outcome.REFUSED if is_refused else Outcome.RESTORED, f"it reads {shown(knob, now)}")
+    return result(Outcome.RESTORED if is_back else Outcome.REFUSED, f"it reads {shown(knob, now)}")
 
 
-def _is_ours(step: Step, found: Value, was_cut_short: bool) -> bool:
+def _is_ours(system: System, step: Step, found: Value, was_cut_short: bool) -> bool:
     if found == step.wanted or (found is not None and found == step.found):
+        return True
+    if step.knob.is_kernels_version_of(system, step.wanted, found):
         return True
     may_be_halfway = step.outcome is None or was_cut_short or step.undone == Outcome.REFUSED
     return may_be_halfway and step.knob.is_halfway(step.original, step.wanted, found)
