@@ -7,7 +7,7 @@ from tuitune.model.cpus import format_cpus
 from tuitune.model.tasks import Thread
 from tuitune.model.text import printable
 from tuitune.system.base import System
-from tuitune.tuning.entry import Step
+from tuitune.tuning.entry import Entry, Step
 from tuitune.tuning.knob import Knob, Outcome, VanishedError
 from tuitune.tuning.report import Row, explain
 from tuitune.tuning.thread_affinity import ThreadAffinity
@@ -73,3 +73,15 @@ def _release(system: System, thread: Thread, parent: Step) -> list[Row]:
     except OSError as error:
         return [row._replace(outcome=Outcome.REFUSED, detail=explain(knob, error))]
     return [row._replace(outcome=Outcome.RESTORED, detail=f"it had inherited the pin of {parent.label}")]
+
+
+def spent_steps(system: System, entry: Entry) -> set[int]:
+    """Those of threads that have ended, except the first for each mask, by which a revert knows their offspring."""
+    spent, masks = set(), set()
+    for step in entry.writes:
+        if isinstance(knob := step.knob, ThreadAffinity):
+            is_first = (knob.pid, step.found) not in masks
+            masks.add((knob.pid, step.found))
+            if not system.files.exists(f"/proc/{knob.pid}" if is_first else f"/proc/{knob.pid}/task/{knob.tid}"):
+                spent.add(step.number)
+    return spent

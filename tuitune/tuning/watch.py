@@ -12,14 +12,13 @@ from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.system.base import System
-from tuitune.tuning.entry import Entry
 from tuitune.tuning.executor import Survey
 from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.knob import Outcome
+from tuitune.tuning.offspring import spent_steps
 from tuitune.tuning.planner import scope_for
 from tuitune.tuning.reapply import reapply
 from tuitune.tuning.report import Report
-from tuitune.tuning.thread_affinity import ThreadAffinity
 
 _TICK_SECONDS = 1.0
 # Nothing announces another program's write, so a full look comes anyway: less often on a larger machine.
@@ -115,16 +114,4 @@ def _compact(system: System, journal: Journal) -> None:
     with suppress(JournalError), journal.locked():
         for entry in journal.open_entries():
             if entry.is_in_force:
-                journal.compact(entry, _spent_steps(system, entry))
-
-
-def _spent_steps(system: System, entry: Entry) -> set[int]:
-    """Those of threads that have ended, except the first for each mask, by which a revert knows their offspring."""
-    spent, masks = set(), set()
-    for step in entry.writes:
-        if isinstance(knob := step.knob, ThreadAffinity):
-            is_first = (knob.pid, step.found) not in masks
-            masks.add((knob.pid, step.found))
-            if not system.files.exists(f"/proc/{knob.pid}" if is_first else f"/proc/{knob.pid}/task/{knob.tid}"):
-                spent.add(step.number)
-    return spent
+                journal.compact(entry, spent_steps(system, entry))

@@ -11,10 +11,10 @@ from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.model.naming import label_for
 from tuitune.model.text import counted
 from tuitune.tuning.change import Change, Phase
+from tuitune.tuning.default_irq_cpus import DefaultIrqCpus
 from tuitune.tuning.pins import pin_change, why_unmovable
 from tuitune.tuning.settings.cpu import CpuSetting
 from tuitune.tuning.settings.declaration import Note, Planning, Wish
-from tuitune.tuning.settings.host_knobs import DefaultIrqCpus
 
 _NAMED_IN_A_NOTE = 3
 

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from posixpath import dirname
 
-from tuitune.model.cpus import format_cpus, format_mask, parse_cpus, parse_mask
 from tuitune.model.text import binary_size
 from tuitune.system.base import System
 from tuitune.tuning.knob import Knob, Value, VanishedError
@@ -13,7 +12,6 @@ from tuitune.tuning.knob import Knob, Value, VanishedError
 CPUS = "/sys/devices/system/cpu"
 HALTPOLL = "haltpoll"
 
-_DEFAULT_AFFINITY = "/proc/irq/default_smp_affinity"
 _HALTPOLL_MODULE = "cpuidle-haltpoll"
 _SHARE_OF_MEMORY = 0.95
 
@@ -68,17 +66,6 @@ class IdleStates(Knob):
         if not numbers:
             raise VanishedError(folder)
         return [(_text(system, f"{folder}/state{n}/name"), f"{folder}/state{n}/disable") for n in numbers]
-
-
-@dataclass(frozen=True)
-class DefaultIrqCpus(Knob):
-    kind = "default-irq-cpus"
-
-    def read(self, system: System) -> Value:
-        return format_cpus(parse_mask(_text(system, _DEFAULT_AFFINITY)))
-
-    def write(self, system: System, value: Value) -> None:
-        system.control.write(_DEFAULT_AFFINITY, format_mask(parse_cpus(value)))
 
 
 @dataclass(frozen=True)
