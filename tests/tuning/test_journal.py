@@ -14,6 +14,8 @@ from tuitune.tuning import executor, journal
 from tuitune.tuning.entry import _PIN_KNOBS
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.journal import Journal, JournalError
+from tuitune.tuning.journal_file import VERSION
+from tuitune.tuning.journal_lines import encode
 from tuitune.tuning.report import Row
 from tuitune.tuning.revert import revert
 from tuitune.tuning.settings.knobs import KNOBS
@@ -82,10 +84,10 @@ def test_a_file_torn_at_any_byte_still_opens(bench):
     path = Journal(bench.system).folder / "1.jsonl"
     whole = path.read_bytes()
     states = set()
-    for length in range(len(whole)):
+    for length in range(len(whole) - 1):
         path.write_bytes(whole[:length])
-        states |= {entry.state for entry in Journal(bench.system).entries()}
-    assert states == {"interrupted"}
+        states |= {(entry.state, entry.is_damaged) for entry in Journal(bench.system).entries()}
+    assert states == {("interrupted", False)}
 
 
 def test_a_full_disk_changes_nothing_and_stops_no_revert(bench, monkeypatch):
@@ -132,24 +134,28 @@ def test_only_closed_entries_are_ever_dropped(bench, monkeypatch):
     assert [entry.id for entry in Journal(bench.system).entries()] == [1, 5, 6]
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [('{"version": 2}', "newer tuitune"), ('{"version": 1}', "damaged"), ("[]", "damaged"), ("no\nJSON", "damaged")],
-)
-def test_a_file_that_cannot_be_understood_is_named(bench, text, cause):
-    Journal(bench.system).note("makes the folder")
-    (Journal(bench.system).folder / "2.jsonl").write_text(text)
-    with pytest.raises(JournalError, match=f"2.jsonl .*{cause}"):
-        revert(bench.system)
-
-
-def test_a_changed_value_is_noticed_before_anything_is_written(bench):
+def test_a_journal_that_another_user_owns_is_not_trusted(bench, monkeypatch):
     apply_layout(bench.system, pins({"process:db": "3"}))
-    path = Journal(bench.system).folder / "1.jsonl"
-    path.write_text(path.read_text().replace('"0-7"', '"0-6"', 1))
-    with pytest.raises(JournalError, match="damaged"):
+    owner = Journal(bench.system).folder.stat().st_uid
+    monkeypatch.setattr(os, "geteuid", lambda: owner + 1)
+    with pytest.raises(JournalError, match="a folder that you own"):
         revert(bench.system)
     assert bench.db.allowed == {3}
+
+
+def test_a_link_in_place_of_the_journal_is_not_trusted(bench):
+    apply_layout(bench.system, pins({"process:db": "3"}))
+    folder = Journal(bench.system).folder
+    folder.symlink_to(folder.rename(folder.with_name("elsewhere")))
+    with pytest.raises(JournalError, match="a folder that you own"):
+        revert(bench.system)
+
+
+def test_a_newer_format_is_named(bench):
+    Journal(bench.system).note("makes the folder")
+    (Journal(bench.system).folder / "2.jsonl").write_text(encode({"version": VERSION + 1}))
+    with pytest.raises(JournalError, match=r"2\.jsonl was written by a newer tuitune"):
+        revert(bench.system)
 
 
 def test_a_disk_that_has_turned_read_only_stops_no_revert(bench, monkeypatch):

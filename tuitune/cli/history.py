@@ -32,7 +32,7 @@ def command(last: int | None, as_json: bool) -> None:
         say("Nothing has been applied yet.")
     else:
         for entry in entries:
-            lines = table(map(Row.of_history, entry.writes)) + entry.note.splitlines()
+            lines = table(map(Row.of_history, entry.writes)) + entry.note.splitlines() + entry.damage
             show("\n    ".join([f"{entry.id}  {entry.when}  {entry.state}", *lines]))
     mention_interrupted(system)
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import InputError
 
-
 # What procfs and sysfs answer once a process, a device or its file is gone.
 GONE = (errno.ENOENT, errno.ESRCH, errno.ENODEV)
 

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from time import localtime, strftime
-from typing import Any, Literal
+from typing import Literal
 
 from tuitune.tuning.irq_affinity import IrqAffinity
 from tuitune.tuning.irqbalance import IrqbalanceBans, IrqbalanceService
-from tuitune.tuning.knob import Knob, Outcome, Value
+from tuitune.tuning.journal_lines import Event
+from tuitune.tuning.knob import Knob, Outcome, UnknownKnob, Value
 from tuitune.tuning.thread_affinity import LibvirtPin, ThreadAffinity
 
-Event = dict[str, Any]
 State = Literal[
     "applying",
     "interrupted",
@@ -41,6 +41,7 @@ class Step:
     found: Value = None
     detail: str = ""
     undone: Outcome | None = None
+    damage: str = ""  # says why its line in the journal cannot be used
 
     @property
     def before(self) -> Value:
@@ -48,11 +49,12 @@ class Step:
 
     @property
     def is_settled(self) -> bool:
-        return self.undone in (Outcome.RESTORED, Outcome.VANISHED)
+        return self.undone in (Outcome.RESTORED, Outcome.VANISHED, Outcome.ABANDONED)
 
     def as_event(self) -> Event:
         return {
             "event": "step",
+            "number": self.number,
             "kind": self.knob.kind,
             "knob": asdict(self.knob),
             "label": self.label,
@@ -74,6 +76,7 @@ class Entry:
     deadline: float | None = None  # on the system's clock
     is_reverting: bool = False  # a revert began and has not ended
     steps: list[Step] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)  # names the damaged lines that held no original
 
     @property
     def when(self) -> str:
@@ -93,6 +96,10 @@ class Entry:
         return self.is_in_force or self.state in ("applying", "interrupted", "partly reverted")
 
     @property
+    def is_damaged(self) -> bool:
+        return bool(self.damage) or any(step.damage for step in self.steps)
+
+    @property
     def interrupted_ports(self) -> list[str]:
         return list(dict.fromkeys(step.interrupts for step in self.steps if step.interrupts and not step.is_settled))
 
@@ -102,7 +109,7 @@ class Entry:
         steps = [step for step in self.steps if step.number in staying or step.kept_for in staying]
         numbers: dict[int | None, int] = {step.number: number for number, step in enumerate(steps)}
         for number, step in enumerate(steps):
-            yield replace(step, kept_for=numbers.get(step.kept_for)).as_event()
+            yield replace(step, number=number, kept_for=numbers.get(step.kept_for)).as_event()
             yield {
                 "event": "outcome",
                 "step": number,
@@ -117,20 +124,31 @@ class Entry:
             case "step":
                 knob = _knob_class(event["kind"])(**event["knob"])
                 details = (event[name] for name in ("label", "original", "wanted", "kept_for", "interrupts"))
-                self.steps.append(Step(len(self.steps), knob, *details))
+                # Version 1 numbers its steps by their place in the file.
+                step = Step(event.get("number", len(self.steps)), knob, *details)
+                self._step(step.number)
+                self.steps[step.number] = step
             case "rewrite":
-                step = self.steps[event["step"]]
+                step = self._step(event["step"])
                 step.wanted, step.outcome = event["wanted"], None
             case "outcome":
-                step = self.steps[event["step"]]
+                step = self._step(event["step"])
                 step.outcome = event["outcome"] and Outcome(event["outcome"])
                 step.found, step.detail = event["found"], event["detail"]
             case "reverting":
                 self.state, self.deadline, self.is_reverting = "applying", None, True
             case "undone":
-                self.steps[event["step"]].undone = Outcome(event["outcome"])
+                self._step(event["step"]).undone = Outcome(event["outcome"])
             case "state":
                 self.state, self.deadline, self.is_reverting = event["state"], event.get("deadline"), False
+
+    def add_damaged_step(self, label: str, description: str) -> None:
+        self.steps.append(Step(len(self.steps), UnknownKnob(), label, None, None, damage=description))
+
+    def _step(self, number: int) -> Step:
+        while len(self.steps) <= number:
+            self.add_damaged_step("a change", f"its line is missing from the journal of apply {self.id}")
+        return self.steps[number]
 
 
 @cache

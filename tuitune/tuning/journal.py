@@ -1,31 +1,26 @@
 """What happened, written before it happens: one file of JSON lines for each apply."""
 
 import fcntl
-import json
 import os
 import re
 import signal
 import stat
 import time
-import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tuitune.model.errors import TuituneError
 from tuitune.system.base import System
 from tuitune.system.files import LiveFiles
-from tuitune.tuning.entry import Entry, Event, State
+from tuitune.tuning.entry import Entry, State
+from tuitune.tuning.journal_file import JournalError as JournalError
+from tuitune.tuning.journal_file import header_of, load_entry
+from tuitune.tuning.journal_lines import Event, encode
 
-VERSION = 1
 CLOSED_ENTRIES_KEPT = 500
 
 # Longer than an apply that waits for several links.
 _LOCK_SECONDS = 120
-
-
-class JournalError(TuituneError):
-    pass
 
 
 class Journal:
@@ -86,10 +81,10 @@ class Journal:
         return max((*_ids(self.folder), *_ids(self._closed)), default=0) + 1
 
     def begin(self, layout: str, note: str = "") -> Entry:
-        entry = Entry(self.next_id(), time.time(), self._boot(), layout, note)
         with self._reporting("written"):
+            entry = Entry(self.next_id(), time.time(), self._boot(), layout, note)
             try:
-                _append(self._path(entry), [_header(entry)], sync=False)
+                _append(self._path(entry), [header_of(entry)], sync=False)
                 for folder in (self.folder, self.folder.parent):
                     _sync(folder)
             except OSError:
@@ -104,7 +99,7 @@ class Journal:
                 _append(self._path(entry), events, sync=True)
             except OSError:
                 # Steps are numbered by their place in the file, so none may stay that the entry has not seen.
-                entry.steps[:] = (self._load(self._path(entry)) or entry).steps
+                entry.steps[:] = (load_entry(self._path(entry), entry.boot) or entry).steps
                 raise
         for event in events:
             entry.absorb(event)
@@ -127,10 +122,12 @@ class Journal:
 
     def compact(self, entry: Entry, dropped: Collection[int]) -> None:
         """Replaces the file with one that lacks these steps and past reapplies. `entry` is then out of date."""
+        if entry.is_damaged:
+            return
         draft = self.folder / "draft"
         with self._reporting("written"):
             draft.unlink(missing_ok=True)
-            _append(draft, [_header(entry), *entry.as_events(dropped)], sync=True)
+            _append(draft, [header_of(entry), *entry.as_events(dropped)], sync=True)
             draft.rename(self._path(entry))
             _sync(self.folder)
 
@@ -152,44 +149,24 @@ class Journal:
         return self.folder / f"{entry.id}.jsonl"
 
     def _boot(self) -> str:
-        return self._system.files.text("/proc/sys/kernel/random/boot_id") or ""
+        # Taking an id that cannot be read for another boot would close every entry.
+        return self._system.files.text_unless_gone("/proc/sys/kernel/random/boot_id") or ""
 
     def _load_all(self, folder: Path) -> list[Entry]:
         with self._reporting("read"):
             numbers = _ids(folder)
             if numbers:
                 self._check_private()
-            entries = [entry for number in numbers if (entry := self._load(folder / f"{number}.jsonl"))]
+            boot = self._boot() if numbers else ""
+            entries = [entry for number in numbers if (entry := load_entry(folder / f"{number}.jsonl", boot))]
         for entry in entries:
             if folder == self._closed and entry.is_open:
                 entry.state = "reverted"  # on a disk too full to say so
-            elif entry.is_open and entry.boot != self._boot():
+            elif entry.is_open and entry.boot != boot:
                 entry.state = "ended by a reboot"
             elif entry.state == "applying" and (entry is not entries[-1] or not self._is_held_elsewhere()):
                 entry.state = "interrupted"
         return entries
-
-    def _load(self, path: Path) -> Entry | None:
-        lines, events = [], []
-        with suppress(FileNotFoundError):
-            lines = path.read_bytes().strip().splitlines()
-        for line in lines:
-            with suppress(ValueError, RecursionError):
-                events.append(json.loads(line))
-        if not events and len(lines) <= 1:
-            return None
-        try:
-            header = events[0]
-            if header["version"] > VERSION:
-                raise JournalError(f"{path} was written by a newer tuitune (journal version {header['version']})")
-            if any(event["crc"] != _checksum(event) for event in events):
-                raise ValueError
-            entry = Entry(int(path.stem), header["time"], header["boot"], header["layout"], header["note"])
-            for event in events[1:]:
-                entry.absorb(event)
-        except (LookupError, TypeError, ValueError):
-            raise JournalError(f"{path} is damaged; its originals are plain text, so move it away to go on") from None
-        return entry
 
     def _is_held_elsewhere(self) -> bool:
         if self._is_locked:
@@ -214,19 +191,9 @@ class Journal:
             raise JournalError(f"the journal in {self.folder} cannot be {verb}: {error.strerror}") from None
 
 
-def _header(entry: Entry) -> Event:
-    return {"version": VERSION, "time": entry.time, "boot": entry.boot, "layout": entry.layout, "note": entry.note}
-
-
-def _checksum(event: Event) -> int:
-    """A value that has rotted must not be written to the kernel as an original."""
-    return zlib.crc32(json.dumps({key: value for key, value in event.items() if key != "crc"}).encode())
-
-
 def _append(path: Path, events: Iterable[Event], *, sync: bool) -> None:
-    # The newline comes first, so that a line torn by a crash never runs into the next.
     with open(path, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write("".join("\n" + json.dumps({**event, "crc": _checksum(event)}) for event in events))
+        file.write("".join(map(encode, events)))
         if sync:
             file.flush()
             os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 """A knob is one value in the kernel that can be read, written and named in the journal."""
 
+import errno
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
@@ -20,6 +21,8 @@ class Outcome(StrEnum):
     VANISHED = "vanished"
     DRIFTED = "drifted"  # someone else has changed it since
     RESTORED = "restored"
+    DAMAGED = "damaged"  # its line in the journal does not check out
+    ABANDONED = "abandoned"  # damaged, and given up with --force
 
 
 class VanishedError(Exception):
@@ -81,3 +84,16 @@ class Knob(ABC):
     def explain(self, error: OSError) -> str | None:
         """A refusal in the operator's words, where the errno means something special here."""
         return None
+
+
+@dataclass(frozen=True)
+class UnknownKnob(Knob):
+    """Stands where the journal is damaged."""
+
+    kind = "unknown"
+
+    def read(self, system: System) -> Value:
+        raise OSError(errno.EBADMSG, "the journal is damaged")
+
+    def write(self, system: System, value: Value) -> None:
+        self.read(system)

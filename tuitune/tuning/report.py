@@ -42,9 +42,15 @@ class Row(NamedTuple):
     def of_history(cls, step: Step) -> "Row":
         """With what a revert has made of it since."""
         row = cls.of_step(step)
+        if step.damage:
+            return row._replace(outcome=step.undone or Outcome.DAMAGED, detail=step.damage)
         if step.undone is None or step.outcome in (Outcome.REFUSED, Outcome.SKIPPED, Outcome.VANISHED):
             return row
         return row._replace(outcome=step.undone, detail="" if step.is_settled else "not reverted")
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in (Outcome.REFUSED, Outcome.DRIFTED, Outcome.DAMAGED)
 
     @property
     def remark(self) -> str:
@@ -60,7 +66,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not any(row.outcome in (Outcome.REFUSED, Outcome.DRIFTED) for row in self.rows)
+        return not any(row.is_failure for row in self.rows)
 
     @property
     def lines(self) -> list[str]:

@@ -20,7 +20,7 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
     journal.remark(entry, {"event": "reverting"})
     if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
         system.sleep(_VECTOR_CLEANUP_SECONDS)
-    report = Report("Reverted", entry.id)
+    report = Report("Reverted", entry.id, notes=[f"{line}, and held no original" for line in entry.damage])
     for step in reversed(entry.steps):
         is_waiting = step.kept_for is not None and not _is_settled(entry, step.kept_for)
         if step.is_settled or is_waiting:
@@ -42,7 +42,7 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
 
 def _is_settled(entry: Entry, number: int) -> bool:
     # A crash can leave kept steps on disk without the step that they were kept for.
-    return number >= len(entry.steps) or entry.steps[number].is_settled
+    return number >= len(entry.steps) or entry.steps[number].is_settled or bool(entry.steps[number].damage)
 
 
 def _adopt_later_irq_pins(system: System, entry: Entry, owner: Step) -> None:
@@ -60,6 +60,10 @@ def _restore(system: System, step: Step, *, force: bool, was_cut_short: bool) ->
     def result(outcome: Outcome, detail: str = "") -> tuple[Outcome, Row]:
         return outcome, Row(step.label, shown(knob, found), shown(knob, step.before), outcome, detail)
 
+    if step.damage and force:
+        return result(Outcome.ABANDONED, step.damage)
+    if step.damage:
+        return result(Outcome.DAMAGED, f"{step.damage}; set it back by hand, and close this with `revert --force`")
     if step.outcome == Outcome.SKIPPED and step.found == step.before:
         return Outcome.RESTORED, None
     try:

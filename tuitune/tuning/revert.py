@@ -29,7 +29,9 @@ def revert(system: System, *, back_to: int | None = None, everything: bool = Fal
         entries = journal.open_entries()
         for entry in entries_to_revert(entries, back_to=back_to, everything=everything, force=force):
             owed = [step for step in entry.writes if not step.is_settled and step.outcome != Outcome.SKIPPED]
-            report.rows += restore_entry(system, journal, entry, "reverted", force=force).rows
+            part = restore_entry(system, journal, entry, "reverted", force=force)
+            report.rows += part.rows
+            report.notes += part.notes
             report.entry_id = entry.id
             restored = {step.knob for step in owed if step.undone == Outcome.RESTORED}
             _settle_leftovers(journal, restored, [later for later in entries if later.id > entry.id])

@@ -49,11 +49,11 @@ class Writer:
         return step
 
     def _steps_for(self, change: Change, number: int, inventory: Inventory) -> list[Step]:
-        kept = []
+        kept: list[Step] = []
         # A revert goes through them backwards, and IRQ pins must come back last.
         for knob, label in (*_irqs_of(change.interrupts, inventory), *reversed(change.keeps)):
             with suppress(VanishedError):
-                kept.append(Step(0, knob, label, knob.original(self._system), None))
+                kept.append(Step(number + len(kept), knob, label, knob.original(self._system), None))
         for step in kept:
             step.kept_for = number + len(kept)
         try:
@@ -62,7 +62,8 @@ class Writer:
             return []
         except OSError as error:
             raise TuituneError(f"{change.label} cannot be read: {explain(change.knob, error)}") from None
-        return [*kept, Step(0, change.knob, change.label, original, change.after, interrupts=change.interrupts)]
+        own = Step(number + len(kept), change.knob, change.label, original, change.after, interrupts=change.interrupts)
+        return [*kept, own]
 
     def _write(self, step: Step) -> None:
         knob, found, detail = step.knob, None, ""
