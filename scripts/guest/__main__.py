@@ -1,6 +1,7 @@
 """Run a command as root in a throwaway QEMU guest that sees this machine's files and can change none of them.
 
 Without a command, open a shell. What the command leaves in /run/lab/out is copied to --out.
+If it leaves /run/lab/reboot, the guest boots again, with /run/lab/kept.tar unpacked over its root, and runs it again.
 """
 
 import argparse
@@ -16,17 +17,23 @@ import time
 from pathlib import Path
 
 from image import HERE, Image, cached_image
-from machine import command_line
+from machine import MACHINES, command_line
 from packages import KERNEL_PACKAGES
 
-BOOT_SECONDS = 180
+BOOT_SECONDS = 300
 INHERITED = ("TERM", "TUITUNE_MACHINES", "TUITUNE_LAB_NO_SKIP")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/lab", description=__doc__)
     parser.add_argument("--kernel", choices=KERNEL_PACKAGES, default="6.12")
-    parser.add_argument("--timeout", type=float, default=3600, metavar="S", help="for the command (default: an hour)")
+    parser.add_argument(
+        "--machine",
+        choices=MACHINES,
+        default="small",
+        help="small boots fastest; host has systemd, two AMD NUMA nodes, KVM and more NICs",
+    )
+    parser.add_argument("--timeout", type=float, default=3600, metavar="S", help="for each boot (default: an hour)")
     parser.add_argument("--out", type=Path, metavar="FOLDER")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     return parser.parse_args()
@@ -48,11 +55,12 @@ def guest_script(command: list[str]) -> str:
 
 
 def prepare(exchange: Path, command: list[str]) -> None:
-    shutil.copy(HERE / "boot.sh", exchange)
+    for script in ("boot.sh", "systemd.sh", "run.sh"):
+        shutil.copy(HERE / script, exchange)
     (exchange / "command").write_text(guest_script(command))
     (exchange / "out").mkdir()
-    for name in ("output", "console") if command else ("output", "console", "interactive"):
-        (exchange / name).touch()
+    if not command:
+        (exchange / "interactive").touch()
 
 
 def follow(qemu: subprocess.Popen[bytes], exchange: Path, timeout: float) -> None:
@@ -74,7 +82,11 @@ def follow(qemu: subprocess.Popen[bytes], exchange: Path, timeout: float) -> Non
 
 def boot(image: Image, exchange: Path, arguments: argparse.Namespace) -> None:
     interactive = not arguments.command
-    line = command_line(image, arguments.kernel, exchange, interactive)
+    line = command_line(image, MACHINES[arguments.machine], arguments.kernel, exchange, interactive)
+    for name in ("booted", "status", "reboot"):
+        (exchange / name).unlink(missing_ok=True)
+    for name in ("output", "console"):
+        (exchange / name).write_bytes(b"")
     with (exchange / "qemu").open("w") as log:
         stdin = None if interactive else subprocess.DEVNULL
         # The guest must not outlive this process, however that ends.
@@ -93,6 +105,22 @@ def explain(exchange: Path, problem: str) -> None:
     print(f"{logs}\nscripts/lab: {problem}", file=sys.stderr)
 
 
+def run_once(image: Image, exchange: Path, arguments: argparse.Namespace) -> int:
+    """Boot the guest, and return the command's exit status."""
+    # Only booting is tried again, never the command.
+    for _attempt in range(2):
+        boot(image, exchange, arguments)
+        if (exchange / "booted").exists():
+            break
+        explain(exchange, "the guest did not boot")
+    else:
+        return 1
+    if not (exchange / "status").exists():
+        explain(exchange, "the guest stopped before the command ended")
+        return 1
+    return int((exchange / "status").read_text())
+
+
 def main() -> int:
     arguments = parse_arguments()
     image = cached_image()
@@ -101,20 +129,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="tuitune-lab-") as folder:
         exchange = Path(folder)
         prepare(exchange, arguments.command)
-        # Only booting is tried again, never the command.
-        for _attempt in range(2):
-            boot(image, exchange, arguments)
-            if (exchange / "booted").exists():
-                break
-            explain(exchange, "the guest did not boot")
-        else:
-            return 1
+        statuses = [run_once(image, exchange, arguments)]
+        while (exchange / "reboot").exists() and (exchange / "status").exists():
+            statuses.append(run_once(image, exchange, arguments))
         if arguments.out:
             shutil.copytree(exchange / "out", arguments.out, dirs_exist_ok=True)
-        if not (exchange / "status").exists():
-            explain(exchange, "the guest stopped before the command ended")
-            return 1
-        return int((exchange / "status").read_text())
+        return max(statuses)
 
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Process 1 of the guest: bring the machine up, run /run/lab/command, leave its exit status beside it, power off.
+# Process 1 of the guest: bring the machine up, then run the command, or become a systemd that does.
 set -eu
 export PATH=/usr/sbin:/usr/bin
 mount -t proc proc /proc
@@ -14,22 +14,22 @@ ln -s fd/2 /dev/stderr
 mount -t devpts -o ptmxmode=666 devpts /dev/pts
 mount -t tmpfs shm /dev/shm
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
-echo +cpuset +cpu >/sys/fs/cgroup/cgroup.subtree_control
 busybox hostname lab
 echo '127.0.0.1 localhost lab' >/etc/hosts
 # Unpacked files belong to whoever unpacked them, and tuitune trusts only root's QEMU.
 chown 0:0 /usr/bin/qemu-system-x86_64
 
-# The order gives the names: eth0 and eth1 are igb, eth2 is e1000e.
+# The order gives the names: eth0 and eth1 are igb, eth2 is e1000e, eth3 is virtio and eth4 is vmxnet3.
 modprobe -a igb e1000e nvme tun vhost_net
 ip link set lo up
 
-touch /run/lab/booted
-status=0
-if [ -e /run/lab/interactive ]; then
-    setsid --ctty --wait sh /run/lab/command <>/dev/ttyS1 >&0 2>&0 || status=$?
+if grep -qw tuitune_real_host /proc/cmdline; then
+    modprobe -a virtio_net vmxnet3 kvm_amd
+    sh /run/lab/systemd.sh
+    set -- /lib/systemd/systemd --unit=multi-user.target
 else
-    sh /run/lab/command </dev/null >>/run/lab/output 2>&1 || status=$?
+    echo +cpuset +cpu >/sys/fs/cgroup/cgroup.subtree_control
+    set -- sh -c 'sh /run/lab/run.sh; exec busybox poweroff -f'
 fi
-echo "$status" >/run/lab/status
-exec busybox poweroff -f
+if [ -e /run/lab/kept.tar ]; then tar --extract --keep-directory-symlink --file /run/lab/kept.tar --directory /; fi
+exec "$@"

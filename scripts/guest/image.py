@@ -48,7 +48,7 @@ class Image:
 def cached_image() -> Image:
     recipe = hashlib.sha256(b"".join((HERE / name).read_bytes() for name in RECIPE))
     image = Image(CACHE / recipe.hexdigest()[:12])
-    with (CACHE / "build.lock").open("w") as lock:
+    with image.folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (image.folder / "complete").exists():
             shutil.rmtree(image.folder, ignore_errors=True)

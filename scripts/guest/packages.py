@@ -11,6 +11,7 @@ QEMU = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
 PROGRAMS = [
     "acpica-tools",
     "busybox-static",
+    "dbus",
     "ethtool",
     "fio",
     "iperf3",
@@ -21,7 +22,13 @@ PROGRAMS = [
     "libvirt-clients",
     "libvirt-daemon",
     "libvirt-daemon-driver-qemu",
+    "libvirt-daemon-system",
     "libxml2-utils",
+    "numactl",
+    "openvswitch-switch",
+    "systemd",
+    "systemd-container",
+    "udev",
 ]
 
 

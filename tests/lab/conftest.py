@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab import daemons, network, vms
 from tests.lab.command import Tuitune
-from tests.lab.shell import IN_GUEST, sh
+from tests.lab.shell import IN_GUEST, ON_REAL_HOST, sh
 
 
 def pytest_addoption(parser):
@@ -18,6 +18,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "exhaustive: a slow lab test, run only with --exhaustive")
     config.addinivalue_line("markers", "both_kernels: a lab test of something that Linux 6.1 and 6.12 do differently")
+    config.addinivalue_line("markers", "real_host: a lab test that runs only with scripts/lab --machine host")
 
 
 def pytest_ignore_collect():
@@ -30,10 +31,16 @@ def pytest_pycollect_makemodule():
         pytest.exit("Lab tests change the kernel, so they run only in the guest: scripts/lab pytest tests/lab", 4)
 
 
+def can_run(item):
+    if item.get_closest_marker("real_host") and not ON_REAL_HOST:
+        return False
+    return item.config.getoption("exhaustive") or not item.get_closest_marker("exhaustive")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     if IN_GUEST:
-        wanted = [item for item in items if config.getoption("exhaustive") or not item.get_closest_marker("exhaustive")]
+        wanted = [item for item in items if can_run(item)]
         guest, guests = map(int, config.getoption("share").split("/"))
         chosen = wanted[guest - 1 :: guests]
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])

@@ -5,7 +5,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-IN_GUEST = "tuitune_lab" in Path("/proc/cmdline").read_text().split()
+KERNEL_OPTIONS = Path("/proc/cmdline").read_text().split()
+IN_GUEST = "tuitune_lab" in KERNEL_OPTIONS
+ON_REAL_HOST = "tuitune_real_host" in KERNEL_OPTIONS
 # Only a failing test waits this long: emulation on a busy host is very slow.
 PATIENCE = 120
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
