@@ -14,6 +14,7 @@ from tuitune.cli.main import tuitune
 from tuitune.demo.catalog import DEMOS, open_demo
 from tuitune.measure.cache import load_cached
 from tuitune.sampling.monitor import observe
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.layout_file import load_layout, parse_layout
 from tuitune.tuning.planner import make_plan
@@ -52,7 +53,7 @@ def test_after_its_suggestion_a_demo_raises_nothing_that_a_layout_can_mend(name,
     system = demo(name)
     planned = Planned(system, goal)
     assert not [each for each in find(planned.inventory, planned.rates, goal, planned.layout) if each.can_stage]
-    assert apply_layout(system, planned.layout).ok
+    assert apply_layout(system, planned.layout, consent=FULL_CONSENT).ok
     again = Planned(system, goal)
     assert not [each for each in find(again.inventory, again.rates, goal) if each.can_stage]
     assert not make_plan(again.layout, again.inventory).changes
@@ -61,7 +62,9 @@ def test_after_its_suggestion_a_demo_raises_nothing_that_a_layout_can_mend(name,
 @pytest.mark.parametrize("name", sorted(DEMOS.keys() - {"epyc"}))
 def test_an_example_leaves_nothing_that_a_layout_can_mend(name):
     system = demo(name)
-    assert apply_layout(system, load_layout(str(Path(__file__).parents[2] / "examples" / f"{name}.toml"))).ok
+    assert apply_layout(
+        system, load_layout(str(Path(__file__).parents[2] / "examples" / f"{name}.toml")), consent=FULL_CONSENT
+    ).ok
     assert not [each for each in find(*observe(system), RAISED[name][0]) if each.can_stage]
 
 

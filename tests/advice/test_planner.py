@@ -15,6 +15,7 @@ from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import observe
 from tuitune.system.kernel.netdevs import Traffic
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.irqbalance import STOP_KEY
 
@@ -233,7 +234,7 @@ def test_a_quiet_vhost_thread_is_kept_off_cpu_0():
 def test_a_stricter_idle_limit_is_not_loosened():
     system = simple().system
     apply(system, '[cpu."0-7"]\nmax-idle-latency-us = 0')
-    assert apply_layout(system, Planned(system, "latency").layout).ok
+    assert apply_layout(system, Planned(system, "latency").layout, consent=FULL_CONSENT).ok
     states = [state for power in discover(system).power.values() for state in power.idle_states]
     assert all(state.disabled for state in states if state.latency_us)
 

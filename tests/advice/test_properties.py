@@ -10,6 +10,7 @@ from tuitune.advice.planner import suggest
 from tuitune.advice.planning.matching import cheapest_matching
 from tuitune.advice.request import GOALS
 from tuitune.demo.qemu import Busy, Guest, Qemu
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.layout_file import dump_layout, parse_layout
 from tuitune.tuning.planner import make_plan
@@ -61,7 +62,7 @@ def test_a_suggestion_is_applicable_deterministic_and_a_no_op_the_second_time(ca
     assert first.layout.reasons.keys() == {*first.layout.pins, *first.layout.settings}
     plan = make_plan(first.layout, first.inventory)
     assert plan.problems + plan.absent == []
-    assert apply_layout(kernel.system, first.layout).ok
+    assert apply_layout(kernel.system, first.layout, consent=FULL_CONSENT).ok
     # With the same load: in the simulation, threads that had to share a CPU now get more of one.
     inventory = Planned(kernel.system, goal, **target).inventory
     second = suggest(inventory, first.rates, first.request).layout

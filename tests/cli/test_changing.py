@@ -64,6 +64,24 @@ def layout(victim, tmp_path):
     return path
 
 
+@pytest.mark.parametrize("ends", [("nic:no-such-nic", "pid:{}"), ("pid:{}", "process:no-such-name")])
+def test_a_link_that_matches_nothing_is_named_by_every_command_and_fails_none(victim, layout, ends):
+    source, consumer = (end.format(victim.pid) for end in ends)
+    layout.write_text(f'{layout.read_text()}[link]\n"{source}" = ["{consumer}"]\n')
+    for command in (["apply", "--dry-run"], ["apply"], ["verify"]):
+        (note,) = [line for line in tuitune(*command, layout).stderr.splitlines() if "has no effect" in line]
+        assert "no-such" in note.partition("has no effect")[2]
+    assert os.sched_getaffinity(victim.pid) == {ONE}
+
+
+def test_check_names_a_link_that_matches_nothing(tmp_path):
+    path = tmp_path / "links.toml"
+    path.write_text('version = 1\n[link]\n"nic:bond0" = ["vm:pg", "vm:pgg"]')
+    said = tuitune("check", "--layout", path, "--from", "demo:proxmox", status=1).stderr
+    assert said.count("has no effect") == 1
+    assert "vm:pgg matches nothing; did you mean vm:pg?" in said
+
+
 def test_pin_then_revert_from_a_new_process_releases_offspring_too(victim):
     tuitune("pin", victim.selector, ONE)
     print(file=victim.stdin, flush=True)

@@ -216,11 +216,27 @@ def test_a_trial_leaves_real_applies_in_the_history(bystander, monkeypatch):
     assert [entry.id for entry in Journal(LiveSystem()).entries()] == [1, 7, 8]
 
 
-def test_an_apply_in_the_middle_of_a_run_is_not_undone_in_silence(bystander):
+def test_an_apply_in_the_middle_of_a_run_is_refused(bystander):
     pin = shlex.join([*TUITUNE, "pin", bystander.selector, f"{FIRST},{SECOND}"])
     result = trial(bystander.move, "--", *under_the_layout(bystander, pin))
     assert (result.exit_code, result.stdout) == (1, "")
-    assert "apply 2 was reverted with this run" in result.stderr
+    assert "a trial is running" in result.stderr
+    assert_as_it_began(bystander)
+
+
+def test_kill_9_ends_the_command_with_all_its_children_and_reverts(bystander, tmp_path):
+    pids = tmp_path / "pids"
+    children = ["sleep 600", "setsid env -i sleep 600", "sh -c 'trap \"\" TERM; exec sleep 600'"]
+    orphans = ["setsid sleep 600", "env -i sleep 600"]
+    starts = [f"{child} & echo $!" for child in children] + [f"({orphan} & echo $!)" for orphan in orphans]
+    script = f"{{ echo $$; {'; '.join(starts)}; }} > {pids}.new; mv {pids}.new {pids}; wait"
+    with started(*TUITUNE, "trial", bystander.move, "--", *under_the_layout(bystander, script)) as process:
+        until(pids.exists)
+        family = pids.read_text().split()
+        assert (bystander.cpus(), [is_gone(pid) for pid in family]) == ({SECOND}, [False] * 6)
+        process.kill()
+    until(lambda: not Journal(LiveSystem()).open_entries())
+    assert all(map(is_gone, family))
     assert_as_it_began(bystander)
 
 

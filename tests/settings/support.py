@@ -3,6 +3,7 @@ from tuitune.discover.scope import Part, Scope
 from tuitune.system.kernel.cpus import Processor
 from tuitune.system.kernel.machine import Kernel
 from tuitune.system.kernel.ports import Card
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.layout_file import parse_layout
 from tuitune.tuning.planner import make_plan, scope_for
@@ -33,7 +34,7 @@ def plan_of(system, wanted):
 
 
 def apply(system, text):
-    return apply_layout(system, layout(text))
+    return apply_layout(system, layout(text), consent=FULL_CONSENT)
 
 
 def state_of(system):

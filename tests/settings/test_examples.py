@@ -4,6 +4,7 @@ import pytest
 
 from tests.settings.support import machine, plan_of, state_of
 from tuitune.demo.catalog import DEMOS, open_demo
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.layout_file import load_layout
 from tuitune.tuning.revert import revert
@@ -23,7 +24,7 @@ def test_an_example_applies_and_reverts_on_its_demo(path):
         system = machine(is_guest=True, idle_states=()).system
     example, before = load_layout(str(path)), state_of(system)
 
-    assert apply_layout(system, example).ok
+    assert apply_layout(system, example, consent=FULL_CONSENT).ok
     assert state_of(system) != before
     again = plan_of(system, example)
     assert (again.changes, again.deferred, again.problems, again.absent) == ([], [], [], [])

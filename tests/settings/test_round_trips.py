@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from tests.settings.support import apply, layout, machine, plan_of, state_of
 from tuitune.model.layout import Layout
-from tuitune.tuning import executor
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.revert import revert
+from tuitune.tuning.transaction import Transaction
 
 ENTRIES = [
     "[nic.bond0]\nadaptive-rx = false\nrx-usecs = 1",
@@ -49,7 +50,7 @@ def test_each_revert_returns_to_the_state_before_its_apply(layouts):
     system, states = machine().system, []
     for wanted in layouts:
         before = state_of(system)
-        if apply_layout(system, wanted).entry_id is not None:
+        if apply_layout(system, wanted, consent=FULL_CONSENT).entry_id is not None:
             states.append(before)
         assert plan_of(system, wanted).changes == []
     for before in reversed(states):
@@ -86,7 +87,7 @@ START = '[nic.igb0]\nvfs = 2\n[vf."igb0/0"]\ndriver = "vfio-pci"\nvlan = 5\n[nic
 )
 def test_a_kill_between_any_two_operations_loses_nothing(monkeypatch, text, victim):
     # A process that is killed rolls nothing back.
-    monkeypatch.setattr(executor, "_roll_back", lambda *_: "")
+    monkeypatch.setattr(Transaction, "_roll_back", lambda *_: None)
     for operation in count():
         kernel = machine()
         apply(kernel.system, START)

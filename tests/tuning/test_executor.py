@@ -6,6 +6,7 @@ from tests.tuning.bench import Bench, pins
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import SettingKey
 from tuitune.system.files import os_error
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import IrqbalanceError, apply_layout
 from tuitune.tuning.guard import guard
 from tuitune.tuning.irqbalance import with_irqbalance_stopped
@@ -114,7 +115,9 @@ def test_a_read_only_system_has_no_control_and_gets_no_journal(bench):
 def test_channels_come_first_and_revert_restores_the_pins_that_the_driver_wiped(bench):
     apply_layout(bench.system, pins({"nic:eth0": "spread 4-7"}))
     before = bench.state()
-    apply_layout(bench.system, pins({"nic:eth0": "spread 1-2"}, {SettingKey("nic", "eth0", "combined"): 2}))
+    apply_layout(
+        bench.system, pins({"nic:eth0": "spread 1-2"}, {SettingKey("nic", "eth0", "combined"): 2}), consent=FULL_CONSENT
+    )
     masks = bench.masks()
     assert [masks[f"eth0-{direction}-{queue}"] for queue in (0, 1) for direction in ("rx", "tx")] == [
         {1},
@@ -129,7 +132,7 @@ def test_channels_come_first_and_revert_restores_the_pins_that_the_driver_wiped(
 def test_a_driver_that_resets_its_masks_does_not_undo_earlier_pins():
     bench = Bench(driver="bnxt_en")
     apply_layout(bench.system, pins({"nic:eth0": "5"}))
-    apply_layout(bench.system, pins({}, {SettingKey("nic", "eth0", "rx-ring"): 512}))
+    apply_layout(bench.system, pins({}, {SettingKey("nic", "eth0", "rx-ring"): 512}), consent=FULL_CONSENT)
     assert bench.queue(0).allowed == {5}
 
 

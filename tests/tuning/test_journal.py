@@ -10,7 +10,8 @@ import pytest
 from tests.tuning.bench import Bench, pins
 from tuitune.model.layout import SettingKey
 from tuitune.system.files import os_error
-from tuitune.tuning import executor, journal
+from tuitune.tuning import journal
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.entry import _PIN_KNOBS
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.journal import Journal, JournalError
@@ -19,6 +20,7 @@ from tuitune.tuning.journal_lines import encode
 from tuitune.tuning.report import Row
 from tuitune.tuning.revert import revert
 from tuitune.tuning.settings.knobs import KNOBS
+from tuitune.tuning.transaction import Transaction
 
 LAYOUT = pins(
     {"nic:eth0": "spread 1-2", "process:db": "3", "vm:web/vcpu:0": "4"}, {SettingKey("nic", "eth0", "combined"): 2}
@@ -33,7 +35,7 @@ class Killed(BaseException):
 @pytest.fixture
 def no_rollback(monkeypatch):
     """A process that is killed does not get to clean up."""
-    monkeypatch.setattr(executor, "_roll_back", lambda *_: "")
+    monkeypatch.setattr(Transaction, "_roll_back", lambda *_: None)
 
 
 def test_it_is_private_and_on_disk_before_each_write(bench, monkeypatch):
@@ -52,12 +54,12 @@ def test_it_is_private_and_on_disk_before_each_write(bench, monkeypatch):
 
 
 def test_an_apply_killed_at_any_write_is_announced_and_restored(no_rollback):
-    for operation in range(len(apply_layout(Bench().system, LAYOUT).rows)):
+    for operation in range(len(apply_layout(Bench().system, LAYOUT, consent=FULL_CONSENT).rows)):
         bench = Bench()
         before = bench.state()
         bench.fail_at(operation, Killed())
         with pytest.raises(Killed):
-            apply_layout(bench.system, LAYOUT)
+            apply_layout(bench.system, LAYOUT, consent=FULL_CONSENT)
         assert [entry.state for entry in Journal(bench.system).open_entries()] == ["interrupted"]
         assert revert(bench.system).ok
         assert bench.state() == before
@@ -67,7 +69,7 @@ def test_a_revert_killed_at_any_write_is_finished_by_the_next():
     for operation in range(100):
         bench = Bench()
         before = bench.state()
-        apply_layout(bench.system, LAYOUT)
+        apply_layout(bench.system, LAYOUT, consent=FULL_CONSENT)
         bench.fail_at(operation, Killed())
         try:
             revert(bench.system)
@@ -99,7 +101,7 @@ def test_a_full_disk_changes_nothing_and_stops_no_revert(bench, monkeypatch):
     applied = bench.state()
     monkeypatch.setattr(journal, "_append", full)
     with pytest.raises(JournalError, match="No space left"):
-        apply_layout(bench.system, LAYOUT)
+        apply_layout(bench.system, LAYOUT, consent=FULL_CONSENT)
     assert bench.state() == applied
     assert revert(bench.system).ok
     assert bench.state() == before

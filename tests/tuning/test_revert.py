@@ -7,10 +7,11 @@ from tuitune.model.errors import InputError
 from tuitune.model.layout import SettingKey
 from tuitune.system.files import os_error
 from tuitune.tuning.applied import applied_layout, find_drift
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import Survey, apply_layout
 from tuitune.tuning.journal import Journal
 from tuitune.tuning.knob import Outcome
-from tuitune.tuning.reapply import reapply
+from tuitune.tuning.reapply import reapply_unattended
 from tuitune.tuning.revert import revert
 
 ALL = frozenset(range(8))
@@ -98,7 +99,7 @@ def test_drift_has_a_cause_and_a_reapply_keeps_the_first_originals(bench):
     survey = Survey(bench.system, layout)
     drift = find_drift(survey.look().changes, survey.inventory, Journal(bench.system).open_entries())
     assert [each.cause.split()[1] for each in drift] == ["driver", "program", "is"]
-    assert reapply(bench.system, Survey(bench.system, layout), entry_id).summary == "Reapplied 3 changes."
+    assert reapply_unattended(bench.system, Survey(bench.system, layout), entry_id).summary == "Reapplied 3 changes."
     assert (bench.queue(0).allowed, bench.db.allowed, late.allowed) == ({5}, {1}, {1})
     assert revert(bench.system).ok
     assert bench.masks() == {**before, late.tid: ALL}
@@ -108,7 +109,7 @@ def test_a_reapply_yields_to_later_applies(bench):
     layout = pins({"process:db": "1"})
     entry_id = apply_layout(bench.system, layout).entry_id
     apply_layout(bench.system, pins({MAIN: "2"}))
-    assert reapply(bench.system, Survey(bench.system, layout), entry_id).rows == []
+    assert reapply_unattended(bench.system, Survey(bench.system, layout), entry_id).rows == []
 
 
 def test_a_reapply_leaves_new_threads_to_a_later_apply(bench):
@@ -116,7 +117,7 @@ def test_a_reapply_leaves_new_threads_to_a_later_apply(bench):
     entry_id = apply_layout(bench.system, layout).entry_id
     apply_layout(bench.system, pins({"process:db": "2"}))
     heir = bench.clone(bench.db, "heir")
-    reapply(bench.system, Survey(bench.system, layout), entry_id)
+    reapply_unattended(bench.system, Survey(bench.system, layout), entry_id)
     assert heir.allowed == {2}
 
 
@@ -124,7 +125,7 @@ def test_a_thread_that_inherited_one_pin_and_was_given_another_is_released(bench
     layout = pins({"process:db": "spread 1-5"})
     entry_id = apply_layout(bench.system, layout).entry_id
     heir = bench.clone(bench.db, "heir")
-    reapply(bench.system, Survey(bench.system, layout), entry_id)
+    reapply_unattended(bench.system, Survey(bench.system, layout), entry_id)
     grandchild = bench.clone(heir, "grandchild")
     assert (heir.allowed, grandchild.allowed) == ({4}, {4})
     assert revert(bench.system).ok
@@ -135,7 +136,7 @@ def test_a_reapply_killed_before_its_write_is_no_outside_change(bench):
     entry_id = apply_layout(bench.system, pins({MAIN: "1"})).entry_id
     bench.fail_at(0, KeyboardInterrupt())
     with pytest.raises(KeyboardInterrupt):
-        reapply(bench.system, Survey(bench.system, pins({MAIN: "2"})), entry_id)
+        reapply_unattended(bench.system, Survey(bench.system, pins({MAIN: "2"})), entry_id)
     assert revert(bench.system).ok
     assert bench.db.allowed == ALL
 
@@ -143,7 +144,7 @@ def test_a_reapply_killed_before_its_write_is_no_outside_change(bench):
 @pytest.mark.parametrize("driver", ["igb", "bnxt_en"])
 def test_reverting_a_ring_keeps_an_irq_that_someone_has_pinned_since(driver):
     bench = Bench(driver=driver)
-    apply_layout(bench.system, pins({}, {SettingKey("nic", "eth0", "rx-ring"): 512}))
+    apply_layout(bench.system, pins({}, {SettingKey("nic", "eth0", "rx-ring"): 512}), consent=FULL_CONSENT)
     with bench.kernel.outside():
         bench.kernel.irqs.set_affinity(bench.queue(0), frozenset({6}))
     assert revert(bench.system).ok

@@ -4,6 +4,7 @@ from tests.tuning.bench import pins
 from tuitune.demo.qemu import Guest, Qemu
 from tuitune.model.layout import SettingKey
 from tuitune.tuning import watch as watching
+from tuitune.tuning.consent import FULL_CONSENT
 from tuitune.tuning.executor import Survey, apply_layout
 from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.revert import revert
@@ -14,7 +15,9 @@ def watch(bench, monkeypatch):
     """Runs a script that yields to let a second pass, and then a revert. Returns how many full looks were taken."""
 
     def run(layout, script, *, signs_only=True):
-        entry_id = apply_layout(bench.system, layout, skip_absent=True, always_record=True).entry_id
+        entry_id = apply_layout(
+            bench.system, layout, consent=FULL_CONSENT, skip_absent=True, always_record=True
+        ).entry_id
         sleep, look, looks = bench.system.sleep, Survey.look, []
 
         def play(seconds):

@@ -140,8 +140,65 @@ async def test_an_interrupted_apply_is_announced_at_the_start(system):
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
     async with running(app_on(system)) as pilot:
         assert "was interrupted" in screen_text(pilot.app)
-        await press(pilot, "r")
+        await press(pilot, "r", "y")
         assert queue_irq(pilot.app).effective == 3
+
+
+async def test_a_ring_that_changed_since_the_last_sample_is_asked_about(system):
+    size = ring(app_on(system))
+    async with running(app_with(system, f"[nic.enp45s0f0np0]\nrx-ring = {size}")) as pilot:
+        system.control.set_ethtool("enp45s0f0np0", {"rx-ring": 4096})
+        await press(pilot, "a")
+        assert ring(pilot.app) == 4096
+        await press(pilot, "y")
+        await tick(pilot, 5)
+        assert ring(pilot.app) == size
+        assert "Rolling back in 15 s" in screen_text(pilot.app)
+
+
+@pytest.mark.parametrize(("keys", "size"), [("y", 2048), ("", 4096), ("ry", 4096)])
+async def test_a_reapply_that_interrupts_traffic_asks_and_must_be_kept(system, keys, size):
+    async with running(app_with(system, RING)) as pilot:
+        await press(pilot, "a", "y", "y")
+        system.control.set_ethtool("enp45s0f0np0", {"rx-ring": 4096})
+        await tick(pilot, 40)
+        await press(pilot, "D")
+        assert "Reapply and interrupt traffic?" in screen_text(pilot.app)
+        await press(pilot, "y")
+        assert ring(pilot.app) == 2048
+        await press(pilot, *keys)
+        await tick(pilot, 21)
+        assert (ring(pilot.app), pilot.app.session.in_force) == (size, [1])
+        assert ("was not kept" in screen_text(pilot.app)) == (keys == "")
+
+
+@pytest.mark.parametrize("keys", [("r",), ("R", "y"), ("u", "y"), ("5", "enter", "y")])
+async def test_no_revert_takes_off_an_unseen_apply_without_asking(system, keys):
+    other = app_with(system, QUEUE.replace('"1"', '"2"')).session
+    async with running(app_with(system, QUEUE)) as pilot:
+        await press(pilot, "a", *keys[:-1])
+        other.apply()
+        await press(pilot, keys[-1])
+        assert "Apply 2 was not made from this screen" in screen_text(pilot.app)
+        assert queue_irq(pilot.app).effective == 2
+        await press(pilot, "y")
+        assert queue_irq(pilot.app).effective == (1 if keys[0] in "ru" else 3)
+
+
+async def test_y_does_not_keep_an_apply_that_took_the_place_of_the_one_shown(system):
+    other = app_with(system, QUEUE).session
+    async with running(app_with(system, RING)) as pilot:
+        await press(pilot, "a", "y")
+        other.revert()
+        other.apply(confirm_within=60)
+        await press(pilot, "y")
+        assert "Apply 1 is no longer waiting" in screen_text(pilot.app)
+        assert pilot.app.session.unconfirmed == 2
+
+
+async def test_a_link_that_matches_nothing_is_named(system):
+    async with running(app_with(system, '[link]\n"nic:bond0" = ["vm:gp"]')) as pilot:
+        assert "the link from nic:bond0" in screen_text(pilot.app)
 
 
 def test_quitting_a_real_machine_says_how_to_revert(system):

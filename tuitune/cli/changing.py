@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +15,9 @@ from tuitune.model.errors import TuituneError
 
 if TYPE_CHECKING:
     from tuitune.model.layout import Layout
+    from tuitune.session.tuner import Tuner
     from tuitune.system.base import System
+    from tuitune.tuning.consent import Consent, InterruptionError
     from tuitune.tuning.report import Report
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -91,25 +94,77 @@ def preview(system: "System", layout: "Layout", *, skip_absent: bool) -> None:
     say(f"Would make {counted(len(lines), 'change')}{origin}." if lines else f"Nothing to change{origin}.")
 
 
-def apply_and_tell(system: "System", layout: "Layout", *, may_ask: bool, **options: Any) -> "Report":
-    from tuitune.tuning.executor import IrqbalanceError, apply_layout
+def apply_and_tell(tuner: "Tuner", layout: "Layout", *, yes: bool = False, **options: Any) -> "tuple[Report, Consent]":
+    """Asks what the engine wants to know. Also returns what was agreed to."""
+    from tuitune.tuning.consent import FULL_CONSENT, NO_CONSENT, ROLLBACK_SECONDS, InterruptionError
+    from tuitune.tuning.executor import IrqbalanceError
     from tuitune.tuning.irqbalance import with_irqbalance_stopped
 
-    mention_interrupted(system)
-    finish_despite_hangup()
-    try:
-        report = apply_layout(system, layout, **options)
-    except IrqbalanceError as error:
-        if not (may_ask and has_terminal()):
-            raise
-        say(str(error))
-        click.confirm("Stop irqbalance until this is reverted?", abort=True, err=True)
-        report = apply_layout(system, with_irqbalance_stopped(layout), **options)
-    seconds = options.get("confirm_within")
+    mention_interrupted(tuner.system)
+    consent, report = FULL_CONSENT if yes else NO_CONSENT, None
+    on_hangup = signal.getsignal(signal.SIGHUP)
+    while report is None:
+        finish_despite_hangup()
+        try:
+            report = tuner.apply(layout, consent, **options)
+        except IrqbalanceError as error:
+            if yes or not has_terminal() or layout == with_irqbalance_stopped(layout):
+                raise
+            signal.signal(signal.SIGHUP, on_hangup)
+            say(str(error))
+            click.confirm("Stop irqbalance until this is reverted?", abort=True, err=True)
+            layout = with_irqbalance_stopped(layout)
+        except InterruptionError as error:
+            signal.signal(signal.SIGHUP, on_hangup)
+            _ask_about_traffic(tuner, error, has_own_timer=bool(options["confirm_within"]))
+            consent = error.consent
+    is_timed = bool(consent.ports) and is_waiting(tuner, report)
     if report.entry_id is None:
         print_report(report)
-    elif seconds:
+    elif seconds := options["confirm_within"] or (is_timed and ROLLBACK_SECONDS):
         print_report(report, f"It rolls back in {seconds:g} s unless you run `tuitune confirm`.")
     else:
         print_report(report, "`tuitune revert` undoes it.")
-    return report
+    if is_timed and has_terminal():
+        ask_to_keep(tuner, report)
+    return report, consent
+
+
+def _ask_about_traffic(tuner: "Tuner", error: "InterruptionError", *, has_own_timer: bool) -> None:
+    for port, description in tuner.describe_interruptions(error.ports).items():
+        labels = ", ".join(change.label for change in error.changes if change.interrupts == port)
+        say(f"Changing {labels} {description}")
+    for note in error.notes:
+        say(f"note: {note}")
+    if has_terminal():
+        click.confirm("Go on?", abort=True, err=True)
+    elif not has_own_timer:
+        raise click.UsageError("there is no terminal to ask, so nothing was changed; give --yes or --confirm-within.")
+
+
+def is_waiting(tuner: "Tuner", report: "Report") -> bool:
+    entry = tuner.open_entry(report.entry_id)
+    return entry is not None and entry.state == "unconfirmed"
+
+
+def ask_to_keep(tuner: "Tuner", report: "Report") -> None:
+    import select
+    import termios
+
+    from tuitune.tuning.consent import Consent
+
+    assert report.entry_id is not None
+    # Only an answer typed after the change shows that the connection survived it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    click.echo("Keep it? [y/N]: ", nl=False, err=True)
+    while is_waiting(tuner, report):
+        if select.select([sys.stdin], [], [], 0.5)[0]:
+            if sys.stdin.readline().strip().lower() in ("y", "yes"):
+                tuner.confirm(report.entry_id)
+            elif is_waiting(tuner, report):
+                only_this = Consent(any_port=True, applies=frozenset({report.entry_id}))
+                print_report(tuner.revert(only_this, back_to=report.entry_id))
+    entry = tuner.open_entry(report.entry_id)
+    if entry is None or entry.state != "applied":
+        raise TuituneError("it was not confirmed, and is rolled back")
+    say("Kept. `tuitune revert` undoes it.")

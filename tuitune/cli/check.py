@@ -66,10 +66,12 @@ def _vet(layout: "Layout", inventory: "Inventory") -> None:
     from tuitune.tuning.irqbalance import with_irqbalance_stopped
     from tuitune.tuning.planner import make_plan
 
-    if layout:
+    if layout or layout.links:
         plan = make_plan(with_irqbalance_stopped(layout), inventory)
         if faults := plan.problems + plan.absent:
             raise (InputError if plan.is_misspelt or plan.absent else TuituneError)("\n".join(faults))
+        for note in plan.unmatched_links:
+            say(f"note: {note}")
 
 
 def _applied(system: "System", inventory: "Inventory") -> "Layout":

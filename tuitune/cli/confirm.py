@@ -13,6 +13,6 @@ Example:
 @click.command("confirm", epilog=_EXAMPLES)
 def command() -> None:
     """Keep the change that would otherwise roll back at its deadline."""
-    from tuitune.tuning.revert import confirm
+    from tuitune.session.tuner import Tuner
 
-    say(f"Kept apply {confirm(open_system()).id}. `tuitune revert` undoes it.")
+    say(f"Kept apply {Tuner(open_system()).confirm().id}. `tuitune revert` undoes it.")

@@ -29,6 +29,7 @@ def command(selector: str, cpus: str, spread: bool, dry_run: bool, stop_irqbalan
     """Move what SELECTOR matches to CPUS: a list such as 0-3,8, or "any" to unpin."""
     from tuitune.model.layout import Layout, parse_placement
     from tuitune.model.selectors import parse_selector
+    from tuitune.session.tuner import Tuner
     from tuitune.tuning.irqbalance import with_irqbalance_stopped
 
     layout = Layout({parse_selector(selector): parse_placement(cpus, spread=spread)})
@@ -37,4 +38,4 @@ def command(selector: str, cpus: str, spread: bool, dry_run: bool, stop_irqbalan
     if dry_run:
         preview(open_system(), layout, skip_absent=options["skip_absent"])
     else:
-        apply_and_tell(open_system(), layout, may_ask=True, **options)
+        apply_and_tell(Tuner(open_system()), layout, **options)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tuitune.advice.request import Goal, Request
-from tuitune.cli.changing import mention_interrupted
+from tuitune.cli.changing import ask_to_keep, is_waiting, mention_interrupted
 from tuitune.cli.options import LAYOUT_FILE, FiniteRange, json_option, open_system
 from tuitune.cli.output import say, show_json
 from tuitune.cli.suggest import request_options
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from tuitune.measure.trial.runner import Trial
     from tuitune.measure.trial.workload import Workload
     from tuitune.system.base import System
+    from tuitune.tuning.consent import Consent
+    from tuitune.tuning.report import Report
 
 _EXAMPLES = """\b
 Examples:
@@ -92,6 +94,7 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
     from tuitune.measure.trial.judge import make_judge
     from tuitune.measure.trial.runner import Procedure, Trial
     from tuitune.measure.trial.workload import Workload
+    from tuitune.session.tuner import Tuner
 
     if not ctx.meta[_WORKLOAD]:
         raise click.UsageError("Give the command to run after --, as in: tuitune trial a.toml -- fio job.fio")
@@ -108,17 +111,19 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
         given += _suggested(system, workload, options)
     trial = Trial(system, _candidates(given, options), workload, procedure)
     mention_interrupted(system)
-    _announce(trial, may_interrupt=options["yes"])
+    consent = _announce(trial, may_interrupt=options["yes"])
     with stop_requests() as signals:
         with closing(ProgressBar()) as bar:
-            results = trial.run(bar.update, lambda: bool(signals))
+            results = trial.run(bar.update, lambda: bool(signals), consent)
         _tell_notes(trial)
         if results:
             _print(results, as_json)
         if signals or not results:
             raise TuituneError("the trial was stopped, and the machine is as it was")
-        if keep:
-            _keep(trial, results.winner)
+        kept = _keep(trial, results.winner, consent) if keep else None
+    if kept and is_waiting(tuner := Tuner(system), kept):
+        say("It has interrupted traffic, so it rolls back unless you keep it.")
+        ask_to_keep(tuner, kept)
 
 
 def _given(files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]:
@@ -154,7 +159,9 @@ def _tell_notes(trial: "Trial") -> None:
         say(f"note: {trial.notes.pop(0)}")
 
 
-def _announce(trial: "Trial", *, may_interrupt: bool) -> None:
+def _announce(trial: "Trial", *, may_interrupt: bool) -> "Consent":
+    from tuitune.tuning.consent import FULL_CONSENT
+
     _tell_notes(trial)
     if trial.interrupted_ports and not may_interrupt:
         say(f"Each switch of layout interrupts traffic on {', '.join(trial.interrupted_ports)}.")
@@ -162,6 +169,7 @@ def _announce(trial: "Trial", *, may_interrupt: bool) -> None:
             raise click.UsageError("there is no terminal to ask, so nothing was changed; give --yes.")
         click.confirm("Go on?", abort=True, err=True)
     say(f"Running the command {trial.runs} times, in {counted(trial.rounds, 'round')}. Ctrl+C stops and reverts.")
+    return FULL_CONSENT if may_interrupt else trial.consent_needed
 
 
 def _print(results: "Results", as_json: bool) -> None:
@@ -175,12 +183,13 @@ def _print(results: "Results", as_json: bool) -> None:
         show_lines(console, report(results, Tones(), usable_width(console)))
 
 
-def _keep(trial: "Trial", winner: "Candidate | None") -> None:
+def _keep(trial: "Trial", winner: "Candidate | None", consent: "Consent") -> "Report | None":
     if winner is None:
         say("Nothing was better, so nothing is kept.")
-        return
-    report = trial.keep(winner)
+        return None
+    report = trial.keep(winner, consent)
     undo = " `tuitune revert` undoes it." if report.rows else ""
     notes = (f"note: {note}" for note in report.notes)
     # All on standard error, since standard output has the results.
     say("\n".join([*report.lines, *notes, f"{winner.name} won. {report.summary}{undo}"]))
+    return report

@@ -9,6 +9,7 @@ from tuitune.cli.terminal import stop_requests
 from tuitune.measure import STARTING_CPUS
 from tuitune.measure.cache import load_cached
 from tuitune.measure.trial.candidates import Candidate
+from tuitune.measure.trial.cleanup import guarded_trial
 from tuitune.measure.trial.workload import Workload, descendants
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import Layout
@@ -52,8 +53,8 @@ def _observe_at_work(system: System, request: Request, workload: Workload) -> tu
             family = descendants(pid)
             seen.append((observe(system, request.scope), family + descendants(pid)))
 
-    with stop_requests() as signals:
-        workload.run(STARTING_CPUS, watch, keep_output=False)
+    with stop_requests() as signals, guarded_trial(system) as cleanup:
+        workload.run(STARTING_CPUS, watch, cleanup, keep_output=False)
     return seen[0] if seen else (observe(system, request.scope), [])
 
 

@@ -36,5 +36,7 @@ def command(ctx: click.Context, file: str, skip_absent: bool, source: str | None
     )
     if differences:
         show("\n".join(differences))
+    for note in plan.unmatched_links:
+        say(f"note: {note}")
     say(f"The machine {'differs from' if differences else 'matches'} {file}.")
     ctx.exit(1 if differences else 0)

@@ -21,6 +21,7 @@ class Ledger:
         self.applied = Layout()
         self.drift: list[Drift] = []
         self.problem: str | None = None
+        self.rolled_back: frozenset[int] = frozenset()
         self._uid = system.uid
         self._stamp: object = object()
         self._compared: Inventory | None = None
@@ -32,10 +33,18 @@ class Ledger:
             return
         self._stamp, self._compared = stamp, None
         try:
-            self.entries, self.problem = self.journal.open_entries(), None
+            entries = self.journal.open_entries()
+            self._note_rollbacks(entries)
+            self.entries, self.problem = entries, None
             self.layouts = [layout_of(entry) for entry in self.entries if entry.is_in_force]
         except (JournalError, InputError) as error:
             self.entries, self.layouts, self.problem = [], [], str(error)
+
+    def _note_rollbacks(self, entries: list[Entry]) -> None:
+        """A confirmed reapply is closed too, so only the history can tell."""
+        was_waiting = {entry.id for entry in self.entries if entry.state == "unconfirmed" or entry.is_reverting}
+        if closed := was_waiting - {entry.id for entry in entries}:
+            self.rolled_back |= closed - {entry.id for entry in self.journal.entries() if entry.state == "merged"}
 
     def compare(self, inventory: Inventory) -> bool:
         """Returns whether there was anything new to compare."""

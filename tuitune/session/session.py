@@ -1,6 +1,7 @@
 """One operator's work on one machine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, reduce
 from threading import RLock
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tuitune.discover.scope import OVERVIEW, Scope
 from tuitune.model.assignment import Assignment, assign, overlay
-from tuitune.model.errors import InputError, TuituneError
+from tuitune.model.errors import InputError
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.rates import Rates
@@ -16,15 +17,15 @@ from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import Monitor
 from tuitune.session.ledger import Ledger
 from tuitune.session.staging import Staging
+from tuitune.session.tuner import Tuner
 from tuitune.system.base import System
 from tuitune.tuning.applied import Drift, layout_of
 from tuitune.tuning.change import Plan
+from tuitune.tuning.consent import NO_CONSENT, Consent
 from tuitune.tuning.entry import Entry
-from tuitune.tuning.executor import Survey, apply_layout
 from tuitune.tuning.planner import make_plan, scope_for
-from tuitune.tuning.reapply import reapply
 from tuitune.tuning.report import Report
-from tuitune.tuning.revert import confirm, revert, roll_back_overdue
+from tuitune.tuning.revert import roll_back_overdue
 
 if TYPE_CHECKING:
     from tuitune.advice.finding import Finding
@@ -60,6 +61,7 @@ class Session:
     def __init__(self, system: System, scope: Scope = OVERVIEW) -> None:
         """A narrower `scope` opens sooner, and `watch` adds the rest."""
         self.system = system
+        self.tuner = Tuner(system)
         self._ledger = Ledger(system)
         self.journal = self._ledger.journal
         self._monitor = Monitor(system, scope)
@@ -140,6 +142,19 @@ class Session:
         return [entry for entry in self.entries if entry.state == "interrupted"]
 
     @property
+    def in_force(self) -> list[int]:
+        return [entry.id for entry in self.entries if entry.is_in_force]
+
+    @property
+    def unconfirmed(self) -> int | None:
+        return next((entry.id for entry in self.entries if entry.state == "unconfirmed"), None)
+
+    @property
+    def rolled_back(self) -> frozenset[int]:
+        """The applies that were waiting to be confirmed, and have been taken off since."""
+        return self._ledger.rolled_back
+
+    @property
     def seconds_to_confirm(self) -> float | None:
         """How long until an unconfirmed apply rolls back."""
         deadlines = [entry.deadline for entry in self.entries if entry.deadline is not None]
@@ -179,49 +194,51 @@ class Session:
             self._refresh()
             self._has_overview = OVERVIEW.parts in self._watched.parts
 
-    def apply(self, *, confirm_within: float | None = None, skip_absent: bool = False) -> Report:
+    def apply(
+        self, consent: Consent = NO_CONSENT, *, confirm_within: float | None = None, skip_absent: bool = False
+    ) -> Report:
         """Raises TuituneError, and then the layout stays staged. For IrqbalanceError, offer STOP_IRQBALANCE."""
-        with self._turn:
+        with self._writing():
             staged = self.staged
-            try:
-                report = apply_layout(self.system, staged, skip_absent=skip_absent, confirm_within=confirm_within)
-            finally:
-                self._refresh()
+            report = self.tuner.apply(staged, consent, skip_absent=skip_absent, confirm_within=confirm_within)
             if self.staged is staged:
                 self._staging = Staging(Layout(links=staged.links))
-            return report
+        return report
 
-    def revert(self, *, back_to: int | None = None, everything: bool = False, force: bool = False) -> Report:
+    def revert(
+        self,
+        consent: Consent | None = None,
+        *,
+        back_to: int | None = None,
+        everything: bool = False,
+        force: bool = False,
+    ) -> Report:
         """Reverting the last apply stages it again, so that apply and revert flip between after and before."""
         with self._turn:
             self._ledger.read()
             known = {entry.id: entry for entry in self.entries if entry.is_in_force}
-            try:
-                report = revert(self.system, back_to=back_to, everything=everything, force=force)
-            finally:
-                self._refresh()
+            with self._writing():
+                report = self.tuner.revert(consent, back_to=back_to, everything=everything, force=force)
             if back_to is None and not everything and not self.staged and report.entry_id in known:
                 self.stage(layout_of(known[report.entry_id]))
             return report
 
-    def confirm(self) -> None:
-        with self._turn:
-            try:
-                confirm(self.system)
-            finally:
-                self._refresh()
+    def confirm(self, entry_id: int | None = None) -> None:
+        with self._writing():
+            self.tuner.confirm(entry_id)
 
-    def reapply(self) -> Report:
-        """Mends the drift."""
+    def reapply(self, consent: Consent = NO_CONSENT, *, seen: Collection[int] | None = None) -> Report:
+        """Mends the drift. `seen` is `in_force` as it was when the operator asked for this."""
+        with self._writing():
+            return self.tuner.reapply(self.applied, self.in_force if seen is None else seen, consent)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         with self._turn:
-            in_force = [entry.id for entry in self.entries if entry.is_in_force]
             try:
-                report = reapply(self.system, Survey(self.system, self.applied), in_force[-1]) if in_force else None
+                yield
             finally:
                 self._refresh()
-            if report is None:
-                raise TuituneError("nothing is applied")
-            return report
 
     def _scope(self) -> Scope:
         layouts = [self.staged, *self._ledger.layouts]

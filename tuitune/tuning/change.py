@@ -46,6 +46,7 @@ class Plan:
     deferred: list[str] = field(default_factory=list)  # what can be resolved only after an earlier phase, by name
     notes: list[str] = field(default_factory=list)  # what is skipped, or will not be exact
     absent: list[str] = field(default_factory=list)  # what matches nothing: an error unless it is to be skipped
+    unmatched_links: list[str] = field(default_factory=list)  # no error, since a link changes nothing
     problems: list[str] = field(default_factory=list)  # why it cannot be applied
     movable_members: Counter[Selector] = field(default_factory=Counter)  # as far as can be told without a write
     needs_root: str | None = None  # the problem that says so

@@ -22,6 +22,7 @@ State = Literal[
     "rolled back",
     "timed out",
     "ended by a reboot",
+    "merged",
     "note",
 ]
 
@@ -64,6 +65,15 @@ class Step:
             "interrupts": self.interrupts,
         }
 
+    def outcome_event(self) -> Event:
+        return {
+            "event": "outcome",
+            "step": self.number,
+            "outcome": self.outcome,
+            "found": self.found,
+            "detail": self.detail,
+        }
+
 
 @dataclass
 class Entry:
@@ -75,6 +85,7 @@ class Entry:
     state: State = "applying"
     deadline: float | None = None  # on the system's clock
     is_reverting: bool = False  # a revert began and has not ended
+    part_of: int | None = None  # of a timed reapply: the apply that it joins when it is confirmed
     steps: list[Step] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)  # names the damaged lines that held no original
 
@@ -105,19 +116,19 @@ class Entry:
 
     def as_events(self, dropped: Collection[int]) -> Iterator[Event]:
         """The fewest that give an entry in force, without these steps and what was kept for them."""
+        if self.part_of is not None:
+            yield {"event": "part of", "apply": self.part_of}
+        yield from self.step_events(dropped)
+        yield {"event": "state", "state": self.state, "deadline": self.deadline}
+
+    def step_events(self, dropped: Collection[int], first: int = 0) -> Iterator[Event]:
+        """The other steps with their outcomes, numbered anew from `first`."""
         staying = {step.number for step in self.writes if step.number not in dropped}
         steps = [step for step in self.steps if step.number in staying or step.kept_for in staying]
-        numbers: dict[int | None, int] = {step.number: number for number, step in enumerate(steps)}
-        for number, step in enumerate(steps):
-            yield replace(step, number=number, kept_for=numbers.get(step.kept_for)).as_event()
-            yield {
-                "event": "outcome",
-                "step": number,
-                "outcome": step.outcome,
-                "found": step.found,
-                "detail": step.detail,
-            }
-        yield {"event": "state", "state": self.state, "deadline": self.deadline}
+        numbers: dict[int | None, int] = {step.number: number for number, step in enumerate(steps, first)}
+        for step in steps:
+            renumbered = replace(step, number=numbers[step.number], kept_for=numbers.get(step.kept_for))
+            yield from (renumbered.as_event(), renumbered.outcome_event())
 
     def absorb(self, event: Event) -> None:
         match event["event"]:
@@ -135,6 +146,8 @@ class Entry:
                 step = self._step(event["step"])
                 step.outcome = event["outcome"] and Outcome(event["outcome"])
                 step.found, step.detail = event["found"], event["detail"]
+            case "part of":
+                self.part_of = event["apply"]
             case "reverting":
                 self.state, self.deadline, self.is_reverting = "applying", None, True
             case "undone":

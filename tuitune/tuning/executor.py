@@ -1,7 +1,7 @@
 """Applies a layout, all or nothing."""
 
-import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from tuitune.discover.inventory import Discoverer
 from tuitune.discover.threads import list_ids
@@ -11,6 +11,7 @@ from tuitune.model.layout import Layout
 from tuitune.model.selectors import Selector
 from tuitune.system.base import System
 from tuitune.tuning.change import Change, Phase, Plan
+from tuitune.tuning.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent
 from tuitune.tuning.entry import Entry, Step
 from tuitune.tuning.irqbalance import STOP_ADVICE, IrqbalanceBans
 from tuitune.tuning.irreversible import irreversible_changes
@@ -18,13 +19,11 @@ from tuitune.tuning.journal import Journal
 from tuitune.tuning.knob import Outcome
 from tuitune.tuning.layout_file import dump_layout
 from tuitune.tuning.planner import make_plan, scope_for
-from tuitune.tuning.report import Report, Row, table
-from tuitune.tuning.restorer import restore_entry
+from tuitune.tuning.report import Report, Row
 from tuitune.tuning.thread_affinity import ThreadAffinity
+from tuitune.tuning.transaction import Transaction, refuse_while_unconfirmed
+from tuitune.tuning.trial_lock import TrialLock, refuse_during_trial
 from tuitune.tuning.writer import Writer
-
-# For a change that interrupts traffic and is applied by someone at a terminal.
-ROLLBACK_SECONDS = 20
 
 _PROBLEMS_SHOWN = 10
 _NEWBORN_ROUNDS = 3
@@ -50,36 +49,33 @@ def apply_layout(
     system: System,
     layout: Layout,
     *,
+    consent: Consent = NO_CONSENT,
     skip_absent: bool = False,
     confirm_within: float | None = None,
     always_record: bool = False,
     note: str = "",
+    trial: TrialLock | None = None,
 ) -> Report:
-    """`always_record` makes an entry even when nothing differs, so that there is one to amend or revert."""
+    """Raises InterruptionError where `consent` falls short.
+
+    `always_record` makes an entry even when nothing differs, so that there is one to amend or revert.
+    """
     system.require_writable()
     journal, survey = Journal(system), Survey(system, layout)
     with journal.locked():
-        if waiting := [entry for entry in journal.open_entries() if entry.state == "unconfirmed"]:
-            raise TuituneError(f"apply {waiting[0].id} is waiting to be confirmed; confirm or revert it first")
+        if trial is None:
+            refuse_during_trial(system)
+        refuse_while_unconfirmed(journal)
         check(survey.look(), skip_absent=skip_absent)
         if not survey.plan.changes and not always_record:
             return Report("Applied", notes=survey.notes)
-        if confirm_within is not None:
-            _start_guard(system, journal.next_id())
-        entry = journal.begin(dump_layout(layout), note)
-        try:
-            writer = Writer(system, journal, entry)
-            _write_all(writer, survey, skip_absent)
-            _pin_newborns(writer, survey, entry)
-            state = "applied" if confirm_within is None else "unconfirmed"
-            deadline = None if confirm_within is None else system.now() + confirm_within
-            journal.record(entry, {"event": "state", "state": state, "deadline": deadline})
-        except BaseException as error:
-            aftermath = _roll_back(system, journal, entry)
-            if isinstance(error, TuituneError):
-                raise type(error)(f"{error}\n{aftermath}") from None
-            error.add_note(aftermath)
-            raise
+        consent.require_for_changes(survey.plan.changes, survey.plan.notes)
+        if confirm_within is None and consent.is_timed and survey.plan.interrupted_ports:
+            confirm_within = ROLLBACK_SECONDS
+        with Transaction(system, journal, dump_layout(layout), note, confirm_within) as transaction:
+            _write_all(transaction, survey, consent, skip_absent)
+            _pin_newborns(transaction.writer, survey, transaction.entry)
+    entry = transaction.entry
     return Report("Applied", entry.id, [Row.of_step(step) for step in entry.writes], survey.notes)
 
 
@@ -94,10 +90,11 @@ class Survey:
         self._layout = layout
         self._discoverer = Discoverer(system)
         self._notes: dict[str, None] = {}
+        self._ports_with_new_vfs: set[str | None] = set()
 
     @property
     def notes(self) -> list[str]:
-        return list(self._notes)
+        return [*self._notes, *self.plan.unmatched_links]
 
     def look(self, *, for_anyone: bool = False) -> Plan:
         """`for_anyone` is for a preview, which needs no privileges."""
@@ -110,6 +107,26 @@ class Survey:
         self._notes |= dict.fromkeys(self.plan.notes + [f"skipped: {absent}" for absent in self.plan.absent])
         return self.plan
 
+    def without(self, changes: list[Change]) -> "Survey":
+        """A survey of the layout without the settings that these changes come from."""
+        sources = {change.source for change in changes}
+        settings = {key: value for key, value in self._layout.settings.items() if key not in sources}
+        assert len(settings) < len(self._layout.settings)
+        return Survey(self._system, replace(self._layout, settings=settings))
+
+    def allows(self, consent: Consent, change: Change) -> bool:
+        return self._with_new_vfs(consent).covers(change.interrupts)
+
+    def require(self, consent: Consent, changes: list[Change]) -> None:
+        self._with_new_vfs(consent).require_for_changes(changes, self.plan.notes)
+
+    def _with_new_vfs(self, consent: Consent) -> Consent:
+        """A VF that was made a moment ago carries nothing yet, and had no name when the operator was asked."""
+        ports = [
+            nic for nic in self.inventory.nics if nic.name in self._ports_with_new_vfs and consent.covers(nic.name)
+        ]
+        return consent.with_ports(vf.nic for port in ports if port.sriov for vf in port.sriov.functions if vf.nic)
+
     def has_missed_threads(self) -> bool:
         """Whether a process that the plan pins has started a thread since the last look."""
         pids = {change.knob.pid for change in self.plan.changes if isinstance(change.knob, ThreadAffinity)}
@@ -121,15 +138,22 @@ class Survey:
         for phase in Phase:
             changes = [change for change in self.plan.changes if change.phase == phase]
             yield from [changes] if phase == Phase.PINS else ([change] for change in changes)
+            if phase == Phase.FUNCTIONS:
+                self._ports_with_new_vfs = {change.interrupts for change in changes}
             if phase != Phase.PINS and any(change.reshapes or change.interrupts for change in changes):
                 vet(self.look())
+        self._ports_with_new_vfs = set()
 
 
-def _write_all(writer: Writer, survey: Survey, skip_absent: bool) -> None:
+def _write_all(transaction: Transaction, survey: Survey, consent: Consent, skip_absent: bool) -> None:
     for batch in survey.batches(lambda plan: check(plan, skip_absent=skip_absent)):
+        # A plan made after an earlier phase may interrupt what the first did not.
+        survey.require(consent, batch)
+        if consent.is_timed and any(change.interrupts for change in batch):
+            transaction.set_timer(ROLLBACK_SECONDS)
         sources = {change.knob: change.source for change in batch}
         members = survey.plan.movable_members.copy()
-        for step in writer.write_together(batch, survey.inventory):
+        for step in transaction.writer.write_together(batch, survey.inventory):
             source = sources[step.knob]
             if step.outcome == Outcome.SKIPPED and isinstance(source, Selector):
                 members[source] -= 1
@@ -157,18 +181,3 @@ def _refusal(step: Step) -> TuituneError:
     if isinstance(step.knob, IrqbalanceBans):
         return IrqbalanceError(f"irqbalance did not take a list of {len(step.wanted)} bans; {STOP_ADVICE}")
     return TuituneError(f"{step.label} cannot be set to {Row.of_step(step).after}: {step.detail}")
-
-
-def _roll_back(system: System, journal: Journal, entry: Entry) -> str:
-    report = restore_entry(system, journal, entry, "rolled back")
-    if report.ok:
-        return "What had been done was rolled back." if report.rows else "Nothing was changed."
-    left = table(row for row in report.rows if row.outcome in (Outcome.REFUSED, Outcome.DRIFTED))
-    return "\n".join(["These could not be rolled back; `tuitune revert` tries again:", *left])
-
-
-def _start_guard(system: System, entry_id: int) -> None:
-    try:
-        system.control.detach("tuitune.tuning.guard", [os.fspath(system.state_dir), str(entry_id)])
-    except OSError as error:
-        raise TuituneError(f"the rollback timer did not start, so nothing was changed: {error.strerror}") from None

@@ -1,5 +1,7 @@
 """Resolves a layout against an inventory. Nothing here touches a machine."""
 
+from collections.abc import Iterator
+
 from tuitune.discover.scope import Part, Scope, scope_of
 from tuitune.model.assignment import assign
 from tuitune.model.cpus import format_cpus
@@ -20,7 +22,8 @@ _NAMED_IN_A_MESSAGE = 3
 
 
 def scope_for(layout: Layout) -> Scope:
-    scope = scope_of(layout.pins).union(setting_scope(layout))
+    link_ends = [end for link in layout.links for end in link]
+    scope = scope_of([*layout.pins, *link_ends]).union(setting_scope(layout))
     if layout.made_for:
         scope = scope.union(Scope(Part.TOPOLOGY))
     # A setting may recreate IRQs, whose pins must then be kept.
@@ -29,7 +32,7 @@ def scope_for(layout: Layout) -> Scope:
 
 
 def make_plan(layout: Layout, inventory: Inventory, *, uid: int = 0) -> Plan:
-    plan = Plan()
+    plan = Plan(unmatched_links=list(_unmatched_links(layout, inventory)))
     if layout.made_for and (difference := why_different(layout.made_for, inventory.topology)):
         plan.problems.append(printable(difference))
     try:
@@ -48,6 +51,18 @@ def make_plan(layout: Layout, inventory: Inventory, *, uid: int = 0) -> Plan:
         plan.needs_root = f"changing {', '.join(labels[:_NAMED_IN_A_MESSAGE])}{others} needs root; use sudo"
         plan.problems.append(plan.needs_root)
     return plan
+
+
+def _unmatched_links(layout: Layout, inventory: Inventory) -> Iterator[str]:
+    for number, link in enumerate(layout.links):
+        for end in link:
+            try:
+                if match_slots(end, inventory):
+                    continue
+                why = why_absent(end, inventory, guess=number < _NAMED_IN_A_MESSAGE)
+            except InputError as error:
+                why = str(error)
+            yield printable(f"the link from {link.source} to {link.consumer} has no effect: {why}")
 
 
 def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:

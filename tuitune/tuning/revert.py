@@ -1,10 +1,14 @@
 """The ways an apply ends: reverted, confirmed, or rolled back at its deadline."""
 
+from contextlib import suppress
+
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.system.base import System
+from tuitune.tuning.consent import Consent
 from tuitune.tuning.entry import Entry
-from tuitune.tuning.journal import Journal
+from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.knob import Knob, Outcome
+from tuitune.tuning.merge import merge_reapply
 from tuitune.tuning.report import Report
 from tuitune.tuning.restorer import restore_entry
 
@@ -22,12 +26,27 @@ def entries_to_revert(
     return (entries if force else unforced or entries)[-1:]
 
 
-def revert(system: System, *, back_to: int | None = None, everything: bool = False, force: bool = False) -> Report:
+def revert(
+    system: System,
+    *,
+    back_to: int | None = None,
+    everything: bool = False,
+    force: bool = False,
+    consent: Consent | None = None,
+) -> Report:
+    """Raises RevertError where `consent` falls short. Without one it never asks, as a way out must not."""
     system.require_writable()
     journal, report = Journal(system), Report("Reverted")
     with journal.locked():
         entries = journal.open_entries()
-        for entry in entries_to_revert(entries, back_to=back_to, everything=everything, force=force):
+        chosen = entries_to_revert(entries, back_to=back_to, everything=everything, force=force)
+        if consent is not None:
+            consent.require_for_revert(chosen)
+        if chosen and len(chosen) == len(entries) and chosen[0].state == "unconfirmed":
+            # By itself a reapply goes back to the drifted values, which the applies under it would then leave alone.
+            with suppress(JournalError):
+                merge_reapply(journal, chosen[0], entries)
+        for entry in (entry for entry in chosen if entry.is_open):
             owed = [step for step in entry.writes if not step.is_settled and step.outcome != Outcome.SKIPPED]
             part = restore_entry(system, journal, entry, "reverted", force=force)
             report.rows += part.rows
@@ -38,17 +57,24 @@ def revert(system: System, *, back_to: int | None = None, everything: bool = Fal
     return report
 
 
-def confirm(system: System) -> Entry:
+def confirm(system: System, entry_id: int | None = None) -> Entry:
+    """Keeps that apply, or without `entry_id` whichever is waiting. Returns the one that a revert will take off."""
     system.require_writable()
     journal = Journal(system)
     with journal.locked():
-        for entry in journal.open_entries():
-            if entry.state == "unconfirmed":
+        entries = journal.open_entries()
+        for entry in entries:
+            if entry.state == "unconfirmed" and entry_id in (None, entry.id):
+                if parent := merge_reapply(journal, entry, entries):
+                    return parent
                 journal.record(entry, {"event": "state", "state": "applied"})
                 return entry
-        last = journal.entries()[-1:]
+        last = [entry for entry in journal.entries() if entry_id in (None, entry.id)][-1:]
     too_late = f"; apply {last[0].id} was rolled back at its deadline" if last and last[0].state == "timed out" else ""
-    raise TuituneError(f"nothing is waiting to be confirmed{too_late}")
+    if entry_id is None:
+        raise TuituneError(f"nothing is waiting to be confirmed{too_late}")
+    why = "it was rolled back at its deadline" if too_late else f"it is {last[0].state if last else 'gone'}"
+    raise TuituneError(f"apply {entry_id} is no longer waiting to be confirmed: {why}")
 
 
 def roll_back_overdue(system: System, entry_id: int, *, early: bool = False) -> Report | None:

@@ -12,12 +12,13 @@ from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.system.base import System
+from tuitune.tuning.consent import NO_CONSENT, Consent
 from tuitune.tuning.executor import Survey
 from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.knob import Outcome
 from tuitune.tuning.offspring import spent_steps
 from tuitune.tuning.planner import scope_for
-from tuitune.tuning.reapply import reapply
+from tuitune.tuning.reapply import reapply_unattended
 from tuitune.tuning.report import Report
 
 _TICK_SECONDS = 1.0
@@ -30,12 +31,14 @@ _SETTLING_TICKS = 3
 _JOURNAL_SLACK_BYTES = 256 << 10
 
 
-def watch(system: System, layout: Layout, entry_id: int, tell: Callable[[Report], None]) -> None:
-    """Returns once that apply is reverted."""
+def watch(
+    system: System, layout: Layout, entry_id: int, tell: Callable[[Report], None], consent: Consent = NO_CONSENT
+) -> None:
+    """Returns once that apply is reverted. It interrupts traffic only where `consent` allows."""
     survey, signs, journal = Survey(system, layout), _Signs(system, layout), Journal(system)
     told, backoff, compact_at = Report("Reapplied", entry_id), 0.0, _JOURNAL_SLACK_BYTES
     survey.look()
-    while report := _mend(system, survey, entry_id):
+    while report := _mend(system, survey, entry_id, consent):
         is_stuck = any(row.outcome == Outcome.REFUSED for row in report.rows)
         if report.rows and journal.size() > compact_at:
             _compact(system, journal)
@@ -53,9 +56,9 @@ def watch(system: System, layout: Layout, entry_id: int, tell: Callable[[Report]
             system.sleep(_TICK_SECONDS)
 
 
-def _mend(system: System, survey: Survey, entry_id: int) -> Report | None:
+def _mend(system: System, survey: Survey, entry_id: int, consent: Consent) -> Report | None:
     try:
-        return reapply(system, survey, entry_id)
+        return reapply_unattended(system, survey, entry_id, consent)
     except TuituneError as error:
         # A full disk, a held lock or a silent daemon may pass.
         return Report("Reapplied", entry_id, notes=[str(error)])

@@ -6,10 +6,8 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TypeVar
 
 from tuitune.model.errors import TuituneError
-from tuitune.model.text import counted
-from tuitune.tuning.change import Plan
-from tuitune.tuning.entry import Entry
-from tuitune.tuning.executor import ROLLBACK_SECONDS, IrqbalanceError, check
+from tuitune.tuning.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError, RevertError
+from tuitune.tuning.executor import IrqbalanceError, check
 from tuitune.tuning.irqbalance import STOP_ADVICE, STOP_IRQBALANCE
 from tuitune.tuning.knob import Outcome
 from tuitune.tuning.planner import scope_for
@@ -17,9 +15,11 @@ from tuitune.tuning.report import Report, Row, table
 from tuitune.tuning.revert import entries_to_revert
 
 if TYPE_CHECKING:
+    from tuitune.measure.progress import Progress
     from tuitune.ui.app import TuituneApp
 
 Result = TypeVar("Result")
+Write = Callable[[Consent], Report]
 
 _WORTH_A_LOOK = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED, Outcome.DAMAGED)
 _MOST_ROWS_OF_ONE_OWNER = 6
@@ -38,16 +38,25 @@ def _condensed(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 class Writes:
+    """The engine says when a question is due. This puts it, and then calls the engine again with the answer."""
+
     def __init__(self, app: "TuituneApp") -> None:
-        self.doing: str | None = None
+        self.trial: Progress | None = None
+        self._working: str | None = None
         self._waiting: int | None = None
         self._app = app
         self._session = app.session
 
+    @property
+    def doing(self) -> str | None:
+        return f"Trial {self.trial.share:.0%} done, T shows it" if self.trial else self._working
+
     def why_not(self) -> str | None:
         if reason := self._session.system.why_read_only:
             return f"Nothing can be changed: {reason}"
-        return f"Wait: {self.doing.lower()}" if self.doing else None
+        if self.trial:
+            return "Wait for the trial, or stop it: T shows it"
+        return f"Wait: {self._working.lower()}" if self._working else None
 
     def why_not_apply(self) -> str | None:
         if self._session.seconds_to_confirm is not None:
@@ -77,47 +86,44 @@ class Writes:
             self._vet()
 
     def revert(self) -> None:
-        self._revert(self._session.revert, entries_to_revert(self._session.entries), must_ask=False)
+        """Without a question only for the last apply on the screen, and only if it was made here."""
+        seen = {entry.id for entry in entries_to_revert(self._session.entries)}
+        self._revert(self._session.revert, Consent(applies=self._session.tuner.own_applies & seen))
 
     def revert_everything(self) -> None:
-        self._revert(partial(self._session.revert, everything=True), self._session.entries[::-1])
+        self._revert(partial(self._session.revert, everything=True))
 
     def revert_to(self, entry_id: int) -> None:
         """Reverts that apply and every later one."""
-        entries = entries_to_revert(self._session.entries, back_to=entry_id)
-        self._revert(partial(self._session.revert, back_to=entry_id), entries)
+        self._revert(partial(self._session.revert, back_to=entry_id))
 
     def undo(self) -> None:
         if self._session.can_undo:
             self._session.undo()
             self._app.changed()
         else:
-            self._revert(self._session.revert, entries_to_revert(self._session.entries), "Nothing staged to undo. ")
+            self._revert(self._session.revert, preface="Nothing staged to undo. ")
 
     def redo(self) -> None:
         self._session.redo()
         self._app.changed()
 
     def confirm(self) -> None:
-        self._work("Confirming", self._session.confirm, lambda _: self._app.tell("Kept.", self._app.palette.good))
+        if (seen := self._session.unconfirmed) is not None:
+            confirm = partial(self._session.confirm, seen)
+            self._work("Confirming", confirm, lambda _: self._app.tell("Kept.", self._app.palette.good))
 
     def reapply(self) -> None:
-        write = partial(self._write, "Reapplying", self._session.reapply)
-        ports = [drift.change.interrupts for drift in self._session.drift if drift.change.interrupts]
-        if not ports:
-            write()
-            return
-        rows = table(drift.row for drift in self._session.drift)
-        self._ask_about(ports, "Reapply and interrupt traffic?", rows, "Reapply", write)
+        self._change("Reapply", partial(self._session.reapply, seen=self._session.in_force))
 
     def notice_rollback(self) -> None:
         """Says so when an apply that was waiting has gone, which the guard process does by itself."""
-        states = {entry.id: entry.state for entry in self._session.entries}
-        if self._waiting is not None and self._waiting not in states and not self.doing:
+        session = self._session
+        if self._waiting in session.rolled_back and not self.doing:
             self._app.impact.mark("Rolled back")
             self._app.tell("The last apply was not kept, so it is rolled back.", self._app.palette.warning)
-        if self._waiting not in states or states[self._waiting] == "applied":
-            self._waiting = next((number for number, state in states.items() if state == "unconfirmed"), None)
+        if not any(entry.id == self._waiting and entry.state != "applied" for entry in session.entries):
+            self._waiting = session.unconfirmed
 
     def stage_stopping_irqbalance(self) -> None:
         self._app.stage(STOP_IRQBALANCE, "stop irqbalance")
@@ -129,60 +135,60 @@ class Writes:
         except TuituneError as error:
             self._fail(error)
             return
+        apply = partial(self._change, "Apply", partial(self._session.apply, skip_absent=bool(plan.absent)))
         if plan.absent:
-            self._app.ask("Apply without these?", plan.absent, "Apply the rest", partial(self._apply, plan))
+            self._app.ask("Apply without these?", plan.absent, "Apply the rest", apply)
         else:
-            self._apply(plan)
+            apply()
 
-    def _apply(self, plan: Plan) -> None:
-        apply = partial(self._session.apply, skip_absent=bool(plan.absent))
-        if not plan.interrupted_ports:
-            self._write("Applying", apply)
-            return
-        rows = table(Row.of_change(change) for change in plan.changes if change.interrupts)
-        lines = [f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y.", "", *rows, *plan.notes]
-        write = partial(self._write, "Applying", partial(apply, confirm_within=ROLLBACK_SECONDS))
-        self._ask_about(plan.interrupted_ports, "Apply and interrupt traffic?", lines, "Apply", write)
+    def _change(self, verb: str, write: Write, consent: Consent = NO_CONSENT) -> None:
+        def ask(error: TuituneError) -> None:
+            if not isinstance(error, InterruptionError):
+                self._fail(error)
+                return
+            rows = table(map(Row.of_change, error.changes))
+            lines = [f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y.", "", *rows, *error.notes]
+            again = partial(self._change, verb, write, error.consent)
+            self._ask_about(error.ports, f"{verb} and interrupt traffic?", lines, verb, again)
 
-    def _revert(
-        self, revert: Callable[[], Report], entries: list[Entry], preface: str = "", *, must_ask: bool = True
-    ) -> None:
-        write = partial(self._write, "Reverting", revert)
-        ports = [port for entry in entries for port in entry.interrupted_ports]
-        if not ports and not must_ask:
-            write()
-            return
-        rows = [Row.of_step(step) for entry in entries for step in entry.writes if not step.is_settled]
-        lines = table(_condensed(Row(row.label, row.after, row.before) for row in rows))
-        what = (
-            counted(len(entries), "apply", "applies") if len(entries) != 1 else f"the apply of {entries[0].when[11:]}"
-        )
-        self._ask_about(ports, f"{preface}Revert {what}?", lines, "Revert", write)
+        self._work(f"{verb}ing", partial(write, consent), self._show, ask)
+
+    def _revert(self, revert: Write, consent: Consent = NO_CONSENT, preface: str = "") -> None:
+        def ask(error: TuituneError) -> None:
+            if not isinstance(error, RevertError):
+                self._fail(error)
+                return
+            entries, own = error.entries, self._session.tuner.own_applies
+            rows = [Row.of_step(step) for entry in entries for step in entry.writes if not step.is_settled]
+            lines = table(_condensed(Row(row.label, row.after, row.before) for row in rows))
+            if others := [str(entry.id) for entry in reversed(entries) if entry.id not in own]:
+                subject = f"Apply {others[0]} was" if len(others) == 1 else f"Applies {', '.join(others)} were"
+                lines = [f"{subject} not made from this screen.", "", *lines]
+            what = f"the apply of {entries[0].when[11:]}" if len(entries) == 1 else f"{len(entries)} applies"
+            again = partial(self._revert, revert, error.consent)
+            self._ask_about(error.ports, f"{preface}Revert {what}?", lines, "Revert", again)
+
+        self._work("Reverting", partial(revert, consent), partial(self._show_revert, consent), ask)
 
     def _ask_about(self, ports: list[str], title: str, lines: list[str], verb: str, then: Callable[[], None]) -> None:
-        def warnings() -> list[str]:
-            return [*map(self._interruption_of, dict.fromkeys(ports)), *[""] * bool(ports)]
+        def ask(interruptions: dict[str, str]) -> None:
+            warnings = [f"This {description}" for description in interruptions.values()]
+            self._app.ask(title, [*warnings, *[""] * bool(warnings), *lines], verb, then)
 
-        self._work("Checking", warnings, lambda found: self._app.ask(title, [*found, *lines], verb, then))
+        self._work("Checking", partial(self._session.tuner.describe_interruptions, ports, self._session.inventory), ask)
 
-    def _interruption_of(self, port: str) -> str:
-        from tuitune.tuning.settings.traffic import describe_interruption
+    def _show_revert(self, consent: Consent, report: Report) -> None:
+        force = partial(self._session.revert, back_to=report.entry_id, force=True)
+        self._show(report, partial(self._revert, force, consent))
 
-        return f"This {describe_interruption(self._session.system, self._session.inventory, port)}"
-
-    def _write(self, doing: str, write: Callable[[], Report]) -> None:
-        self._work(doing, write, self._show)
-
-    def _show(self, report: Report) -> None:
+    def _show(self, report: Report, overwrite: Callable[[], None] | None = None) -> None:
         app = self._app
         if report.rows:
             app.impact.mark(report.verb)
         remarks = table(row for row in report.rows if row.outcome in _WORTH_A_LOOK)
-        if report.verb == "Reverted" and any(row.outcome == Outcome.DRIFTED for row in report.rows):
-            force = partial(
-                self._write, "Reverting", partial(self._session.revert, back_to=report.entry_id, force=True)
-            )
-            app.ask(report.summary, [*remarks, "", "Someone else has changed these since."], "Overwrite them", force)
+        if overwrite and any(row.outcome == Outcome.DRIFTED for row in report.rows):
+            lines = [*remarks, "", "Someone else has changed these since."]
+            app.ask(report.summary, lines, "Overwrite them", overwrite)
         elif remarks:
             app.notice(report.summary, [*remarks, *report.notes])
         again = " a applies what is staged." if self._session.staged else ""
@@ -191,17 +197,23 @@ class Writes:
             " ".join([report.summary + way_back, *report.notes]), app.palette.good if report.ok else app.palette.error
         )
 
-    def _work(self, doing: str, work: Callable[[], Result], then: Callable[[Result], object]) -> None:
+    def _work(
+        self,
+        doing: str,
+        work: Callable[[], Result],
+        then: Callable[[Result], object],
+        otherwise: Callable[[TuituneError], object] | None = None,
+    ) -> None:
         def finish(result: Result) -> None:
             self._end()
             then(result)
 
-        self.doing = doing
+        self._working = doing
         self._app.redraw_bars()
-        self._app.in_background(work, finish, self._fail, must_finish=True)
+        self._app.in_background(work, finish, otherwise or self._fail, must_finish=True)
 
     def _end(self) -> None:
-        self.doing = self._waiting = None
+        self._working = self._waiting = None
         self.notice_rollback()
         self._app.sampler.reschedule()
 

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from tuitune.discover.scope import Scope
 from tuitune.measure.latency import why_unmeasurable
 from tuitune.measure.progress import Progress
 from tuitune.measure.trial.candidates import MAX_LAYOUTS, Candidate, count_comparisons
+from tuitune.measure.trial.cleanup import Cleanup, guarded_trial
 from tuitune.measure.trial.comparison import TRIVIAL, default_rounds
 from tuitune.measure.trial.judge import Judge
 from tuitune.measure.trial.metrics import Readings
@@ -23,10 +24,12 @@ from tuitune.model.layout import Layout, Placement
 from tuitune.model.matching import match
 from tuitune.model.selectors import Selector
 from tuitune.system.base import System
+from tuitune.tuning.consent import NO_CONSENT, Consent
 from tuitune.tuning.executor import Survey, apply_layout, check
 from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.report import Report
 from tuitune.tuning.revert import revert
+from tuitune.tuning.trial_lock import TrialLock
 
 
 class Procedure(NamedTuple):
@@ -66,7 +69,7 @@ class Trial:
         self._arms: dict[Candidate | None, Arm] = {None: Arm(Layout(), {})}
         self._arms |= {candidate: self._checked(candidate) for candidate in everything}
         self._journal = Journal(system)
-        self._applied_before = self._applied()
+        self._applied_before: set[int] = set()
         self._latest_entry: dict[str, int] = {}
         self._watched = {name for arm in self._arms.values() for name in names_to_watch(arm.own, workload)}
 
@@ -74,25 +77,21 @@ class Trial:
     def runs(self) -> int:
         return self._procedure.warm_ups + self.rounds * len(self._arms)
 
-    def run(self, report: Callable[[Progress], None], should_stop: Callable[[], bool]) -> Results | None:
+    @property
+    def consent_needed(self) -> Consent:
+        """As the machine was at the check. A run that would interrupt another port fails the trial."""
+        return NO_CONSENT.with_ports(self.interrupted_ports)
+
+    def run(
+        self, report: Callable[[Progress], None], should_stop: Callable[[], bool], consent: Consent = NO_CONSENT
+    ) -> Results | None:
         """When it is stopped, the results are those of the whole rounds, if there are any."""
-        rounds: list[Round] = []
-        current: dict[Candidate | None, Readings] = {}
-        started = self._system.now()
-        try:
-            for done, candidate in enumerate(self._schedule()):
-                is_warm_up = done < self._procedure.warm_ups
-                left = (self._system.now() - started) / done * (self.runs - done) if done else None
-                name = "warm-up" if is_warm_up else candidate.name if candidate else PRESENT
-                report(Progress(done, self.runs, "runs", left, name))
-                readings = self._run_once(self._arms[candidate], name, should_stop)
-                if not is_warm_up:
-                    current[candidate] = readings
-                if len(current) == len(self._arms):
-                    rounds, current = [*rounds, current], {}
-        except StoppedError:
-            if not rounds:
-                return None
+        with guarded_trial(self._system) as cleanup:
+            self._applied_before = self._applied()
+            # Each layout is reverted after its run, by `cleanup` if need be, so none needs a timer.
+            rounds = self._run_rounds(report, should_stop, consent._replace(is_timed=False), cleanup)
+        if not rounds:
+            return None
         results = Results(str(self._workload), self._candidates, rounds, self._procedure.trivial)
         try:
             self._journal.note(history_note(results))
@@ -100,9 +99,28 @@ class Trial:
             self.notes.append(f"the result is not in the history: {error}")
         return results
 
-    def keep(self, candidate: Candidate) -> Report:
+    def _run_rounds(
+        self, report: Callable[[Progress], None], should_stop: Callable[[], bool], consent: Consent, cleanup: Cleanup
+    ) -> list[Round]:
+        rounds: list[Round] = []
+        current: dict[Candidate | None, Readings] = {}
+        started = self._system.now()
+        with suppress(StoppedError):
+            for done, candidate in enumerate(self._schedule()):
+                is_warm_up = done < self._procedure.warm_ups
+                left = (self._system.now() - started) / done * (self.runs - done) if done else None
+                name = "warm-up" if is_warm_up else candidate.name if candidate else PRESENT
+                report(Progress(done, self.runs, "runs", left, name))
+                readings = self._run_once(self._arms[candidate], name, should_stop, consent, cleanup)
+                if not is_warm_up:
+                    current[candidate] = readings
+                if len(current) == len(self._arms):
+                    rounds, current = [*rounds, current], {}
+        return rounds
+
+    def keep(self, candidate: Candidate, consent: Consent = NO_CONSENT) -> Report:
         arm = self._arms[candidate]
-        report = self._apply(arm.machine, f"{candidate.name}, kept after a trial")
+        report = self._apply(arm.machine, f"{candidate.name}, kept after a trial", consent)
         report.notes += [
             f"{selector} names the command, which has ended; it ran on CPU {placement}"
             for selector, placement in arm.own.items()
@@ -117,7 +135,9 @@ class Trial:
             check(survey.look(), skip_absent=True)
             unborn = {selector for selector in own if not match(selector, survey.inventory)}
             machine = replace(layout, pins={key: place for key, place in layout.pins.items() if key not in unborn})
-            survey = Survey(self._system, machine)
+            # The command is not running yet, so a link to it matches nothing.
+            links = tuple(link for link in layout.links if link.consumer.name not in self._workload.names)
+            survey = Survey(self._system, replace(machine, links=links))
             check(plan := survey.look(), skip_absent=self._procedure.skip_absent)
         idle = [] if plan.changes or own else ["it changes nothing on this machine"]
         self.notes += [f"{candidate.name}: {note}" for note in survey.notes + idle]
@@ -129,7 +149,9 @@ class Trial:
         for _ in range(self.rounds):
             yield from random.sample(list(self._arms), len(self._arms))
 
-    def _run_once(self, arm: Arm, name: str, should_stop: Callable[[], bool]) -> Readings:
+    def _run_once(
+        self, arm: Arm, name: str, should_stop: Callable[[], bool], consent: Consent, cleanup: Cleanup
+    ) -> Readings:
         pins = OwnPins(self._system, self._topology, arm.own, self._workload, self._watched)
 
         def watch(pid: int) -> None:
@@ -140,8 +162,8 @@ class Trial:
         if should_stop():
             raise StoppedError
         with _naming(name):
-            with self._in_force(arm.machine, name):
-                run = self._workload.run(pins.starting_cpus, watch, keep_output=self._judge.needs_output)
+            with self._in_force(arm.machine, name, consent, cleanup.lock):
+                run = self._workload.run(pins.starting_cpus, watch, cleanup, keep_output=self._judge.needs_output)
             if missed := [selector for selector in pins.unseen if selector not in arm.machine.pins]:
                 raise TuituneError(f"{missed[0]} matched nothing on this machine while the command ran")
             readings = self._judge.read(run, self._workload)
@@ -149,12 +171,14 @@ class Trial:
         self._judge = self._judge._replace(metric=next(iter(readings)))
         return readings
 
-    def _apply(self, layout: Layout, note: str) -> Report:
-        return apply_layout(self._system, layout, skip_absent=self._procedure.skip_absent, note=note)
+    def _apply(self, layout: Layout, note: str, consent: Consent, lock: TrialLock | None = None) -> Report:
+        return apply_layout(
+            self._system, layout, consent=consent, skip_absent=self._procedure.skip_absent, note=note, trial=lock
+        )
 
     @contextmanager
-    def _in_force(self, layout: Layout, name: str) -> Iterator[None]:
-        entry_id = self._apply(layout, f"a trial run of {name}").entry_id if layout else None
+    def _in_force(self, layout: Layout, name: str, consent: Consent, lock: TrialLock) -> Iterator[None]:
+        entry_id = self._apply(layout, f"a trial run of {name}", consent, lock).entry_id if layout else None
         try:
             yield
             others = self._applied() - {entry_id}
@@ -163,8 +187,7 @@ class Trial:
                 self._revert(entry_id)
                 self._keep_only(entry_id, name)
         if others != self._applied_before:
-            lost = "".join(f"; apply {number} was reverted with this run" for number in others - self._applied())
-            raise TuituneError(f"something else was applied or reverted meanwhile, which spoils the trial{lost}")
+            raise TuituneError("something else was reverted meanwhile, which spoils the trial")
 
     def _applied(self) -> set[int]:
         return {entry.id for entry in self._journal.open_entries() if entry.state != "interrupted"}
@@ -177,7 +200,9 @@ class Trial:
 
     def _revert(self, entry_id: int) -> None:
         try:
-            report = revert(self._system, back_to=entry_id)
+            report = revert(
+                self._system, back_to=entry_id, consent=Consent(any_port=True, applies=frozenset({entry_id}))
+            )
         except InputError:
             raise TuituneError("someone reverted the layout while the command ran, which spoils the trial") from None
         if not report.ok:
@@ -189,4 +214,5 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except TuituneError as error:
-        raise type(error)(f"{name}: {error}") from None
+        error.args = (f"{name}: {error}",)
+        raise

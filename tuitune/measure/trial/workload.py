@@ -13,16 +13,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from tempfile import TemporaryFile
 from threading import Thread
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.system.files import LiveFiles
 
+if TYPE_CHECKING:
+    from tuitune.measure.trial.cleanup import Cleanup
+
 MAX_OUTPUT_BYTES = 64 * 2**20
+GRACE_SECONDS = 2
 
 _COMM_BYTES = 15
-_GRACE_SECONDS = 2
 # It looks often while the command starts its processes, and seldom once looking would only disturb it.
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.25
 
@@ -65,11 +68,12 @@ class Workload:
             hint = "; leave out the quotes, or use sh -c '...'" if " " in self.argv[0] else ""
             raise InputError(f"{self.argv[0]!r} is not a program that can be run{hint}")
 
-    def run(self, cpus: CpuSet, watch: Callable[[int], None], *, keep_output: bool = True) -> Run:
+    def run(self, cpus: CpuSet, watch: Callable[[int], None], cleanup: "Cleanup", *, keep_output: bool = True) -> Run:
         """Calls `watch` with the command's pid while it runs; an exception from there ends the command."""
         with TemporaryFile() as output, TemporaryFile() as errors:
-            child = _Child(self.argv, cpus, output if keep_output else subprocess.DEVNULL, errors)
+            child = _Child(self.argv, cpus, output if keep_output else subprocess.DEVNULL, errors, cleanup.environment)
             try:
+                cleanup.follow(child.pid)
                 while child.runs_after(min(max(child.age / 10, _SHORTEST_WAIT), _LONGEST_WAIT)):
                     watch(child.pid)
                     _check_size(output, errors)
@@ -77,6 +81,7 @@ class Workload:
                         raise TuituneError(f"the command did not finish in {self.timeout:g} s")
             finally:
                 status = child.end()
+                cleanup.follow(None)
             _check_size(output, errors)
             run = Run(child.age, _text(output), _text(errors))
         if status:
@@ -86,13 +91,25 @@ class Workload:
 
 
 class _Child:
-    def __init__(self, argv: tuple[str, ...], cpus: CpuSet, output: IO[bytes] | int, errors: IO[bytes]) -> None:
+    def __init__(
+        self,
+        argv: tuple[str, ...],
+        cpus: CpuSet,
+        output: IO[bytes] | int,
+        errors: IO[bytes],
+        environment: dict[str, str],
+    ) -> None:
         try:
             with _running_on(cpus):
                 self._started_at = time.perf_counter()
                 # In a session of its own, so that all of it can be ended and none of it can write on the screen.
                 self._process = subprocess.Popen(
-                    argv, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
+                    argv,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=errors,
+                    env=environment,
+                    start_new_session=True,
                 )
         except (OSError, ValueError) as error:
             raise TuituneError(f"{argv[0]} cannot be run: {getattr(error, 'strerror', error)}") from None
@@ -116,10 +133,10 @@ class _Child:
             # fio's jobs start sessions of their own.
             family = descendants(self.pid)
             self._signal(signal.SIGTERM, family)
-            self.runs_after(_GRACE_SECONDS)
+            self.runs_after(GRACE_SECONDS)
         self._signal(signal.SIGKILL, family)
         # One that is stuck in the kernel must not hold up the revert.
-        return -signal.SIGKILL if self.runs_after(_GRACE_SECONDS) else self._process.wait()
+        return -signal.SIGKILL if self.runs_after(GRACE_SECONDS) else self._process.wait()
 
     def _await_exit(self) -> None:
         # It stays a zombie until `end`, so its process group cannot become someone else's.

@@ -113,7 +113,7 @@ class StagedPane(RowList):
         for change in plan.changes:
             by_source.setdefault(change.source, []).append(change)
         troubles = [problem for problem in plan.problems if problem != plan.needs_root]
-        cautions = [*plan.absent, *filter(None, [plan.needs_root])]
+        cautions = [*plan.absent, *plan.unmatched_links, *filter(None, [plan.needs_root])]
         return [
             *_remarks(troubles, palette.error, width),
             *(row for key, group in by_source.items() for row in self._describe(key, group, width)),

@@ -61,13 +61,12 @@ class TrialJob:
 
         self._set_progress(app, Progress(0, trial.runs, "runs"))
         # Quitting stops it, and waits for its revert.
-        work = partial(trial.run, report, lambda: self._stop.is_set() or not app.is_running)
+        work = partial(trial.run, report, lambda: self._stop.is_set() or not app.is_running, trial.consent_needed)
         app.in_background(work, partial(self._finish, app), partial(self._fail, app), must_finish=True)
 
     def _set_progress(self, app: "TuituneApp", progress: Progress | None) -> None:
         self.progress = progress
-        # This also keeps an apply or a revert from slipping in between the trial's own.
-        app.writes.doing = progress and f"Trial {progress.share:.0%} done, T shows it"
+        app.writes.trial = progress
         if progress is None:
             self._stop.clear()
         app.changed()

@@ -1,0 +1,81 @@
+"""Apply, revert, confirm and reapply, for the TUI and the command line alike. `revert` never loads the planner."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from tuitune.model.layout import Layout
+from tuitune.system.base import System
+from tuitune.tuning.consent import NO_CONSENT, Consent
+from tuitune.tuning.entry import Entry
+from tuitune.tuning.journal import Journal
+from tuitune.tuning.report import Report
+from tuitune.tuning.revert import confirm, revert
+
+if TYPE_CHECKING:
+    from tuitune.model.inventory import Inventory
+
+
+class Tuner:
+    """One operator's writes. Where the engine needs an answer, its error passes through: see `tuning.consent`."""
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self.own_applies: frozenset[int] = frozenset()
+
+    def apply(
+        self,
+        layout: Layout,
+        consent: Consent = NO_CONSENT,
+        *,
+        skip_absent: bool = False,
+        confirm_within: float | None = None,
+        always_record: bool = False,
+    ) -> Report:
+        from tuitune.tuning.executor import apply_layout
+
+        report = apply_layout(
+            self.system,
+            layout,
+            consent=consent,
+            skip_absent=skip_absent,
+            confirm_within=confirm_within,
+            always_record=always_record,
+        )
+        self._own(report)
+        return report
+
+    def reapply(self, layout: Layout, seen: Collection[int], consent: Consent = NO_CONSENT) -> Report:
+        from tuitune.tuning.reapply import reapply
+
+        report = reapply(self.system, layout, seen, consent)
+        if report.entry_id not in seen:
+            self._own(report)
+        return report
+
+    def revert(
+        self,
+        consent: Consent | None = None,
+        *,
+        back_to: int | None = None,
+        everything: bool = False,
+        force: bool = False,
+    ) -> Report:
+        return revert(self.system, back_to=back_to, everything=everything, force=force, consent=consent)
+
+    def confirm(self, entry_id: int | None = None) -> Entry:
+        return confirm(self.system, entry_id)
+
+    def open_entry(self, entry_id: int | None) -> Entry | None:
+        return next((entry for entry in Journal(self.system).open_entries() if entry.id == entry_id), None)
+
+    def describe_interruptions(self, ports: list[str], inventory: "Inventory | None" = None) -> dict[str, str]:
+        """For each port, the end of a sentence that begins with the change."""
+        from tuitune.discover.inventory import discover
+        from tuitune.tuning.settings.traffic import describe_interruption
+
+        inventory = inventory or discover(self.system)
+        return {port: describe_interruption(self.system, inventory, port) for port in ports}
+
+    def _own(self, report: Report) -> None:
+        if report.entry_id is not None:
+            self.own_applies |= {report.entry_id}
