@@ -82,10 +82,6 @@ def read_irq_tails(system: System) -> dict[int, Tail]:
     return {number: split_tail(row.tail) for row in read_interrupts(system).rows if (number := row.number) is not None}
 
 
-def read_irq_names(system: System) -> dict[int, str]:
-    return {number: tail.name for number, tail in read_irq_tails(system).items()}
-
-
 @lru_cache(maxsize=8)
 def _counts_pattern(columns: int) -> re.Pattern[str]:
     return re.compile(rf"(?:\s*+[0-9]++(?!\S)){{0,{columns}}}+")

@@ -9,6 +9,7 @@ from tuitune.discover.threads import Stat, ThreadReader, list_ids, read_allowed,
 from tuitune.model.cpus import CpuSet
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.system.base import System
+from tuitune.system.strict_files import StrictFiles
 
 if TYPE_CHECKING:
     from tuitune.discover.vms import VmReader
@@ -21,12 +22,19 @@ def read_thread(system: System, pid: int, tid: int) -> Thread | None:
     return ThreadReader(system.files).one(pid, tid)
 
 
+def read_thread_unless_gone(system: System, pid: int, tid: int) -> Thread | None:
+    """Unlike `read_thread`, raises OSError for a thread that is there and cannot be read."""
+    return ThreadReader(StrictFiles(system.files)).one(pid, tid)
+
+
 def read_threads(system: System, pid: int) -> tuple[Thread, ...]:
     return ThreadReader(system.files).all(pid)
 
 
 def find_pids(system: System, comm: str) -> list[int]:
-    stats = ((pid, read_process_stat(system.files, pid)) for pid in sorted(list_ids(system.files, "/proc")))
+    """Raises OSError rather than miss one."""
+    files = StrictFiles(system.files)
+    stats = ((pid, read_process_stat(files, pid)) for pid in sorted(list_ids(files, "/proc")))
     return [pid for pid, stat in stats if stat and stat.name == comm]
 
 

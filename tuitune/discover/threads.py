@@ -33,6 +33,8 @@ class Stat(NamedTuple):
     started: int
     cpu: int
     policy: int
+    parent: int = 0
+    session: int = 0
 
     @property
     def kernel(self) -> bool:
@@ -59,6 +61,8 @@ def parse_stat(text: str) -> Stat | None:
             int(fields[19]),
             int(fields[36]),
             int(fields[38]),
+            int(fields[1]),
+            int(fields[3]),
         )
     except ValueError:
         return None
@@ -134,6 +138,18 @@ class ThreadReader:
 
 def read_cpuset(files: Files, cgroups: str) -> CpuSet | None:
     """The limit on a thread whose `cgroup` file holds this text."""
+    found = find_cpuset(files, cgroups)
+    return (found.cpus or None) if found else None
+
+
+class Cpuset(NamedTuple):
+    folder: str
+    cpus: CpuSet
+    is_inherited: bool  # the thread's own cgroup has none
+    is_top: bool  # of all that this cgroup namespace shows
+
+
+def find_cpuset(files: Files, cgroups: str) -> Cpuset | None:
     if found := _CPUSET_V1.search(cgroups):
         root, name = "/sys/fs/cgroup/cpuset", "cpuset.effective_cpus"
     else:
@@ -145,4 +161,4 @@ def read_cpuset(files: Files, cgroups: str) -> CpuSet | None:
     # A group without the controller is bound by the nearest ancestor that has it.
     while (cpus := files.cpus(f"{root}{group.rstrip('/')}/{name}")) is None and group.strip("/"):
         group = dirname(group)
-    return cpus or None
+    return None if cpus is None else Cpuset(root + group.rstrip("/"), cpus, group != found[1], not group.strip("/"))

@@ -1,16 +1,22 @@
 """The CPUs that an IRQ may be delivered to."""
 
 import errno
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from tuitune.discover.interrupts import read_irq_names
-from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.discover.threads import list_ids
+from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.devices import Irq
 from tuitune.system.base import System
+from tuitune.system.strict_files import StrictFiles
+from tuitune.tuning.cpu_lists import CPU_DIR, cpu_list
 from tuitune.tuning.knob import Knob, Outcome, Value, VanishedError
 
 _MOVE_SECONDS = 0.25
 _POLL_SECONDS = 0.005
+# Before Linux 6.2, the bits of a hwirq above these hold the device's address.
+_VECTORS = 1 << 11
+# The chips of wired interrupts, whose numbers last as long as the boot.
+_WIRED_CHIPS = ("IO-APIC", "XT-PIC", "GIC", "PLIC")
 _KERNEL_MANAGED = "it is kernel-managed"
 _REFUSALS = {
     errno.EPERM: _KERNEL_MANAGED,
@@ -20,15 +26,25 @@ _REFUSALS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class IrqAffinity(Knob):
-    """Drivers renumber their IRQs, so the number is only where to look first."""
+    """An IRQ is its device and vector. Drivers renumber it, and rename its handler with the port."""
 
     kind = "irq"
     name: str
     pci: str | None  # only for MSI
     index: int  # its MSI vector, or else its number
-    number: int = field(compare=False)
+    number: int  # where to look first
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, IrqAffinity) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[str, int]:
+        return self.pci or self.name, self.index
 
     @classmethod
     def of(cls, irq: Irq) -> "IrqAffinity":
@@ -37,7 +53,7 @@ class IrqAffinity(Knob):
         return cls(irq.name, irq.pci, irq.vector, irq.number)
 
     def read(self, system: System) -> Value:
-        allowed = system.files.cpus(f"{self._folder(system)}/smp_affinity_list")
+        allowed = StrictFiles(system.files).cpus(f"{self._folder(system)}/smp_affinity_list")
         if allowed is None:
             raise VanishedError
         return format_cpus(allowed)
@@ -69,45 +85,88 @@ class IrqAffinity(Knob):
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         return bool(found == original["effective"])
 
+    def is_kernels_version_of(self, system: System, value: Value, found: Value) -> bool:
+        """An IRQ whose last CPU goes offline gets those that are online, and keeps them when that CPU is back."""
+        asked, cpus, online = parse_cpus(value), parse_cpus(found), cpu_list(system, "online")
+        if cpus <= asked:
+            return cpus == first_mask(system, self.find(system), asked)
+        if asked.isdisjoint(online) and online <= cpus:
+            return True
+        # Turning SMT off takes other CPUs along, but leaves one of each core.
+        cores = (f"{CPU_DIR}/cpu{cpu}/topology/thread_siblings_list" for cpu in online - asked - cpus)
+        has_all_others = all(cpus & (StrictFiles(system.files).cpus(core) or frozenset()) for core in cores)
+        return cpus.isdisjoint(asked) and len(cpus) > len(asked) and has_all_others
+
     def is_immovable(self, error: OSError) -> bool:
         return self.explain(error) == _KERNEL_MANAGED
 
     def explain(self, error: OSError) -> str | None:
         return _REFUSALS.get(error.errno or 0)
 
+    def has_handler(self, system: System) -> bool:
+        return bool(describe_irq(system, self.find(system), "actions"))
+
     def _send_home(self, system: System, home: str) -> None:
         try:
             self.write(system, home)
         except OSError:
             return  # that CPU is offline or full now, and the mask still matters
+        if not self.has_handler(system):
+            return  # it gets a CPU when it gets a handler
         deadline = system.now() + _MOVE_SECONDS
         while self._effective(system) != home and system.now() < deadline:
             system.sleep(_POLL_SECONDS)
 
     def _effective(self, system: System) -> str:
-        return system.files.text(f"{self._folder(system)}/effective_affinity_list") or ""
+        return system.files.text_unless_gone(f"{self._folder(system)}/effective_affinity_list") or ""
 
     def _folder(self, system: System) -> str:
-        return f"/proc/irq/{self._find(system)}"
+        return f"/proc/irq/{self.find(system)}"
 
-    def _find(self, system: System) -> int:
-        vectors = f"/sys/bus/pci/devices/{self.pci}/msi_irqs"
-        actions = _actions(system, self.number)
-        is_owned = self.pci is None or system.files.exists(f"{vectors}/{self.number}")
-        # Handlers come and go, as when an interface is down or a line is shared, and the IRQ keeps its mask.
-        if is_owned and actions is not None and (not actions or _handlers(actions) & _handlers(self.name)):
-            return self.number
-        if self.pci and (siblings := system.files.names(vectors)) and _actions(system, int(siblings[0])) is not None:
-            named = [int(irq) for irq in siblings if _actions(system, int(irq)) == self.name]
-        else:
-            named = [irq for irq, name in read_irq_names(system).items() if name == self.name]
-        if self.number not in named and len(named) != 1:
+    def find(self, system: System) -> int:
+        """Its number now."""
+        numbers = self._on_its_device(system) if self.pci else self._by_handler(system)
+        if self.number not in numbers and len(numbers) != 1:
             raise VanishedError
-        return self.number if self.number in named else named[0]
+        return self.number if self.number in numbers else numbers[0]
+
+    def _on_its_device(self, system: System) -> list[int]:
+        files, folder = StrictFiles(system.files), f"/sys/bus/pci/devices/{self.pci}/msi_irqs"
+        if files.text(f"{folder}/{self.number}") is not None and _vector(system, self.number) == self.index:
+            return [self.number]
+        numbers = sorted(list_ids(files, folder))
+        same_vector = [number for number in numbers if _vector(system, number) == self.index]
+        if len(same_vector) == 1:
+            return same_vector
+        return [number for number in same_vector or numbers if describe_irq(system, number, "actions") == self.name]
+
+    def _by_handler(self, system: System) -> list[int]:
+        actions = describe_irq(system, self.number, "actions")
+        # Handlers come and go, as when an interface is down or a line is shared, and the IRQ keeps its mask.
+        if actions is not None and (not actions or _handlers(actions) & _handlers(self.name)):
+            return [self.number]
+        if any(chip in (describe_irq(system, self.number, "chip_name") or "") for chip in _WIRED_CHIPS):
+            return [self.number]
+        numbers = list_ids(StrictFiles(system.files), "/sys/kernel/irq")
+        return [irq for irq in numbers if _handlers(describe_irq(system, irq, "actions") or "") == _handlers(self.name)]
 
 
-def _actions(system: System, number: int) -> str | None:
-    return system.files.text(f"/sys/kernel/irq/{number}/actions")
+def describe_irq(system: System, number: int, attribute: str) -> str | None:
+    return system.files.text_unless_gone(f"/sys/kernel/irq/{number}/{attribute}")
+
+
+def first_mask(system: System, number: int, default: CpuSet) -> CpuSet:
+    """What the kernel makes of the default mask when it starts an IRQ: the online part, on its own node if it can."""
+    files, online = StrictFiles(system.files), cpu_list(system, "online")
+    usable = default & online or online
+    near = files.cpus(f"/sys/devices/system/node/node{files.text(f'/proc/irq/{number}/node')}/cpulist")
+    return usable & (near or usable) or usable
+
+
+def _vector(system: System, number: int) -> int | None:
+    hwirq = describe_irq(system, number, "hwirq") or ""
+    is_told = hwirq.isdecimal() and "MSI" in (describe_irq(system, number, "chip_name") or "")
+    return int(hwirq) % _VECTORS if is_told else None
 
 
 def _handlers(names: str) -> set[str]:

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from tuitune.discover.tasks import find_pids, read_thread
+from tuitune.discover.tasks import find_pids, read_thread_unless_gone
 from tuitune.model.cpus import format_cpu_order
 from tuitune.model.host import Irqbalance
 from tuitune.model.layout import Layout, SettingKey
@@ -23,6 +23,8 @@ _START_SECONDS = 2
 
 @dataclass(frozen=True)
 class IrqbalanceBans(Knob):
+    """The daemon bans numbers, whatever IRQs come and go, so the old numbers are what a revert gives back."""
+
     kind = "irqbalance-bans"
     pid: int
 
@@ -30,7 +32,7 @@ class IrqbalanceBans(Knob):
         banned = system.services.irqbalance_bans(self.pid)
         if banned is not None:
             return sorted(banned)
-        daemon = read_thread(system, self.pid, self.pid)
+        daemon = read_thread_unless_gone(system, self.pid, self.pid)
         if daemon and daemon.name == "irqbalance":
             raise OSError(errno.ETIMEDOUT, "irqbalance does not answer")
         raise VanishedError
@@ -53,7 +55,7 @@ class IrqbalanceService(Knob):
     kind = "irqbalance-service"
 
     def read(self, system: System) -> Value:
-        daemons = (read_thread(system, pid, pid) for pid in find_pids(system, "irqbalance"))
+        daemons = (read_thread_unless_gone(system, pid, pid) for pid in find_pids(system, "irqbalance"))
         return "running" if any(daemon and daemon.uid == 0 for daemon in daemons) else "stopped"
 
     def write(self, system: System, value: Value) -> None:

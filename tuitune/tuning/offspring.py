@@ -1,87 +1,113 @@
-"""Threads and processes inherit their creator's mask, so a revert releases those born from a pinned thread."""
+"""What is born under a pin inherits it, so a revert releases that too."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from tuitune.discover.tasks import read_thread, read_threads
+from tuitune.discover.threads import read_process_stat, read_thread_stat
 from tuitune.model.cpus import format_cpus
-from tuitune.model.tasks import Thread
 from tuitune.model.text import printable
 from tuitune.system.base import System
+from tuitune.system.strict_files import StrictFiles
+from tuitune.tuning.default_irq_cpus import DefaultIrqCpus
 from tuitune.tuning.entry import Entry, Step
-from tuitune.tuning.knob import Knob, Outcome, VanishedError
+from tuitune.tuning.inheritance import Heir, Inheritance, thread_pins
+from tuitune.tuning.irq_affinity import IrqAffinity
+from tuitune.tuning.journal import Journal, JournalError
+from tuitune.tuning.knob import Outcome, VanishedError
 from tuitune.tuning.report import Row, explain
 from tuitune.tuning.thread_affinity import ThreadAffinity
 
 
-def release_offspring(system: System, steps: list[Step]) -> list[Row]:
-    # Nothing says which thread made which, so the mask does: the first thread that was given it stands as the parent.
-    parents: dict[int, dict[str, Step]] = {}
-    written: set[Knob] = set()
-    for step in steps:
-        if isinstance(step.knob, ThreadAffinity) and step.outcome not in (Outcome.REFUSED, Outcome.SKIPPED):
-            parents.setdefault(step.knob.pid, {}).setdefault(step.found or step.wanted, step)
-            written.add(_plain(step.knob))
-    rows = []
-    for pid, by_mask in parents.items():
-        since = min(step.original["ticks"] for step in by_mask.values())
-        leader = read_thread(system, pid, pid)
-        if leader is None or leader.started > since:
-            continue
-        for thread in _family(system, pid, since):
-            if ancestor := _ancestor(ThreadAffinity.of(thread), format_cpus(thread.allowed or ()), by_mask, written):
-                rows += _release(system, thread, ancestor)
+def release_offspring(system: System, journal: Journal, entry: Entry, *, is_retry: bool) -> list[Row]:
+    """What other applies pin stays pinned. A doubtful case gives a SKIPPED row, and a failure a REFUSED one."""
+    if not any(isinstance(step.knob, ThreadAffinity | DefaultIrqCpus) for step in entry.writes):
+        return []
+    try:
+        others = journal.open_entries()
+    except JournalError as error:
+        return [Row("threads and IRQs started since", "?", "?", Outcome.REFUSED, printable(str(error)))]
+    held = [step for other in others if other.id != entry.id and other.is_in_force for step in other.writes]
+    rows: list[Row] = []
+    for what, releases in (
+        ("threads started since", _release_threads(system, entry.writes, held, is_retry)),
+        ("IRQs created since", _release_irqs(system, entry.writes, held)),
+    ):
+        try:
+            rows.extend(releases)
+        except OSError as error:
+            rows.append(Row(what, "?", "?", Outcome.REFUSED, printable(f"they cannot be read: {error.strerror}")))
     return rows
 
 
-def _ancestor(thread: ThreadAffinity, mask: str, by_mask: dict[str, Step], written: set[Knob]) -> Step | None:
-    """The pin that a thread has inherited. A thread pinned later may itself have inherited its original."""
-    ancestor = None
-    while (parent := by_mask.get(mask)) and (ancestor is None or parent.number < ancestor.number):
-        # A clock tick is long: a thread that was pinned in the tick of its birth was there first.
-        if thread.started < parent.original["ticks"] + (thread in written):
-            break
-        assert isinstance(parent.knob, ThreadAffinity)
-        ancestor, thread, mask = parent, _plain(parent.knob), parent.before
-    return ancestor
-
-
-def _plain(knob: ThreadAffinity) -> ThreadAffinity:
-    return ThreadAffinity(knob.pid, knob.tid, knob.started)
-
-
-def _family(system: System, pid: int, since: int) -> Iterator[Thread]:
-    """The threads of a process, and of the descendants that it has started since."""
-    pending = [pid]
-    while pending:
-        threads = read_threads(system, current := pending.pop())
-        if current != pid and any(thread.started < since for thread in threads):
-            continue
-        for thread in threads:
-            yield thread
-            pending += map(int, (system.files.text(f"/proc/{current}/task/{thread.tid}/children") or "").split())
-
-
-def _release(system: System, thread: Thread, parent: Step) -> list[Row]:
-    knob = ThreadAffinity.of(thread)
-    row = Row(printable(f"{thread.name} {thread.tid}"), format_cpus(thread.allowed or ()), parent.before)
-    if row.before == row.after:
-        return []
-    try:
-        knob.write(system, parent.before)
-    except VanishedError:
-        return []
-    except OSError as error:
-        return [row._replace(outcome=Outcome.REFUSED, detail=explain(knob, error))]
-    return [row._replace(outcome=Outcome.RESTORED, detail=f"it had inherited the pin of {parent.label}")]
-
-
 def spent_steps(system: System, entry: Entry) -> set[int]:
-    """Those of threads that have ended, except the first for each mask, by which a revert knows their offspring."""
-    spent, masks = set(), set()
-    for step in entry.writes:
-        if isinstance(knob := step.knob, ThreadAffinity):
-            is_first = (knob.pid, step.found) not in masks
-            masks.add((knob.pid, step.found))
-            if not system.files.exists(f"/proc/{knob.pid}" if is_first else f"/proc/{knob.pid}/task/{knob.tid}"):
-                spent.add(step.number)
+    """Those of threads that have ended, except the first of each kind, by which a revert knows their offspring."""
+    files, spent = StrictFiles(system.files), set()
+    seen: set[object] = set()
+    for pin in thread_pins(entry.writes):
+        in_process = (pin.thread.pid, pin.step.found)
+        in_cgroup = (pin.step.original.get("cgroup"), pin.step.found, pin.step.before)
+        with suppress(OSError):
+            is_evidence = in_cgroup not in seen or (in_process not in seen and read_process_stat(files, pin.thread.pid))
+            if not is_evidence and not read_thread_stat(files, pin.thread.pid, pin.thread.tid):
+                spent.add(pin.step.number)
+        seen |= {in_process, in_cgroup}
     return spent
+
+
+def _release_threads(system: System, steps: list[Step], held: list[Step], is_retry: bool) -> Iterator[Row]:
+    if not (pins := thread_pins(steps)):
+        return
+    named = set()
+    for heir in Inheritance(system, pins, thread_pins(held), is_retry=is_retry).heirs():
+        if not heir.doubt:
+            yield from _release_thread(system, heir)
+        elif heir.thread.pid not in named:
+            named.add(heir.thread.pid)
+            detail = f"it may have inherited the pin of {heir.pin.step.label}, but {heir.doubt}"
+            yield _row(heir)._replace(outcome=Outcome.SKIPPED, detail=detail)
+
+
+def _release_thread(system: System, heir: Heir) -> Iterator[Row]:
+    knob, row, step = ThreadAffinity.of(heir.thread), _row(heir), heir.pin.step
+    try:
+        knob.restore(system, step.original)
+        now = knob.read(system)
+    except VanishedError:
+        return
+    except OSError as error:
+        yield row._replace(after=step.before, outcome=Outcome.REFUSED, detail=explain(knob, error))
+        return
+    if now != row.before:
+        yield row._replace(after=now, outcome=Outcome.RESTORED, detail=f"it had inherited the pin of {step.label}")
+
+
+def _row(heir: Heir) -> Row:
+    mask = format_cpus(heir.thread.allowed or ())
+    return Row(printable(f"{heir.thread.name} {heir.thread.tid}"), mask, mask)
+
+
+def _release_irqs(system: System, steps: list[Step], held: list[Step]) -> Iterator[Row]:
+    for step in steps:
+        if not isinstance(step.knob, DefaultIrqCpus) or step.outcome == Outcome.REFUSED:
+            continue
+        pinned = set()
+        for pin in (*held, *(own for own in steps if not own.is_settled)):
+            if isinstance(pin.knob, IrqAffinity):
+                with suppress(VanishedError):
+                    pinned.add(pin.knob.find(system))
+        for knob, mask, released in step.knob.narrowed_irqs(system, step.original, step.wanted):
+            if knob.number in pinned:
+                continue
+            row = Row(printable(f"IRQ {knob.number} {knob.name}".strip()), mask, released or mask)
+            if released is None:
+                yield row._replace(outcome=Outcome.SKIPPED, detail="it has the cleared default mask, but may be older")
+                continue
+            try:
+                knob.write(system, released)
+            except VanishedError:
+                continue
+            except OSError as error:
+                if not knob.is_immovable(error):
+                    yield row._replace(outcome=Outcome.REFUSED, detail=explain(knob, error))
+                continue
+            yield row._replace(outcome=Outcome.RESTORED, detail="it had inherited the default IRQ affinity")

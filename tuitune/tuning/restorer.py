@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from tuitune.system.base import System
+from tuitune.tuning.deferred_moves import finish_irq_moves
 from tuitune.tuning.entry import Entry, State, Step
 from tuitune.tuning.irq_affinity import IrqAffinity
 from tuitune.tuning.journal import Journal
@@ -17,6 +18,8 @@ _VECTOR_CLEANUP_SECONDS = 0.025
 def restore_entry(system: System, journal: Journal, entry: Entry, state: State, *, force: bool = False) -> Report:
     """Goes on past any failure. What it could not restore keeps the entry open, with its original."""
     was_cut_short, spares_others = entry.is_reverting, entry.is_in_force and not force
+    is_retry = was_cut_short or entry.state == "partly reverted"
+    owed = [step for step in entry.steps if not step.is_settled]
     journal.remark(entry, {"event": "reverting"})
     if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
         system.sleep(_VECTOR_CLEANUP_SECONDS)
@@ -31,7 +34,8 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
         journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
         if row:
             report.rows.append(row)
-    released = release_offspring(system, entry.writes)
+    report.rows += finish_irq_moves(system, journal, entry, owed)
+    released = release_offspring(system, journal, entry, is_retry=is_retry)
     report.rows += released
     if all(step.is_settled for step in entry.steps) and not any(row.outcome == Outcome.REFUSED for row in released):
         journal.close(entry, state)

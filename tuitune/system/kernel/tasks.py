@@ -30,6 +30,8 @@ class Task:
     load: float = 0.0  # how much of a CPU it would like
     home: int | None = None  # where it runs while it may and there is room
     cpu: int = 0
+    parent: int | None = None  # the process that forked it, for as long as that lives
+    session: int | None = None  # None for one of its own
     children: list[int] = field(default_factory=list)
     runtime: Counter = field(default_factory=Counter)
 
@@ -81,11 +83,13 @@ class Tasks:
         """Starts a thread with its creator's mask, and with its name if the new one is too long."""
         name = name if name and len(name.encode()) <= _COMM_BYTES else parent.name
         task = Task(self.next_tid, parent.pid, name, parent.uid, 0, parent.cgroup, parent.allowed, parent.requested)
+        task.parent, task.session = parent.parent, parent.session
         return self._start(task, load, home)
 
     def fork(self, parent: Task, name: str) -> Task:
         """Starts a process with its creator's mask."""
         child = self.spawn(name, cpus=parent.requested, uid=parent.uid, cgroup=parent.cgroup)
+        child.parent, child.session = parent.pid, parent.session or parent.pid
         parent.children.append(child.pid)
         return child
 
@@ -94,7 +98,11 @@ class Tasks:
         is_process = task.tid == task.pid
         for gone in self._by_pid.pop(task.pid) if is_process else [task]:
             del self.by_tid[gone.tid]
-        if not is_process:
+        if is_process:
+            for orphan in self.by_tid.values():
+                if orphan.parent == task.pid:
+                    orphan.parent = None
+        else:
             self._by_pid[task.pid].remove(task)
         self._files.remove(f"/proc/{task.pid}" if is_process else f"/proc/{task.pid}/task/{task.tid}")
 
@@ -152,7 +160,11 @@ class Tasks:
 
     def _confine(self, task: Task) -> None:
         cpuset = self._cpuset(task.cgroup)
-        task.allowed = task.requested if task.requested <= cpuset else task.requested & cpuset or cpuset
+        if cpuset == self._cpus.online and not any(task.cgroup.startswith(group) for group in self._cpusets):
+            # The root cpuset leaves offline CPUs in a mask.
+            task.allowed = task.requested if task.requested & cpuset else self._cpus.possible
+        else:
+            task.allowed = task.requested if task.requested <= cpuset else task.requested & cpuset or cpuset
 
     def _start(self, task: Task, load: float, home: int | None) -> Task:
         task.started, task.load, task.home = max(1, int((UPTIME + self._born()) * 100)), load, home
@@ -178,8 +190,8 @@ class Tasks:
         ticks = int(sum(each.runtime.at(now) for each in counted) * 100)
         flags = (_PF_KTHREAD if task.kernel else _PF_RANDOMIZE) | (_PF_NO_SETAFFINITY if task.bound else 0)
         return (
-            f"{task.tid} ({task.name}) {'R' if task.load > 0.5 else 'S'} {_parent(task)} {task.pid} {task.pid} 0 -1 "
-            f"{flags} 0 0 0 0 {ticks} 0 0 0 20 0 {len(self._by_pid[task.pid])} 0 "
+            f"{task.tid} ({task.name}) {'R' if task.load > 0.5 else 'S'} {_parent(task)} {task.pid} "
+            f"{task.session or task.pid} 0 -1 {flags} 0 0 0 0 {ticks} 0 0 0 20 0 {len(self._by_pid[task.pid])} 0 "
             f"{task.started} {'0 ' * 15}17 {task.cpu} 0{' 0' * 12}"
         )
 
@@ -195,4 +207,4 @@ class Tasks:
 
 
 def _parent(task: Task) -> int:
-    return 0 if task.pid <= 2 else 2 if task.kernel else 1
+    return 0 if task.pid <= 2 else 2 if task.kernel else task.parent or 1
