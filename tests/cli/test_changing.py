@@ -74,6 +74,15 @@ def test_a_link_that_matches_nothing_is_named_by_every_command_and_fails_none(vi
     assert os.sched_getaffinity(victim.pid) == {ONE}
 
 
+@pytest.mark.parametrize(("arguments", "spared"), [("revert", "tuitune.tuning.planner"), ("pin pid:{} any", "textual")])
+def test_writing_loads_only_what_it_needs(victim, arguments, spared):
+    argv = [sys.executable, "-X", "importtime", "-m", "tuitune", *arguments.format(victim.pid).split()]
+    lines = subprocess.run(argv, capture_output=True, text=True, check=True).stderr.splitlines()
+    loaded = {line.rpartition("|")[2].strip() for line in lines}
+    assert "tuitune.session.tuner" in loaded
+    assert not loaded & {"numpy", "tuitune.session.session", spared}
+
+
 def test_check_names_a_link_that_matches_nothing(tmp_path):
     path = tmp_path / "links.toml"
     path.write_text('version = 1\n[link]\n"nic:bond0" = ["vm:pg", "vm:pgg"]')

@@ -199,6 +199,16 @@ def test_a_watch_repeats_only_what_was_agreed_and_mends_the_rest(system, consent
     assert states(system) == ["applied"]
 
 
+def test_a_watch_mends_the_agreed_port_of_a_bond_and_leaves_the_other(system):
+    wanted = layout("[nic.bond0]\nrx-ring = 2048")
+    apply_layout(system, wanted, consent=FULL_CONSENT)
+    for port in ("eth0", "eth1"):
+        meddle(system, {"rx-ring": 512}, port)
+    report = reapply_unattended(system, Survey(system, wanted), 1, NO_CONSENT.with_ports(["eth0"]))
+    assert [ethtool(system, port=port) for port in ("eth0", "eth1")] == [2048, 512]
+    assert [note.partition(" has")[0] for note in report.notes] == ["eth1 rx-ring"]
+
+
 def test_a_revert_and_a_confirm_act_only_on_the_apply_that_was_seen(system):
     apply_layout(system, layout(PIN))
     apply_layout(system, layout(RING), consent=IGB0)

@@ -196,9 +196,12 @@ async def test_y_does_not_keep_an_apply_that_took_the_place_of_the_one_shown(sys
         assert pilot.app.session.unconfirmed == 2
 
 
-async def test_a_link_that_matches_nothing_is_named(system):
-    async with running(app_with(system, '[link]\n"nic:bond0" = ["vm:gp"]')) as pilot:
+async def test_a_link_that_matches_nothing_is_named_and_does_not_hide_what_an_apply_did(system):
+    async with running(app_with(system, f'{QUEUE}\n[link]\n"nic:bond0" = ["vm:gp"]')) as pilot:
         assert "the link from nic:bond0" in screen_text(pilot.app)
+        await press(pilot, "a")
+        assert "vm:gp matches nothing" in screen_text(pilot.app)
+        assert "drops/s" in screen_text(pilot.app)
 
 
 def test_quitting_a_real_machine_says_how_to_revert(system):

@@ -57,8 +57,11 @@ def reapply_unattended(system: System, survey: Survey, entry_id: int, consent: C
             return None
         repair = _Repair(system, journal, entries, entry)
         left: list[Change] = []
-        # Planned without them, since a port's pins would otherwise wait for a channel change that never comes.
-        while unagreed := [change for change in survey.look().changes if not survey.allows(consent, change)]:
+        # A port's pins would wait for a channel change that never comes, so the layout is planned without it.
+        while survey.look().deferred:
+            unagreed = [change for change in survey.plan.changes if not survey.allows(consent, change)]
+            if not unagreed:
+                break
             left += repair.needed(unagreed, survey.inventory)
             survey = survey.without(unagreed)
 

@@ -129,6 +129,8 @@ class HistoryTab(Tab):
         chosen = self.query_one(Applies).chosen
         if chosen is None:
             return "Nothing has been applied yet"
+        if chosen.state == "merged":
+            return f"This has become part of apply {chosen.part_of}, and is reverted with it"
         return self.shell.writes.why_not() if chosen.is_open else "Nothing of this entry is in force"
 
     def _revert(self) -> None:

@@ -62,9 +62,11 @@ class StagedPane(RowList):
 
     def rebuild(self, width: int) -> None:
         plan, impact = self.session.plan, self.shell.impact
-        if self._built_for != (inputs := (plan, self.session.staged, width, self.palette)):
+        # Links stay staged after an apply, and must not hide what it did.
+        is_comparing = impact.before is not None and not self.session.staged
+        if self._built_for != (inputs := (plan, self.session.staged, width, self.palette, is_comparing)):
             self._built_for = inputs
-            self._rows = self._rows_of(plan, width)
+            self._rows = [] if is_comparing else self._rows_of(plan, width)
             self.cursor = min(self.cursor, max(len(self._rows) - 1, 0))
         self._comparison = [] if self._rows else self._compare()
         title = f"Staged · {len(plan.changes) + len(plan.deferred)}" if self._rows else impact.event or "Staged"
