@@ -14,6 +14,7 @@ from glob import glob
 
 from tests.lab.shell import run
 from tests.lab.snapshot_files import content, tree
+from tests.lab.snapshot_napi import napi_threads_by_name, napi_threads_by_netlink, ranked
 
 libc = ctypes.CDLL(None, use_errno=True)
 NOT_INTERFACE_SETTINGS = re.compile(
@@ -56,18 +57,11 @@ def networks(deadline):
             prefix = f"netns {namespace} " if namespace else ""
             links = {link: f"{folder}/{link}" for link in os.listdir(folder) if os.path.isdir(f"{folder}/{link}")}
             state |= {prefix + key: value for key, value in namespace_state(links).items()}
+            napi_threads |= napi_threads_by_netlink(prefix)
             for link, files in links.items():
                 if os.path.islink(f"{files}/device"):
                     ports[os.path.basename(os.readlink(f"{files}/device"))] = prefix + link
-    return state, ports, napi_threads | napi_threads_by_name()
-
-
-def napi_threads_by_name():
-    found = {}
-    for path in glob("/proc/[0-9]*/comm"):
-        if named := re.fullmatch(r"napi/(.*)-(\d+)", content(path)):
-            found.setdefault(named[1], []).append((int(named[2]), int(path.split("/")[2])))
-    return {tid: f"napi/{link} {rank}" for link, ids in found.items() for rank, (_, tid) in enumerate(sorted(ids))}
+    return state, ports, ranked(napi_threads_by_name() | napi_threads)
 
 
 def namespaces():
