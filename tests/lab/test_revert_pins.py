@@ -124,6 +124,17 @@ def test_a_pinned_cpu_that_goes_offline_costs_no_original(tuitune, igb, cgroup, 
 
 
 @pytest.mark.both_kernels
+def test_a_pin_by_hand_waits_in_the_journal_for_its_cpu(tuitune, shell):
+    by_hand = shell()
+    os.sched_setaffinity(by_hand.pid, {7})
+    tuitune("pin", f"pid:{by_hand.pid}", 4)
+    with offline(7):
+        assert "online" in tuitune("revert", status=1).stdout
+    tuitune("revert")
+    assert kernel.affinity(by_hand.pid) == {7}
+
+
+@pytest.mark.both_kernels
 def test_a_cpu_that_was_offline_throughout_is_used_when_it_comes(tuitune, cgroup, shell):
     free, boxed = shell(), shell(cgroup("box", "4-7"))
     with offline(7):
@@ -165,6 +176,24 @@ def test_irqs_created_under_clear_are_released(tuitune, igb):
     tuitune("revert")
     assert [kernel.allowed(number) for number in new] == [kernel.ALL_CPUS] * 6
     assert kernel.allowed(by_hand) == kernel.ALL_CPUS - {2}
+
+
+@pytest.mark.real_host
+def test_what_starts_under_clear_gets_its_node_and_its_cpus_back(tuitune, igb, cleanup):
+    def service(name, *options):
+        run("systemd-run", "--service-type=exec", f"--unit={name}", *options, "sleep", "infinity")
+        cleanup.callback(run, "systemctl", "stop", name)
+        return int(sh(f"systemctl show --value --property MainPID {name}"))
+
+    tuitune("apply", tuitune.layout('[cpu."5"]\nclear = true'))
+    sh("ethtool --set-channels eth1 combined 6; ip link set eth1 up")
+    new = kernel.queue_irqs("eth1").values()
+    plain, placed = service("plain"), service("placed", "--property=CPUAffinity=1")
+    assert [kernel.allowed(number) for number in new] == [{4, 6, 7}] * 6
+    assert kernel.affinity(plain) == kernel.ALL_CPUS - {5}
+    tuitune("revert")
+    assert [kernel.allowed(number) for number in new] == [{4, 5, 6, 7}] * 6
+    assert (kernel.affinity(plain), kernel.affinity(placed)) == (kernel.ALL_CPUS, {1})
 
 
 @pytest.mark.both_kernels

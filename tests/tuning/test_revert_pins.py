@@ -115,6 +115,17 @@ def test_a_pin_by_hand_that_its_cpuset_now_excludes_is_kept_for_later(bench):
     assert bench.db.allowed == {1}
 
 
+def test_a_child_whose_cpuset_excludes_its_parents_original_is_released(bench):
+    bench.move(bench.db, 1)
+    apply_layout(bench.system, pins({MAIN: "5"}))
+    child = fork(bench, bench.db, "child")
+    confine(bench, 4, 5, cgroup="/container")
+    with bench.kernel.outside():
+        bench.kernel.tasks.move(child, "/container")
+    assert revert(bench.system).ok
+    assert (bench.db.allowed, child.allowed) == ({1}, {4, 5})
+
+
 def test_a_pin_by_hand_to_every_online_cpu_stays_one(bench):
     set_online(bench, 7, False)
     bench.move(bench.db, *range(7))

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tuitune.discover.threads import read_process_stat, read_thread_stat
-from tuitune.model.cpus import format_cpus
+from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.model.text import printable
 from tuitune.system.base import System
 from tuitune.system.strict_files import StrictFiles
+from tuitune.tuning.cpu_lists import cpu_list
 from tuitune.tuning.default_irq_cpus import DefaultIrqCpus
 from tuitune.tuning.entry import Entry, Step
 from tuitune.tuning.inheritance import Heir, Inheritance, thread_pins
@@ -70,7 +71,11 @@ def _release_threads(system: System, steps: list[Step], held: list[Step], is_ret
 def _release_thread(system: System, heir: Heir) -> Iterator[Row]:
     knob, row, step = ThreadAffinity.of(heir.thread), _row(heir), heir.pin.step
     try:
-        knob.restore(system, step.original)
+        if heir.thread.cpuset and heir.thread.cpuset.isdisjoint(parse_cpus(step.before)):
+            # The original would have given way to this cpuset too.
+            knob.write(system, format_cpus(cpu_list(system, "possible")))
+        else:
+            knob.restore(system, step.original)
         now = knob.read(system)
     except VanishedError:
         return

@@ -83,8 +83,9 @@ class ThreadAffinity(Knob):
         return parse_cpus(found) & online in (parse_cpus(value) & cpuset, cpuset)
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
-        cpus, before = parse_cpus(found), parse_cpus(original["cpus"])
-        lacks_offline_cpus = cpus < before and 2 * len(cpus) >= len(before)
+        """A restore on Linux 6.1 leaves offline CPUs out, which are at most half when SMT is turned off."""
+        cpus, masks = parse_cpus(found), (parse_cpus(original.get(key, "")) for key in ("cpus", "cpuset"))
+        lacks_offline_cpus = any(cpus < mask and 2 * len(cpus) >= len(mask) for mask in masks)
         return cpus < parse_cpus(wanted) or lacks_offline_cpus
 
     def is_immovable(self, error: OSError) -> bool:
