@@ -19,6 +19,20 @@ echo '127.0.0.1 localhost lab' >/etc/hosts
 # Unpacked files belong to whoever unpacked them, and tuitune trusts only root's QEMU.
 chown 0:0 /usr/bin/qemu-system-x86_64
 
+# libvirt, without its default network, and with what its install scripts would have made.
+rm -rf /etc/libvirt
+mkdir -p /etc/libvirt /var/log/libvirt/qemu
+echo libvirt-qemu:x:64055:64055::/:/bin/false >>/etc/passwd
+echo libvirt-qemu:x:64055: >>/etc/group
+cat >/etc/libvirt/qemu.conf <<EOF
+user = "root"
+group = "root"
+security_driver = "none"
+stdio_handler = "file"
+namespaces = []
+cgroup_controllers = ["cpu", "cpuset"]
+EOF
+
 # The order gives the names: eth0 and eth1 are igb, eth2 is e1000e, eth3 is virtio and eth4 is vmxnet3.
 modprobe -a igb e1000e nvme tun vhost_net
 ip link set lo up

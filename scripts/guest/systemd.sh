@@ -4,7 +4,7 @@ set -eu
 units=/lib/systemd/system
 
 # Nothing of the machine underneath may start here: its mounts, services, timers and settings.
-rm -rf /.dockerenv /etc/systemd/system /etc/systemd/system.conf.d /etc/init.d /etc/libvirt /etc/udev/rules.d \
+rm -rf /.dockerenv /etc/systemd/system /etc/systemd/system.conf.d /etc/init.d /etc/udev/rules.d \
     "$units"/*.target.wants /lib/systemd/system-generators
 : >/etc/fstab
 echo lab >/etc/hostname
@@ -38,7 +38,8 @@ mkdir /etc/systemd/system.conf.d
 printf '[Manager]\nDefaultTimeoutStartSec=10min\n' >/etc/systemd/system.conf.d/lab.conf
 
 # What the packages' install scripts would have done.
-systemd-sysusers --inline 'u messagebus' 'u libvirt-qemu' 'g libvirt' 'g kvm' 2>/dev/null
+systemd-sysusers --inline 'u messagebus' 'g libvirt' 'g kvm' 2>/dev/null
+ln -sf /usr/lib/openvswitch-switch/ovs-vswitchd /usr/sbin/ovs-vswitchd
 
 # The command waits for the end of the boot, units that come after multi-user.target included.
 cat >"$units/lab.service" <<'EOF'

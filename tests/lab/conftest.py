@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.lab import daemons, network, vms
+from tests.lab import daemons, network, reboot, vms
 from tests.lab.command import Tuitune
 from tests.lab.shell import IN_GUEST, ON_REAL_HOST, sh
 
@@ -42,7 +42,8 @@ def pytest_collection_modifyitems(config, items):
     if IN_GUEST:
         wanted = [item for item in items if can_run(item)]
         guest, guests = map(int, config.getoption("share").split("/"))
-        chosen = wanted[guest - 1 :: guests]
+        # What a test leaves running from its second boot must not meet the tests that expect a plain guest.
+        chosen = reboot.remaining(sorted(wanted[guest - 1 :: guests], key=lambda item: "boot" in item.fixturenames))
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
         items[:] = chosen
 
@@ -174,3 +175,53 @@ def domain(libvirtd, start, tmp_path):
 def irqbalance():
     with daemons.irqbalance() as daemon:
         yield daemon
+
+
+# The fixtures below need the real host, so their tests are marked real_host.
+
+
+@pytest.fixture
+def kvm_vm(start, tmp_path):
+    """Like `vm`, but under KVM, with vCPUs that wake twenty times a second."""
+    return start(vms.plain(tmp_path, "guest", *vms.tap("tap0"), engine=vms.kvm(tmp_path))).wait_for_ticks()
+
+
+@pytest.fixture
+def proxmox_kvm_vm(start, tmp_path):
+    """Like `proxmox_vm`, but running under KVM, in qemu.slice/101.scope."""
+    return start(vms.proxmox(101, "pg", engine=vms.kvm(tmp_path))).wait_for_ticks()
+
+
+@pytest.fixture
+def kvm_domain(libvirtd, start, tmp_path):
+    """libvirt's domain db, running under KVM in machine.slice: two vCPUs and an IOThread."""
+    return start(daemons.Domain(tmp_path, "db", firmware=vms.firmware(tmp_path)))
+
+
+@pytest.fixture
+def irqbalance_service():
+    """Debian's irqbalance.service."""
+    with daemons.irqbalance_service() as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def ovs():
+    """A `daemons.Switch`, whose PMD thread polls on CPU 2."""
+    with daemons.open_vswitch() as switch:
+        yield switch
+
+
+@pytest.fixture
+def service():
+    """The process id of sleeper.service."""
+    with daemons.transient_service("sleeper", "sleep", "infinity") as pid:
+        yield pid
+
+
+@pytest.fixture
+def boot(request):
+    """Lets a test boot the guest again and go on: see reboot.py."""
+    boot = reboot.Boot(request.node)
+    yield boot
+    boot.finish()

@@ -1,4 +1,4 @@
-"""The real libvirtd, irqbalance and systemd."""
+"""The real libvirtd, irqbalance, Open vSwitch and systemd."""
 
 import os
 import re
@@ -9,30 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.lab import kernel
-from tests.lab.shell import QUIET, background, read, run, sh, wait_until
+from tests.lab.shell import ON_REAL_HOST, QUIET, background, read, run, sh, wait_until
 
-QEMU_CONF = """
-user = "root"
-group = "root"
-security_driver = "none"
-stdio_handler = "file"
-namespaces = []
-cgroup_controllers = ["cpu", "cpuset"]
-"""
-IRQBALANCE_UNIT = """
-[Unit]
-DefaultDependencies=no
-[Service]
-ExecStart=/usr/sbin/irqbalance --foreground
-"""
 DOMAIN = """
-<domain type='qemu'>
+<domain type='{engine}'>
   <name>{name}</name>
   <memory unit='MiB'>32</memory>
   <vcpu>2</vcpu>
   <iothreads>1</iothreads>
   {cputune}
-  <os><type arch='x86_64' machine='pc'>hvm</type></os>
+  <os><type arch='x86_64' machine='pc'>hvm</type>{loader}</os>
   <features><acpi/></features>
   <devices><controller type='usb' model='none'/><memballoon model='none'/></devices>
 </domain>
@@ -43,26 +29,55 @@ def virsh(*arguments):
     return run("virsh", "--quiet", *arguments).stdout.strip()
 
 
+def main_pid(unit):
+    return int(sh(f"systemctl show --value --property=MainPID {unit}"))
+
+
+@contextmanager
+def started(*units):
+    """The packages' own units, on the real host."""
+    try:
+        run("systemctl", "start", *units)
+        yield
+    finally:
+        run("systemctl", "stop", *units)
+
+
+@contextmanager
+def transient_service(name, *command, properties=()):
+    """A program as NAME.service in system.slice, on the real host. Yields its process id."""
+    settings = [f"--property={setting}" for setting in ("Type=exec", *properties)]
+    run("systemd-run", "--collect", f"--unit={name}", *settings, *command)
+    try:
+        yield main_pid(name)
+    finally:
+        run("systemctl", "stop", name, status=None)
+
+
 @contextmanager
 def libvirtd():
-    sh("""rm -rf /etc/libvirt; mkdir -p /etc/libvirt /var/log/libvirt/qemu
-          echo libvirt-qemu:x:64055:64055::/:/bin/false >>/etc/passwd; echo libvirt-qemu:x:64055: >>/etc/group""")
-    Path("/etc/libvirt/qemu.conf").write_text(QEMU_CONF)
+    if ON_REAL_HOST:
+        with started("libvirtd.socket", "libvirtd.service"):
+            yield
+        return
     with open("/var/log/libvirt/libvirtd.log", "w") as log, background("libvirtd", stderr=log):
         wait_until(Path("/run/libvirt/libvirt-sock").exists, "libvirtd's socket")
         yield
 
 
 class Domain:
-    def __init__(self, folder, name, cputune=""):
-        self.name, self.file = name, folder / f"{name}.xml"
-        self.file.write_text(DOMAIN.format(name=name, cputune=cputune))
+    """Emulated and paused or, given a `vms.firmware`, running under KVM."""
+
+    def __init__(self, folder, name, cputune="", firmware=None):
+        self.name, self.file, self.firmware = name, folder / f"{name}.xml", firmware
+        engine, loader = ("kvm", f"<loader type='rom'>{firmware}</loader>") if firmware else ("qemu", "")
+        self.file.write_text(DOMAIN.format(name=name, cputune=cputune, engine=engine, loader=loader))
 
     def start(self):
-        virsh("create", "--paused", "--validate", self.file)
+        virsh("create", *(() if self.firmware else ("--paused",)), "--validate", self.file)
         self.pid = int(read(f"/run/libvirt/qemu/{self.name}.pid"))
         named = {name: tid for tid, name in kernel.threads(self.pid).items()}
-        self.vcpus = [named["CPU 0/TCG"], named["CPU 1/TCG"]]
+        self.vcpus = [named[f"CPU {index}/{'KVM' if self.firmware else 'TCG'}"] for index in range(2)]
         self.iothread = named["IO iothread1"]
         return self
 
@@ -112,28 +127,44 @@ def irqbalance(*arguments):
         yield daemon
 
 
-@contextmanager
-def systemd(unit):
-    """systemd as process 1 of a namespace, starting only this unit. Yields the words that run a command in there."""
-    start = f"""mount -t tmpfs none /run/systemd; mount -t tmpfs none /etc/systemd/system
-                umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup
-                exec env container=lab /lib/systemd/systemd --unit={unit}"""
-    group = Path("/sys/fs/cgroup/systemd")
-    sh(f"mkdir -p /run/systemd {group}")
-    unshare = ("unshare", "--pid", "--kill-child", "--mount-proc", "--cgroup", "sh", "-ec", start)
-    with background("sh", "-c", f'echo 0 >{group}/cgroup.procs; exec "$@"', "sh", *unshare, **QUIET) as process:
-        first = wait_until(lambda: read(f"/proc/{process.pid}/task/{process.pid}/children"), "systemd")
-        inside = ("nsenter", "--target", first, "--pid", "--mount", "--cgroup")
-        wait_until(lambda: run(*inside, "systemctl", "is-active", unit, status=None).returncode == 0, unit)
-        yield inside
-    wait_until(lambda: "populated 0" in read(group / "cgroup.events"), "systemd to end")
-    sh(f"find {group} -depth -type d -delete")
+def irqbalance_of_systemd():
+    """The service's present process, once it listens."""
+    daemon = Irqbalance(main_pid("irqbalance"))
+    wait_until(daemon.socket.exists, "irqbalance's socket")
+    return daemon
 
 
 @contextmanager
-def irqbalance_under_systemd():
-    # Debian's own unit refuses to start in what looks like a container.
-    Path("/lib/systemd/system/irqbalance.service").write_text(IRQBALANCE_UNIT)
-    with irqs_released_afterwards(), systemd("irqbalance.service") as inside:
-        wait_until(lambda: any(Path("/run/irqbalance").iterdir()), "irqbalance's socket")
-        yield inside
+def irqbalance_service():
+    with irqs_released_afterwards(), started("irqbalance"):
+        yield irqbalance_of_systemd()
+
+
+class Switch:
+    """Open vSwitch's bridge br0 in userspace, with one port that a PMD thread polls."""
+
+    pmd_cpu = 2
+
+    def __init__(self):
+        sh(f"""ovs-vsctl set Open_vSwitch . other_config:pmd-cpu-mask={1 << self.pmd_cpu:#x}
+               ovs-vsctl add-br br0 -- set bridge br0 datapath_type=netdev
+               ovs-vsctl add-port br0 ovs0 -- set interface ovs0 type=afxdp options:xdp-mode=generic""")
+        self.pid = int(read("/run/openvswitch/ovs-vswitchd.pid"))
+        (self.pmd,) = wait_until(self.pmds, "the PMD thread")
+        wait_until(lambda: kernel.affinity(self.pmd) == {self.pmd_cpu}, "the PMD thread to pin itself")
+
+    def pmds(self):
+        return [tid for tid, name in kernel.threads(self.pid).items() if name.startswith("pmd-c")]
+
+
+@contextmanager
+def open_vswitch():
+    sh("ip link add ovs0 up type veth peer name ovs0-peer; ip link set ovs0-peer up")
+    try:
+        with started("ovsdb-server", "ovs-vswitchd"):
+            try:
+                yield Switch()
+            finally:
+                sh("ovs-vsctl --if-exists del-br br0")
+    finally:
+        sh("ip link delete ovs0")

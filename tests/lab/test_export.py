@@ -185,31 +185,23 @@ def test_the_links_unit_applies_the_layout_when_the_nic_comes_up(export, igb, tm
         follower.wait()
 
 
-@pytest.mark.exhaustive
-def test_the_units_under_systemd_follow_irqbalance_and_the_link(export, igb):
+@pytest.mark.real_host
+def test_the_units_under_systemd_follow_irqbalance_and_the_link(export, igb, irqbalance_service, monkeypatch):
     installer, irq = export('[pin]\n"nic:eth0/queue:1" = "5"', "systemd"), kernel.irq("eth0-TxRx-1")
+    # The units keep their originals in the usual place.
+    monkeypatch.delenv("TUITUNE_RUN_DIR")
+    run("sh", installer)
+    assert kernel.allowed(irq) == {5}
 
-    def sockets():
-        return {int(path.stem.removeprefix("irqbalance")) for path in Path("/run/irqbalance").iterdir()}
+    run("systemctl", "restart", "irqbalance")
+    restarted = daemons.irqbalance_of_systemd()
+    wait_until(lambda: restarted.banned() == {irq} and kernel.allowed(irq) == {5}, "the ban")
+    state = "systemctl show --value --property=ActiveState tuitune-layout-irqbalance"
+    wait_until(lambda: sh(state) == "inactive", "the unit to finish")
 
-    with daemons.irqbalance_under_systemd() as inside:
-        # The units keep their originals in the usual place, and must not boot the rest of the system.
-        inside = (*inside, "env", "-u", "TUITUNE_RUN_DIR")
-        drop_in = "/etc/systemd/system/tuitune-.service.d"
-        run(*inside, "sh", "-c", f"mkdir {drop_in}; printf '[Unit]\\nDefaultDependencies=no\\n' >{drop_in}/lab.conf")
-        run(*inside, "sh", installer)
-        assert kernel.allowed(irq) == {5}
+    sh(f"ip link set eth0 down; echo 2 >/proc/irq/{irq}/smp_affinity_list; ip link set eth0 up")
+    wait_until(lambda: kernel.allowed(irq) == {5}, "the pin after link-up")
 
-        first = sockets()
-        run(*inside, "systemctl", "restart", "irqbalance")
-        (pid,) = wait_until(lambda: sockets() - first, "the new irqbalance")
-        wait_until(lambda: daemons.Irqbalance(pid).banned() == {irq} and kernel.allowed(irq) == {5}, "the ban")
-        state = ("systemctl", "show", "--value", "--property=ActiveState", "tuitune-layout-irqbalance")
-        wait_until(lambda: run(*inside, *state).stdout == "inactive\n", "the unit to finish")
-
-        sh(f"ip link set eth0 down; echo 2 >/proc/irq/{irq}/smp_affinity_list; ip link set eth0 up")
-        wait_until(lambda: kernel.allowed(irq) == {5}, "the pin after link-up")
-
-        run(*inside, "sh", installer, "remove")
-        assert daemons.Irqbalance(pid).banned() == set()
-        assert not Path("/usr/local/sbin/tuitune-layout").exists()
+    run("sh", installer, "remove")
+    assert restarted.banned() == set()
+    assert not Path("/usr/local/sbin/tuitune-layout").exists()

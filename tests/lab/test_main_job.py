@@ -2,7 +2,9 @@
 
 import time
 
-from tests.lab import kernel, network
+import pytest
+
+from tests.lab import kernel, network, vms
 from tests.lab.shell import PATIENCE, run, wait_until
 from tests.ui.support import cpu_point, drag, find, running, screen_text, settle
 from tuitune.session import Session
@@ -31,7 +33,13 @@ def interrupts_move_to(number, cpu):
     return sum(rises) - rises[cpu] <= 1
 
 
-async def test_drag_apply_revert_and_export(tuitune, traffic, vm, tmp_path):
+@pytest.mark.parametrize("engine", ["TCG", pytest.param("KVM", marks=pytest.mark.real_host)])
+async def test_drag_apply_revert_and_export(tuitune, traffic, engine, request, tmp_path):
+    def runs_only_on(cpu):
+        """An emulated VM is paused, and runs nowhere."""
+        return engine == "TCG" or vms.guest_entries(vm.wait_for_ticks().vcpus[1]) == {cpu}
+
+    vm = request.getfixturevalue("kvm_vm" if engine == "KVM" else "vm")
     queue = network.busiest_queue()
     irq = kernel.irq(f"eth0-TxRx-{queue}")
     (old_cpu,) = kernel.effective(irq)
@@ -40,11 +48,12 @@ async def test_drag_apply_revert_and_export(tuitune, traffic, vm, tmp_path):
     moved = {
         f"irq eth0-TxRx-{queue} allowed": {irq_cpu},
         f"irq eth0-TxRx-{queue} effective": {irq_cpu},
-        f"thread {vm.vcpus[1]} CPU 1/TCG": {vcpu_cpu},
+        f"thread {vm.vcpus[1]} CPU 1/{engine}": {vcpu_cpu},
     }
 
     app = TuituneApp(Session(LiveSystem()))
-    async with running(app) as pilot:
+    # Tall enough for every source of the real host.
+    async with running(app, (120, 60)) as pilot:
         await until(pilot, lambda: app.session.rates.irqs.get(irq))
         assert "LIVE" in screen_text(app)
         # Paused, so that the rows keep their order between finding one and pressing on it.
@@ -56,6 +65,7 @@ async def test_drag_apply_revert_and_export(tuitune, traffic, vm, tmp_path):
         await press(pilot, "p", "a")
         assert kernel.snapshot(vm.pid) == before | moved
         assert interrupts_move_to(irq, irq_cpu)
+        assert runs_only_on(vcpu_cpu)
         await until(pilot, lambda: app.session.rates.irq_cpu[irq] == irq_cpu)
         tuitune("export", "-o", script)
 
@@ -71,6 +81,7 @@ async def test_drag_apply_revert_and_export(tuitune, traffic, vm, tmp_path):
         [kernel.ALL_CPUS, {vcpu_cpu}],
     )
     assert interrupts_move_to(irq, irq_cpu)
+    assert runs_only_on(vcpu_cpu)
     run("sh", script, "revert")
     assert kernel.snapshot(vm.pid) == before
 

@@ -140,21 +140,21 @@ def test_pins_hold_beside_irqbalance(tuitune, igb):
         assert daemon.banned() == {own_ban}
 
 
-def test_irqbalance_without_a_socket_is_stopped_only_on_request(igb):
+@pytest.mark.real_host
+def test_irqbalance_without_a_socket_is_stopped_only_on_request(tuitune, igb, irqbalance_service):
     def is_running():
-        return run(*inside, "systemctl", "is-active", "irqbalance", status=None).returncode == 0
+        return run("systemctl", "is-active", "irqbalance", status=None).returncode == 0
 
-    queue, pin = kernel.irq("eth0-TxRx-0"), ("tuitune", "pin", "nic:eth0/queue:0", "1,6")
-    with daemons.irqbalance_under_systemd() as inside:
-        run(*inside, "sh", "-c", "rm /run/irqbalance/*.sock")
-        assert "--stop-irqbalance" in run(*inside, *pin, status=1).stderr
-        assert is_running()
-        assert kernel.allowed(queue) != {1, 6}
-        run(*inside, *pin, "--stop-irqbalance")
-        assert not is_running()
-        assert kernel.allowed(queue) == {1, 6}
-        run(*inside, "tuitune", "revert")
-        assert is_running()
+    queue, pin = kernel.irq("eth0-TxRx-0"), ("pin", "nic:eth0/queue:0", "1,6")
+    irqbalance_service.socket.unlink()
+    assert "--stop-irqbalance" in tuitune(*pin, status=1).stderr
+    assert is_running()
+    assert kernel.allowed(queue) != {1, 6}
+    tuitune(*pin, "--stop-irqbalance")
+    assert not is_running()
+    assert kernel.allowed(queue) == {1, 6}
+    tuitune("revert")
+    assert is_running()
 
 
 @pytest.mark.both_kernels
