@@ -21,17 +21,22 @@ EXCHANGE = Path("/run/lab")
 REQUEST, KEPT, RESUME = EXCHANGE / "reboot", EXCHANGE / "kept.tar", EXCHANGE / "resume.json"
 
 
+def resumed():
+    return json.loads(RESUME.read_text()) if RESUME.exists() else {}
+
+
 def remaining(items):
     """The tests that no earlier boot has finished."""
-    if not RESUME.exists():
-        return items
-    return items[[item.nodeid for item in items].index(json.loads(RESUME.read_text())["test"]) :]
+    test = resumed().get("test")
+    return items[[item.nodeid for item in items].index(test) :] if test else items
 
 
 class Boot:
     def __init__(self, item):
         self.item = item
-        earlier = json.loads(RESUME.read_text()) if RESUME.exists() else {"number": 0, "notes": {}, "kept": []}
+        earlier = resumed()
+        if earlier.get("test") != item.nodeid:
+            earlier = {"number": 0, "notes": {}, "kept": []}
         self.number, self.notes, self.kept = earlier["number"] + 1, earlier["notes"], earlier["kept"]
 
     def again(self, keep, **notes):
