@@ -36,11 +36,12 @@ def test_a_revert_leaves_no_trace(seeds, wanted, igb, e1000e, cleanup, tmp_path)
         state = trip.run(state)
         written += trip.has_written
         outcome = "counted" if trip.has_written else f"not counted: {trip.story[-1].splitlines()[-1]}"
-        print(f"=== Seed {seed}, {time.monotonic() - started:.0f} s, {outcome}")
+        print(f"=== Seed {seed}, {time.monotonic() - started:.0f} s, {outcome}", flush=True)
         if trip.faults:
             failed.append(seed)
-            print(*trip.story, *trip.faults, sep="\n")
+            print(*trip.story, *trip.faults, sep="\n", flush=True)
         if written == wanted:
             break
     assert not failed, "see the output; a seed starts from what the one before has left"
     assert written >= wanted, "too many applies were refused"
+    host.probe_hidden_state()

@@ -13,7 +13,7 @@ from random import Random
 from subprocess import PIPE
 
 from tests.lab import forking, kernel, network
-from tests.lab.shell import background, read, sh, wait_until, write
+from tests.lab.shell import background, read, run, sh, wait_until, write
 
 PORTS = ("eth0", "eth1", "eth2")
 SPARE_PORT = "eth1"
@@ -90,6 +90,17 @@ class TunedHost:
         """What taking it down, or to another namespace, has wiped."""
         sh(self._configurations[link])
 
+    def probe_hidden_state(self):
+        """Whether an RSS table or a bridge's MTU was set by hand shows only in what a change does. Spoils the host."""
+        for port in PORTS:
+            if queue_count(port) > 1:
+                is_refused = run("ethtool", "-L", port, "combined", 1, status=None).returncode != 0
+                assert is_refused == (port in self.custom_rss), f"whether {port}'s RSS table counts as the operator's"
+        if "br0" in self.stacked:
+            sh("ip link set $(ls /sys/class/net/br0/brif) mtu 1300")
+            follows = read("/sys/class/net/br0/mtu") == "1300"
+            assert follows != self.is_bridge_mtu_set, "whether br0 follows the MTU of its port"
+
     def _sometimes(self, share=0.5):
         return self.random.random() < share
 
@@ -159,7 +170,8 @@ class TunedHost:
                 f"ethtool -G {port} rx 512 tx 128",
                 f"ethtool -C {port} rx-usecs {choice([1, 40])}",
                 f"ethtool -K {port} {choice(['gro off', 'tso off', 'rxhash off', 'rx off'])}",
-                f"ethtool -A {port} autoneg off rx off tx off",
+                # A negotiation that is under way would overrule it until the next reset.
+                f"ethtool -A {port} autoneg off rx off tx off; ip link set {port} down; ip link set {port} up",
                 f"ip link set {port} txqueuelen 2000",
                 f"echo 2 >{folder}/napi_defer_hard_irqs; echo 20000 >{folder}/gro_flush_timeout",
                 f"echo 1 >{folder}/threaded",
@@ -169,7 +181,7 @@ class TunedHost:
         if port != "eth2":
             self._do(*self._some_of(f"ethtool -N {port} rx-flow-hash udp4 sdfn"))
             if queue_count(port) > 1 and self._sometimes():
-                self._do(f"ethtool -X {port} {choice(['equal 2', 'weight 3 1', 'weight 1 0 2'])}")
+                self._do(f"ethtool -X {port} {choice(['equal 2', 'weight 3 1', 'weight 1 2'])}")
                 self.custom_rss.add(port)
         for queue in sorted(glob(f"{folder}/queues/rx-*")):
             steering = (f"echo {self._mask()} >{queue}/rps_cpus", f"echo 256 >{queue}/rps_flow_cnt")
