@@ -2,16 +2,18 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
-from pytest_textual_snapshot import SVGImageExtension
-
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    # The lab loads no plugins, because importing is slow under emulation.
+    if not config.pluginmanager.has_plugin("textual-snapshot"):
+        return
+    from hypothesis import HealthCheck, settings
+    from pytest_textual_snapshot import SVGImageExtension
+
+    quick = {"deadline": None, "max_examples": 60, "suppress_health_check": list(HealthCheck)}
+    settings.register_profile("seeded", derandomize=True, database=None, **quick)
+    settings.load_profile("seeded")
     # syrupy has no option for where snapshots live.
     SVGImageExtension.dirname = classmethod(
         lambda _, *, test_location: str(config.rootpath / "snapshots" / test_location.basename)

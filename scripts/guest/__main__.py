@@ -46,6 +46,8 @@ def guest_script(command: list[str]) -> str:
         "LANG": "C.UTF-8",
         "TMPDIR": "/run/tmp",
         "TUITUNE_STATE_DIR": "/run/tmp/state",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTEST_ADDOPTS": "-p asyncio -p no:cacheprovider",
     }
     if not command:
         columns, rows = shutil.get_terminal_size()
@@ -125,7 +127,8 @@ def main() -> int:
     arguments = parse_arguments()
     image = cached_image()
     # The guest's bytecode dies with it, and compiling is slow under emulation.
-    compileall.compile_dir(HERE.parent.parent / "tuitune", quiet=2)
+    for package in ("tuitune", "tests"):
+        compileall.compile_dir(HERE.parent.parent / package, quiet=2)
     with tempfile.TemporaryDirectory(prefix="tuitune-lab-") as folder:
         exchange = Path(folder)
         prepare(exchange, arguments.command)

@@ -67,7 +67,7 @@ async def test_drag_apply_revert_and_export(tuitune, traffic, engine, request, t
         assert interrupts_move_to(irq, irq_cpu)
         assert runs_only_on(vcpu_cpu)
         await until(pilot, lambda: app.session.rates.irq_cpu[irq] == irq_cpu)
-        tuitune("export", "-o", script)
+        tuitune("export", "-o", script, installed=True)
 
         await press(pilot, "r")
         assert kernel.snapshot(vm.pid) == before
@@ -88,7 +88,7 @@ async def test_drag_apply_revert_and_export(tuitune, traffic, engine, request, t
 
 async def test_drift_is_shown_and_mended_with_one_key(tuitune, igb):
     irq = kernel.irq("eth0-TxRx-1")
-    tuitune("pin", "nic:eth0/queue:1", 5)
+    tuitune("pin", "nic:eth0/queue:1", 5, installed=True)
     app = TuituneApp(Session(LiveSystem()))
     async with running(app) as pilot:
         run("sh", "-c", f"echo 2 >/proc/irq/{irq}/smp_affinity_list")
