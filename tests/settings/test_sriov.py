@@ -43,7 +43,7 @@ def test_a_revert_brings_back_destroyed_vfs_with_their_settings(kernel):
     before = state_of(kernel.system)
     (note,) = plan_of(kernel.system, "[nic.eth0]\nvfs = 3").notes
     assert "destroys the 2 VFs" in note
-    assert "but not what was set on their own interfaces" in note
+    assert "this destroys the 2 VFs there now" in note
     apply(kernel.system, "[nic.eth0]\nvfs = 3")
     assert functions(kernel.system) == [("mlx5_core", 0)] * 3
     assert revert(kernel.system).ok

@@ -12,7 +12,6 @@ from tuitune.model.layout import SettingKey
 from tuitune.system.files import os_error
 from tuitune.tuning import journal
 from tuitune.tuning.consent import FULL_CONSENT
-from tuitune.tuning.entry import _PIN_KNOBS
 from tuitune.tuning.executor import apply_layout
 from tuitune.tuning.journal import Journal, JournalError
 from tuitune.tuning.journal_file import VERSION
@@ -25,7 +24,6 @@ from tuitune.tuning.transaction import Transaction
 LAYOUT = pins(
     {"nic:eth0": "spread 1-2", "process:db": "3", "vm:web/vcpu:0": "4"}, {SettingKey("nic", "eth0", "combined"): 2}
 )
-VERSION_1 = Path(__file__).with_name("journal-v1.jsonl")
 
 
 class Killed(BaseException):
@@ -182,10 +180,14 @@ def test_whoever_keeps_the_lock_is_named_and_cannot_be_stopped_by_ctrl_z(bench, 
     assert signal.SIGTSTP not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
 
-def test_a_version_1_journal_opens_whole(bench):
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_journal_of_each_version_opens_whole(bench, version):
+    sample = Path(__file__).with_name(f"journal-v{version}.jsonl")
     Journal(bench.system).note("makes the folder")
-    shutil.copy(VERSION_1, Journal(bench.system).folder / "2.jsonl")
+    shutil.copy(sample, Journal(bench.system).folder / "2.jsonl")
     entry = Journal(bench.system).entries()[-1]
-    assert len(entry.steps) == VERSION_1.read_text().count('"event": "step"')
-    assert {step.knob.kind for step in entry.steps} == {*_PIN_KNOBS, *(knob.kind for knob in KNOBS)}
-    assert all(Row.of_history(step).before for step in entry.steps)
+    assert len(entry.steps) == sample.read_text().count('"event": "step"')
+    assert not entry.is_damaged
+    assert all(Row.of_history(step).before for step in entry.writes)
+    if version == VERSION:
+        assert {type(step.knob) for step in entry.steps} >= set(KNOBS)

@@ -329,3 +329,11 @@ def test_what_cannot_be_read_is_not_gone(bench, monkeypatch, part, code):
     assert not {row.outcome for row in report.rows} & {Outcome.VANISHED, Outcome.DRIFTED}
     assert report.ok or revert(bench.system).ok
     assert bench.masks() == {**before, heir.tid: ALL, bench.kernel.irqbalance.task.tid: ALL}
+
+
+def test_a_newborn_is_left_where_an_unpinned_thread_of_its_process_has_the_same_mask(bench):
+    bench.move(bench.workers[0], 1, 2)
+    apply_layout(bench.system, pins({"process:db/thread:worker-0": "any"}))
+    born = bench.clone(bench.db, "born")
+    assert revert(bench.system).ok
+    assert (bench.workers[0].allowed, len(born.allowed)) == ({1, 2}, 8)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from tuitune.discover.nics import with_netlink_facts
 from tuitune.discover.pci import read_links
+from tuitune.discover.port_identity import read_identity
 from tuitune.discover.sysfs import NET_DIR, PCI_DIR, cpu_mask, link_name, numbered
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Nic, Sriov, VirtualFunction
@@ -33,6 +35,8 @@ def with_details(system: System, nics: Sequence[Nic]) -> list[Nic]:
             rps=_steering(files, nic.name, "rx-", "rps_cpus"),
             xps=_steering(files, nic.name, "tx-", "xps_cpus"),
         )
+        with suppress(OSError):
+            nic = nic._replace(identity=read_identity(system, nic.name))
         if nic.kind in ("port", "vf", "representor"):
             ethtool = system.network.ethtool(nic.name)
             nic = nic._replace(ethtool=dict(ethtool.values), limits={**nic.limits, **ethtool.limits})

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from tuitune.discover.pci import functions_on_path, numa_node
+from tuitune.discover.port_identity import REPRESENTOR
 from tuitune.discover.sysfs import NET_DIR, PCI_DIR, link_name
 from tuitune.model.devices import Nic
 from tuitune.model.text import natural_key
@@ -11,7 +12,6 @@ from tuitune.system.base import System
 from tuitune.system.files import Files
 from tuitune.system.network import Interface
 
-_REPRESENTOR = re.compile(r"(?:c[0-9]+)?pf[0-9]+(?:[sv]f[0-9]+)?")
 # Only an InfiniBand partition has a parent, and it shares that port's device.
 _KIND_OF_ENTRY = {"bonding": "bond", "bridge": "bridge", "brif": "bridge", "tun_flags": "tun", "parent": "ipoib"}
 _NOT_INTERFACES = ("lo", "bonding_masters")
@@ -80,7 +80,7 @@ def _kind(files: Files, folder: str, entries: Collection[str], path: str, pci: s
     for entry, kind in _KIND_OF_ENTRY.items():
         if entry in entries:
             return kind
-    if _REPRESENTOR.fullmatch(files.text(f"{folder}/phys_port_name") or ""):
+    if REPRESENTOR.fullmatch(files.text(f"{folder}/phys_port_name") or ""):
         return "representor"
     if "device" in entries or (path.startswith("/sys/devices/") and not path.startswith("/sys/devices/virtual/")):
         return "vf" if pci and files.link(f"{PCI_DIR}/{pci}/physfn") else "port"

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from tuitune.model.cpus import CpuSet
+from tuitune.model.port_identity import PortIdentity
 
 HOT_CELSIUS = 70
 
@@ -103,6 +104,11 @@ class Nic(NamedTuple):
     temperature: float | None = None
     temperature_limit: float | None = None
     sriov: Sriov | None = None
+    identity: PortIdentity | None = None
+
+    @property
+    def port(self) -> PortIdentity:
+        return self.identity or PortIdentity(self.name)
 
     @property
     def is_hardware(self) -> bool:

@@ -1,17 +1,18 @@
 """The seam: everything above it reads a System and writes through its Control."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.errors import TuituneError
 from tuitune.system.files import Files
-from tuitune.system.network import Network, VfConfig
+from tuitune.system.network import LinkOptions, Network, VfConfig
 from tuitune.system.services import Services
 
 Provenance = Literal["live", "recorded", "simulated"]
+Result = TypeVar("Result")
 
 
 class Control(ABC):
@@ -24,11 +25,27 @@ class Control(ABC):
     def set_affinity(self, tid: int, cpus: CpuSet) -> None: ...
 
     @abstractmethod
+    def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None: ...
+
+    @abstractmethod
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
         """Under the names of `Ethtool.values`."""
 
     @abstractmethod
+    def set_queue_coalescing(self, nic: str, queue: int, values: Mapping[str, int]) -> None: ...
+
+    @abstractmethod
+    def set_rss_table(self, nic: str, table: Sequence[int]) -> None:
+        """An empty table asks for the default, which follows later channel changes."""
+
+    @abstractmethod
+    def set_driver_option(self, nic: str, name: str, value: str) -> None: ...
+
+    @abstractmethod
     def set_mtu(self, nic: str, mtu: int) -> None: ...
+
+    @abstractmethod
+    def set_link(self, nic: str, options: LinkOptions) -> None: ...
 
     @abstractmethod
     def set_vf(self, nic: str, config: VfConfig) -> None: ...
@@ -62,6 +79,18 @@ class System(ABC):
     def control(self) -> Control:
         self.require_writable()
         return self._control()
+
+    def namespace(self) -> str:
+        """The network namespace that `files` and `network` show to this thread."""
+        return ""
+
+    def namespaces(self) -> Mapping[str, str]:
+        """Every network namespace that can be entered, with the way in. Raises OSError."""
+        return {"": ""}
+
+    def inside(self, way_in: str, work: Callable[[], Result]) -> Result:
+        """Does the work in another network namespace. Raises OSError."""
+        return work()
 
     @property
     @abstractmethod

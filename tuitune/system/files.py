@@ -72,6 +72,10 @@ class Files(ABC):
                 return []
             raise
 
+    def link_unless_gone(self, path: str) -> str | None:
+        """Unlike `link`, raises OSError for a link that is there and cannot be read."""
+        return self.link(path)
+
     def text(self, path: str) -> str | None:
         try:
             return self.read(path).strip()
@@ -111,6 +115,14 @@ class LiveFiles(Files):
             return os.readlink(path)
         except OSError:
             return None
+
+    def link_unless_gone(self, path: str) -> str | None:
+        try:
+            return os.readlink(path)
+        except OSError as error:
+            if error.errno in GONE:
+                return None
+            raise
 
     def stat(self, path: str) -> FileStat | None:
         try:

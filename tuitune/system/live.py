@@ -2,9 +2,10 @@
 
 import os
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tuitune.system.base import Control, System
+from tuitune.system.base import Control, Result, System
 from tuitune.system.files import LiveFiles
 from tuitune.system.live_control import LiveControl
 from tuitune.system.live_network import LiveNetwork
@@ -33,6 +34,19 @@ class LiveSystem(System):
         from platformdirs import user_state_path
 
         return user_state_path("tuitune")
+
+    def namespace(self) -> str:
+        return self.files.link_unless_gone("/proc/thread-self/ns/net") or ""
+
+    def namespaces(self) -> Mapping[str, str]:
+        from tuitune.system.namespaces import list_namespaces
+
+        return list_namespaces()
+
+    def inside(self, way_in: str, work: Callable[[], Result]) -> Result:
+        from tuitune.system.namespaces import run_inside
+
+        return run_inside(way_in, work)
 
     def now(self) -> float:
         return time.monotonic()

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tuitune.model.cpus import CpuSet
+from tuitune.system import ethtool_ioctl
 from tuitune.system.base import Control
-from tuitune.system.network import VfConfig
+from tuitune.system.network import LinkOptions, VfConfig
 
 _PROGRAM_SECONDS = 60
 
@@ -24,15 +25,31 @@ class LiveControl(Control):
     def set_affinity(self, tid: int, cpus: CpuSet) -> None:
         os.sched_setaffinity(tid, cpus)
 
+    def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None:
+        os.sched_setscheduler(tid, policy, os.sched_param(priority))
+        os.setpriority(os.PRIO_PROCESS, tid, nice)
+
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
         from tuitune.system.netlink_writes import set_ethtool
 
         set_ethtool(nic, values)
 
-    def set_mtu(self, nic: str, mtu: int) -> None:
-        from tuitune.system.netlink_writes import set_mtu
+    def set_queue_coalescing(self, nic: str, queue: int, values: Mapping[str, int]) -> None:
+        ethtool_ioctl.set_queue_coalescing(nic, queue, values)
 
-        set_mtu(nic, mtu)
+    def set_rss_table(self, nic: str, table: Sequence[int]) -> None:
+        ethtool_ioctl.set_rss_table(nic, table)
+
+    def set_driver_option(self, nic: str, name: str, value: str) -> None:
+        ethtool_ioctl.set_driver_option(nic, name, value)
+
+    def set_mtu(self, nic: str, mtu: int) -> None:
+        self.set_link(nic, {"mtu": mtu})
+
+    def set_link(self, nic: str, options: LinkOptions) -> None:
+        from tuitune.system.netlink_writes import set_link
+
+        set_link(nic, options)
 
     def set_vf(self, nic: str, config: VfConfig) -> None:
         from tuitune.system.netlink_writes import set_vf

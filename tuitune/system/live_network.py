@@ -1,8 +1,10 @@
 """The running kernel's answers over netlink. Nothing is cached, and pyroute2 is imported on first use."""
 
+import errno
 from collections.abc import Mapping
 
-from tuitune.system.network import Ethtool, Interface, Network, QueueIrq
+from tuitune.system import ethtool_ioctl
+from tuitune.system.network import Attachment, Ethtool, Interface, LinkOptions, Network, QueueIrq
 
 
 class LiveNetwork(Network):
@@ -13,10 +15,13 @@ class LiveNetwork(Network):
         return ask(read_interfaces, {})
 
     def ethtool(self, nic: str) -> Ethtool:
-        from tuitune.system.netlink import ask
+        from tuitune.system.netlink import converse
         from tuitune.system.netlink_devices import read_ethtool
 
-        return ask(lambda: read_ethtool(nic), Ethtool())
+        try:
+            return converse(lambda: read_ethtool(nic))
+        except OSError as error:
+            return Ethtool(failure=error.errno or errno.EIO)
 
     def queue_irqs(self) -> list[QueueIrq]:
         from tuitune.system.netlink import ask
@@ -41,3 +46,30 @@ class LiveNetwork(Network):
         from tuitune.system.netlink_links import read_route
 
         return ask(lambda: read_route(literal), None)
+
+    def rss_table(self, nic: str) -> list[int]:
+        return ethtool_ioctl.read_rss_table(nic)
+
+    def queue_coalescing(self, nic: str, queue: int) -> Mapping[str, int]:
+        return ethtool_ioctl.read_queue_coalescing(nic, queue)
+
+    def driver_options(self, nic: str) -> Mapping[str, str]:
+        return ethtool_ioctl.read_driver_options(nic)
+
+    def link_options(self, nic: str) -> LinkOptions:
+        from tuitune.system.netlink import converse
+        from tuitune.system.netlink_links import read_link_options
+
+        return converse(lambda: read_link_options(nic))
+
+    def attachments(self, nic: str) -> list[Attachment]:
+        from tuitune.system.netlink import converse
+        from tuitune.system.netlink_attachments import read_attachments
+
+        return converse(lambda: read_attachments(nic))
+
+    def route_mtus(self, nic: str) -> Mapping[str, int]:
+        from tuitune.system.netlink import converse
+        from tuitune.system.netlink_attachments import read_route_mtus
+
+        return converse(lambda: read_route_mtus(nic))

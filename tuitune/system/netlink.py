@@ -10,6 +10,8 @@ from pyroute2.netlink import NLA_F_NESTED, NLM_F_DUMP, NLM_F_REQUEST, genlmsg, n
 from pyroute2.netlink.exceptions import NetlinkError
 from pyroute2.netlink.generic import AsyncGenericNetlinkSocket
 
+from tuitune.system.files import os_error
+
 Answer = TypeVar("Answer")
 # pyroute2 has no type annotations.
 Message = Any
@@ -19,13 +21,21 @@ Attributes = Mapping[int, tuple[str, "str | Attributes"]]
 
 
 def ask(conversation: Callable[[], Awaitable[Answer]], otherwise: Answer) -> Answer:
-    """Works from any thread, inside an event loop or not. A refusal or a missing kernel feature is `otherwise`."""
+    """A refusal or a missing kernel feature is `otherwise`."""
+    try:
+        return converse(conversation)
+    except OSError:
+        return otherwise
+
+
+def converse(conversation: Callable[[], Awaitable[Answer]]) -> Answer:
+    """Works from any thread, inside an event loop or not. Raises OSError."""
 
     async def run() -> Answer:
         try:
             return await conversation()
-        except (NetlinkError, OSError):
-            return otherwise
+        except NetlinkError as error:
+            raise os_error(error.code) from None
 
     # pyroute2 needs an event loop of its own, and keeps state for each thread that has used it.
     with ThreadPoolExecutor(1, "tuitune-netlink") as thread:

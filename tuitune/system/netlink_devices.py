@@ -1,6 +1,6 @@
 """Reads the ethtool, netdev and devlink families. The numbers are those of the kernel's uapi headers."""
 
-from contextlib import suppress
+import errno
 from socket import if_nameindex
 
 from pyroute2.netlink.exceptions import NetlinkError
@@ -42,15 +42,20 @@ _ESWITCH_MODES = {0: "legacy", 1: "switchdev", 2: "switchdev"}
 
 async def read_ethtool(nic: str) -> Ethtool:
     found: dict[str, int] = {}
+    failure = None
     async with open_family("ethtool") as ethtool:
         for command, words in _ETHTOOL_WORDS.items():
-            with suppress(NetlinkError):
+            try:
                 header = {"header": {"attrs": [("name", nic)]}}
                 reply = await ethtool.request(_ETHTOOL_MESSAGES[command], command, header)
                 found.update({word: value for word in words.values() if (value := reply.get_attr(word)) is not None})
+            except NetlinkError as error:
+                if error.code not in (errno.EOPNOTSUPP, errno.EINVAL):
+                    failure = error.code
     return Ethtool(
         values={word: value for word, value in found.items() if not word.startswith(_LIMIT)},
         limits={word.removeprefix(_LIMIT): value for word, value in found.items() if word.startswith(_LIMIT)},
+        failure=failure,
     )
 
 

@@ -9,10 +9,11 @@ from pyroute2 import AsyncIPRoute
 from pyroute2.netlink.exceptions import NetlinkError
 
 from tuitune.system.netlink import Message
-from tuitune.system.network import Interface, VfConfig
+from tuitune.system.network import Interface, LinkOptions, VfConfig
 
 _WITH_VFS, _WITHOUT_VF_STATISTICS = 1, 8
 _NOT_REPORTED = 0xFFFFFFFF
+_LINK_OPTIONS = ("ifname", "address", "gso_max_size", "gso_max_segs", "gro_max_size")
 
 
 async def read_interfaces() -> dict[str, Interface]:
@@ -20,6 +21,12 @@ async def read_interfaces() -> dict[str, Interface]:
         links = [link async for link in await kernel.link("dump", ext_mask=_WITH_VFS | _WITHOUT_VF_STATISTICS)]
         names = {link["index"]: link.get_attr("IFLA_IFNAME") for link in links}
         return {names[link["index"]]: await _interface(kernel, link, names) for link in links}
+
+
+async def read_link_options(nic: str) -> LinkOptions:
+    async with AsyncIPRoute() as kernel:
+        (link,) = await kernel.link("get", ifname=nic)
+    return {name: value for name in _LINK_OPTIONS if (value := link.get_attr(f"IFLA_{name.upper()}")) is not None}
 
 
 async def read_route(address: str) -> str | None:
@@ -64,15 +71,21 @@ def _vf_config(vf: Message) -> VfConfig:
         value = (vf.get_attr(f"IFLA_VF_{attribute}") or {}).get(name)
         return None if value == _NOT_REPORTED else value
 
-    spoofchk, trust = field("SPOOFCHK", "spoofchk"), field("TRUST", "trust")
+    def switch(attribute: str) -> bool | None:
+        value = field(attribute, attribute.lower())
+        return None if value is None else bool(value)
+
+    tag = vf.get_nested("IFLA_VF_VLAN_LIST", "IFLA_VF_VLAN_INFO")
     return VfConfig(
         field("VLAN", "vf"),
         field("VLAN", "vlan"),
         qos=field("VLAN", "qos"),
         mac=field("MAC", "mac"),
-        spoofchk=None if spoofchk is None else bool(spoofchk),
-        trust=None if trust is None else bool(trust),
+        spoofchk=switch("SPOOFCHK"),
+        trust=switch("TRUST"),
         link_state=field("LINK_STATE", "link_state"),
         min_tx_rate=field("RATE", "min_tx_rate"),
         max_tx_rate=field("RATE", "max_tx_rate"),
+        protocol=tag["proto"] if tag and tag["vlan"] else None,
+        rss_query_en=switch("RSS_QUERY_EN"),
     )

@@ -10,7 +10,7 @@ from pyroute2.ethtool.ioctl import IoctlEthtool, NoSuchDevice, NotSupportedError
 from pyroute2.netlink.exceptions import NetlinkError
 
 from tuitune.system.files import os_error
-from tuitune.system.network import VfConfig
+from tuitune.system.network import IEEE_802_1AD, VfConfig
 
 # Each ioctl, with the fields of its structure under ethtool's words.
 _ETHTOOL_FIELDS = {
@@ -37,24 +37,25 @@ def set_ethtool(nic: str, values: Mapping[str, int]) -> None:
                 getattr(ethtool, f"set_{group}")(structure)
 
 
-def set_mtu(nic: str, mtu: int) -> None:
-    _set_link(nic, mtu=mtu)
-
-
 def set_vf(nic: str, config: VfConfig) -> None:
     """A field that is None is left alone."""
-    request: dict[str, Any] = {"vf": config.number, "vlan": {"vlan": config.vlan, "qos": config.qos or 0}}
-    for name in ("mac", "spoofchk", "trust", "link_state"):
+    vlan = {"vlan": config.vlan, "qos": config.qos or 0}
+    request: dict[str, Any] = {"vf": config.number, "vlan": vlan}
+    # Only a list of VLANs can say 802.1ad, and not every driver takes one.
+    if config.protocol == IEEE_802_1AD:
+        request["vlan"] = [{**vlan, "proto": config.protocol}]
+    for name in ("mac", "spoofchk", "trust", "link_state", "rss_query_en"):
         if (value := getattr(config, name)) is not None:
             request[name] = value
     if config.min_tx_rate is not None or config.max_tx_rate is not None:
         request["rate"] = {"min_tx_rate": config.min_tx_rate or 0, "max_tx_rate": config.max_tx_rate or 0}
-    _set_link(nic, vf=request)
+    set_link(nic, {"vf": request})
 
 
-def _set_link(nic: str, **attributes: Any) -> None:
+def set_link(nic: str, attributes: Mapping[str, Any]) -> None:
     with _as_os_error(), IPRoute() as route:
-        route.link("set", ifname=nic, **attributes)
+        (link,) = route.link("get", ifname=nic)
+        route.link("set", index=link["index"], **attributes)
 
 
 @contextmanager

@@ -133,7 +133,7 @@ class Entry:
     def absorb(self, event: Event) -> None:
         match event["event"]:
             case "step":
-                knob = _knob_class(event["kind"])(**event["knob"])
+                knob = _knob_class(event["kind"]).from_journal(dict(event["knob"]))
                 details = (event[name] for name in ("label", "original", "wanted", "kept_for", "interrupts"))
                 # Version 1 numbers its steps by their place in the file.
                 step = Step(event.get("number", len(self.steps)), knob, *details)
@@ -148,6 +148,8 @@ class Entry:
                 step.found, step.detail = event["found"], event["detail"]
             case "part of":
                 self.part_of = event["apply"]
+            case "amend":
+                self._step(event["step"]).original = event["original"]
             case "reverting":
                 self.state, self.deadline, self.is_reverting = "applying", None, True
             case "undone":

@@ -73,6 +73,7 @@ class Inheritance:
             if process and process.started <= pin.thread.started:
                 self._by_pid.setdefault(pin.thread.pid, []).append(pin)
         self._with_mask = cache(self._pins_with_mask)
+        self._unpinned_masks = cache(self._masks_of_untouched_elders)
 
     def heirs(self) -> list[Heir]:
         """All are found before any is released, since a parent's mask is evidence for its children."""
@@ -116,6 +117,9 @@ class Inheritance:
         if heir.doubt:
             # A reused id has its row already.
             return None if thread.pid in self._pinned_pids or cpuset <= thread.allowed else heir
+        if thread.allowed in self._unpinned_masks(heir.pin.thread.pid):
+            doubt = "a thread that was not pinned has the same mask"
+            return None if cpuset <= thread.allowed else heir._replace(doubt=doubt)
         # A thread that was pinned later may itself have inherited its original.
         while True:
             pin = heir.pin
@@ -183,6 +187,11 @@ class Inheritance:
                 kind = (self._cgroup_of(pin), pin.step.original.get("session"), pin.step.before, pin.is_held)
                 kinds.setdefault(kind, pin)
         return list(kinds.values())
+
+    def _masks_of_untouched_elders(self, pid: int) -> set[CpuSet | None]:
+        tids = list_ids(self._files, f"/proc/{pid}/task") - {thread.tid for thread in self._written}
+        threads = (self._reader.one(pid, tid) for tid in tids)
+        return {thread.allowed for thread in threads if thread and thread.started < self._since}
 
     def _gives(self, pin: Pin, mask: CpuSet, cpuset: CpuSet) -> bool:
         """An heir keeps the request, and reads as much of it as its own cpuset allows."""

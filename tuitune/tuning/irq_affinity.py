@@ -1,7 +1,9 @@
 """The CPUs that an IRQ may be delivered to."""
 
 import errno
+import stat
 from dataclasses import dataclass
+from posixpath import basename
 
 from tuitune.discover.threads import list_ids
 from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
@@ -72,6 +74,10 @@ class IrqAffinity(Knob):
         if self.differs_in_detail(system, original):
             self._send_home(system, original["effective"])
         self.write(system, original["cpus"])
+
+    def reinstate(self, system: System, original: Value) -> None:
+        """Some drivers reset their IRQs' masks whenever they restart."""
+        self.restore(system, original)
 
     def differs_in_detail(self, system: System, original: Value) -> bool:
         home: str = original["effective"]
@@ -149,6 +155,16 @@ class IrqAffinity(Knob):
             return [self.number]
         numbers = list_ids(StrictFiles(system.files), "/sys/kernel/irq")
         return [irq for irq in numbers if _handlers(describe_irq(system, irq, "actions") or "") == _handlers(self.name)]
+
+
+def movable_vectors(system: System, device: str) -> list[IrqAffinity]:
+    """Of a PCI device, given by its directory. A port that is down has no handlers, and its IRQs keep their masks."""
+    knobs = []
+    for number in sorted(list_ids(StrictFiles(system.files), f"{device}/msi_irqs")):
+        mask, vector = system.files.stat(f"/proc/irq/{number}/smp_affinity_list"), _vector(system, number)
+        if mask and mask.mode & stat.S_IWUSR and vector is not None:
+            knobs.append(IrqAffinity(describe_irq(system, number, "actions") or "", basename(device), vector, number))
+    return knobs
 
 
 def describe_irq(system: System, number: int, attribute: str) -> str | None:

@@ -2,12 +2,16 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tuitune.model.errors import TuituneError
+from tuitune.model.port_identity import PortIdentity
 from tuitune.model.text import printable
 from tuitune.tuning.entry import Entry
+from tuitune.tuning.irq_affinity import IrqAffinity
 from tuitune.tuning.journal_lines import Event, Line, decode
+from tuitune.tuning.settings.port_knob import PortKnob
 
 VERSION = 2
 
@@ -41,7 +45,19 @@ def load_entry(path: Path, boot: str) -> Entry | None:
     for line in lines:
         if not _absorb(entry, line):
             _note_damage(entry, line, printable(f"line {line.number} of {path} is damaged"))
+    _identify_ports(entry)
     return entry
+
+
+def _identify_ports(entry: Entry) -> None:
+    """Version 1 knows a port by its name alone, but the IRQs that it saved for that name tell the hardware."""
+    devices: dict[str | None, str] = {}
+    for step in entry.steps:
+        if isinstance(irq := step.knob, IrqAffinity) and irq.pci and step.kept_for in range(len(entry.steps)):
+            devices[entry.steps[step.kept_for or 0].interrupts] = f"/sys/bus/pci/devices/{irq.pci}"
+    for step in entry.steps if devices else ():
+        if isinstance(knob := step.knob, PortKnob) and knob.port.is_only_a_name and knob.port.name in devices:
+            step.knob = replace(knob, port=PortIdentity(knob.port.name, device=devices[knob.port.name]))
 
 
 def _from_header(path: Path, line: Line) -> Entry | None:

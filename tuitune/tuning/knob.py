@@ -4,12 +4,14 @@ import errno
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from tuitune.system.base import System
 
 # Whatever JSON gives back unchanged: no tuples, no sets.
 Value = Any
+# Knobs with their labels, in the order in which a revert restores them.
+Kept = list[tuple["Knob", str]]
 
 
 class Outcome(StrEnum):
@@ -22,18 +24,26 @@ class Outcome(StrEnum):
     DRIFTED = "drifted"  # someone else has changed it since
     RESTORED = "restored"
     DAMAGED = "damaged"  # its line in the journal does not check out
-    ABANDONED = "abandoned"  # damaged, and given up with --force
+    ABANDONED = "abandoned"  # damaged or unidentified, and given up with --force
 
 
 class VanishedError(Exception):
     """The thread, IRQ or device behind a knob is gone."""
 
 
+class UnidentifiedError(OSError):
+    """The journal has only a name, and nothing has that name. Only the operator can say that the thing is gone."""
+
+
 @dataclass(frozen=True)
 class Knob(ABC):
-    """A subclass's `kind` and fields are the journal's format: fields are plain strings, numbers or None."""
+    """A subclass's `kind` and fields are the journal's format: a field that is added needs a default."""
 
     kind: ClassVar[str]
+
+    @classmethod
+    def from_journal(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields)
 
     @abstractmethod
     def read(self, system: System) -> Value:
@@ -73,6 +83,21 @@ class Knob(ABC):
     def why_irreversible(self, system: System, wanted: Value) -> str | None:
         """What a write would destroy that no revert can bring back. The apply is then refused."""
         return None
+
+    def side_effects(self, system: System, wanted: Value) -> Kept:
+        """The other knobs that a write may reset. Their originals are saved with this one's, and restored after it."""
+        return []
+
+    def reinstate(self, system: System, original: Value) -> None:  # noqa: B027
+        """Called when another knob's write has reset this one. Puts back what was set on purpose and still fits."""
+
+    def with_later_changes(self, system: System, original: Value, left: Value) -> Value:
+        """The original of a side effect, amended by what others have changed since the apply left it at `left`."""
+        now = self.read(system)
+        return original if now == left or self.is_kernels_version_of(system, left, now) else self.original(system)
+
+    def show_change(self, before: Value, after: Value) -> tuple[str, str]:
+        return "?" if before is None else self.show(before), "?" if after is None else self.show(after)
 
     def show(self, value: Value) -> str:
         return ("on" if value else "off") if isinstance(value, bool) else str(value)

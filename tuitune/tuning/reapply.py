@@ -91,6 +91,7 @@ class _Repair:
 
     def __init__(self, system: System, journal: Journal, in_force: list[Entry], entry: Entry) -> None:
         self._system, self._journal, self._in_force, self._entry = system, journal, in_force, entry
+        self._writer = Writer(system, journal, entry)
         self._later = [later for later in in_force if later.id > entry.id]
         self._later_selectors = [selector for later in self._later for selector in layout_of(later).pins]
 
@@ -107,6 +108,7 @@ class _Repair:
             before = {change.knob: Row.of_change(change).before for change in changes}
             steps = self._write(changes, survey.inventory)
             rows += [Row.of_step(step)._replace(before=before[step.knob]) for step in steps]
+        self._writer.finish()
         return Report("Reapplied", self._entry.id, rows, survey.plan.problems)
 
     def with_timer(self, survey: Survey, consent: Consent) -> Report:
@@ -126,6 +128,6 @@ class _Repair:
         for change in changes:
             if change.knob in holders:
                 holder, step = holders[change.knob]
-                yield Writer(self._system, self._journal, holder).rewrite(step, change)
+                yield Writer(self._system, self._journal, holder).rewrite(step, change, inventory)
         fresh = [change for change in changes if change.knob not in holders]
-        yield from Writer(self._system, self._journal, self._entry).write_together(fresh, inventory)
+        yield from self._writer.write_together(fresh, inventory)

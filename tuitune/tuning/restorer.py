@@ -2,14 +2,16 @@
 
 from contextlib import suppress
 
+from tuitune.model.text import printable
 from tuitune.system.base import System
 from tuitune.tuning.deferred_moves import finish_irq_moves
 from tuitune.tuning.entry import Entry, State, Step
 from tuitune.tuning.irq_affinity import IrqAffinity
 from tuitune.tuning.journal import Journal
-from tuitune.tuning.knob import Outcome, Value, VanishedError
+from tuitune.tuning.knob import Outcome, UnidentifiedError, Value, VanishedError
 from tuitune.tuning.offspring import release_offspring
-from tuitune.tuning.report import Report, Row, explain, shown
+from tuitune.tuning.report import Report, Row, explain
+from tuitune.tuning.side_effects import adopt_later_changes
 
 # x86 frees an IRQ's old vector a few jiffies after a move. Until then it defers the next move to the next interrupt.
 _VECTOR_CLEANUP_SECONDS = 0.025
@@ -17,8 +19,11 @@ _VECTOR_CLEANUP_SECONDS = 0.025
 
 def restore_entry(system: System, journal: Journal, entry: Entry, state: State, *, force: bool = False) -> Report:
     """Goes on past any failure. What it could not restore keeps the entry open, with its original."""
-    was_cut_short, spares_others = entry.is_reverting, entry.is_in_force and not force
+    if entry.is_in_force and not force:
+        adopt_later_changes(system, journal, entry)
+    was_cut_short = entry.is_reverting
     is_retry = was_cut_short or entry.state == "partly reverted"
+    undisturbed = _undisturbed(system, entry)
     owed = [step for step in entry.steps if not step.is_settled]
     journal.remark(entry, {"event": "reverting"})
     if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
@@ -28,9 +33,9 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
         is_waiting = step.kept_for is not None and not _is_settled(entry, step.kept_for)
         if step.is_settled or is_waiting:
             continue
-        if spares_others and step.interrupts:
-            _adopt_later_irq_pins(system, entry, step)
-        outcome, row = _restore(system, step, force=force, was_cut_short=was_cut_short)
+        outcome, row = _restore(
+            system, step, force=force, is_ours=step.number in undisturbed, was_cut_short=was_cut_short
+        )
         journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
         if row:
             report.rows.append(row)
@@ -49,25 +54,29 @@ def _is_settled(entry: Entry, number: int) -> bool:
     return number >= len(entry.steps) or entry.steps[number].is_settled or bool(entry.steps[number].damage)
 
 
-def _adopt_later_irq_pins(system: System, entry: Entry, owner: Step) -> None:
-    """The apply did not move these IRQs, so they are to come through the port's restart as they are now."""
-    for step in entry.steps[: owner.number]:
+def _undisturbed(system: System, entry: Entry) -> set[int]:
+    """Of the steps whose values the revert of a later one may reset, those that nobody else has changed."""
+    last_reset = max((step.kept_for for step in entry.steps if step.kept_for is not None), default=0)
+    numbers = set()
+    for step in entry.steps[:last_reset]:
         with suppress(OSError, VanishedError):
-            is_kept = step.kept_for == owner.number and isinstance(step.knob, IrqAffinity)
-            if is_kept and step.knob.read(system) != step.before:
-                step.original = step.knob.original(system)
+            if step.kept_for is None and not step.is_settled and step.knob.read(system) == step.found:
+                numbers.add(step.number)
+    return numbers
 
 
-def _restore(system: System, step: Step, *, force: bool, was_cut_short: bool) -> tuple[Outcome, Row | None]:
+def _restore(
+    system: System, step: Step, *, force: bool, is_ours: bool, was_cut_short: bool
+) -> tuple[Outcome, Row | None]:
     knob, found = step.knob, step.found
 
     def result(outcome: Outcome, detail: str = "") -> tuple[Outcome, Row]:
-        return outcome, Row(step.label, shown(knob, found), shown(knob, step.before), outcome, detail)
+        before, after = knob.show_change(found, step.before)
+        return outcome, Row(step.label, printable(before), printable(after), outcome, detail)
 
-    if step.damage and force:
-        return result(Outcome.ABANDONED, step.damage)
     if step.damage:
-        return result(Outcome.DAMAGED, f"{step.damage}; set it back by hand, and close this with `revert --force`")
+        advice = "" if force else "; set it back by hand, and close this with `revert --force`"
+        return result(Outcome.ABANDONED if force else Outcome.DAMAGED, f"{step.damage}{advice}")
     if step.outcome == Outcome.SKIPPED and step.found == step.before:
         return Outcome.RESTORED, None
     try:
@@ -76,18 +85,22 @@ def _restore(system: System, step: Step, *, force: bool, was_cut_short: bool) ->
             if knob.differs_in_detail(system, step.original):
                 knob.restore(system, step.original)
             return Outcome.RESTORED, None
-        if not (force or step.kept_for is not None or _is_ours(system, step, found, was_cut_short)):
+        if not (force or is_ours or step.kept_for is not None or _is_ours(system, step, found, was_cut_short)):
             return result(Outcome.DRIFTED, "someone else has changed it since; `revert --force` overwrites that")
         knob.restore(system, step.original)
         now = knob.read(system)
         is_back = now == step.before or knob.is_kernels_version_of(system, step.before, now)
     except VanishedError:
         return (Outcome.VANISHED, None) if step.kept_for is not None else result(Outcome.VANISHED)
+    except UnidentifiedError as error:
+        advice = "" if force else "; if it is gone, use `revert --force`"
+        return result(Outcome.ABANDONED if force else Outcome.REFUSED, printable(f"{error}{advice}"))
     except OSError as error:
         return result(Outcome.REFUSED, explain(knob, error))
-    if now == step.before:
-        return result(Outcome.RESTORED)
-    return result(Outcome.RESTORED if is_back else Outcome.REFUSED, f"it reads {shown(knob, now)}")
+    if step.kept_for is not None and is_back:
+        return (Outcome.RESTORED, None) if now == found else result(Outcome.RESTORED)
+    detail = "" if now == step.before else printable(f"it reads {knob.show_change(now, step.before)[0]}")
+    return result(Outcome.RESTORED if is_back else Outcome.REFUSED, detail)
 
 
 def _is_ours(system: System, step: Step, found: Value, was_cut_short: bool) -> bool:

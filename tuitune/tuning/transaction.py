@@ -7,7 +7,6 @@ from tuitune.model.errors import TuituneError
 from tuitune.system.base import System
 from tuitune.tuning.consent import InterruptionError
 from tuitune.tuning.journal import Journal
-from tuitune.tuning.knob import Outcome
 from tuitune.tuning.report import table
 from tuitune.tuning.restorer import restore_entry
 from tuitune.tuning.writer import Writer
@@ -43,8 +42,9 @@ class Transaction:
             self._roll_back(error)
             return
         state = "applied" if self.seconds is None else "unconfirmed"
-        deadline = None if self.seconds is None else self._system.now() + self.seconds
         try:
+            self.writer.finish()
+            deadline = None if self.seconds is None else self._system.now() + self.seconds
             self._journal.record(self.entry, {"event": "state", "state": state, "deadline": deadline})
         except BaseException as failure:
             self._roll_back(failure)
@@ -56,7 +56,7 @@ class Transaction:
         if report.ok:
             aftermath = "What had been done was rolled back." if report.rows else "Nothing was changed."
         else:
-            left = table(row for row in report.rows if row.outcome in (Outcome.REFUSED, Outcome.DRIFTED))
+            left = table(row for row in report.rows if row.is_failure)
             aftermath = "\n".join(["These could not be rolled back; `tuitune revert` tries again:", *left])
             if isinstance(error, InterruptionError):
                 # A question would hide this.

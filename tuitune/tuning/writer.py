@@ -5,14 +5,14 @@ from contextlib import suppress
 
 from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
-from tuitune.model.naming import label_for
 from tuitune.system.base import System
 from tuitune.tuning.change import Change
 from tuitune.tuning.entry import Entry, Step
 from tuitune.tuning.irq_affinity import IrqAffinity
 from tuitune.tuning.journal import Journal
-from tuitune.tuning.knob import Knob, Outcome, VanishedError
+from tuitune.tuning.knob import Outcome, VanishedError
 from tuitune.tuning.report import explain, shown
+from tuitune.tuning.side_effects import note_how_left, reinstate, save_side_effects
 
 _PENDING = "takes effect at its next interrupt"
 
@@ -22,6 +22,7 @@ class Writer:
         self._system = system
         self._journal = journal
         self._entry = entry
+        self._kept: list[Step] = []
 
     def write_together(self, changes: Iterable[Change], inventory: Inventory) -> Iterator[Step]:
         """One sync covers all their originals, so none of them may affect another."""
@@ -38,24 +39,25 @@ class Writer:
                 continue
             self._write(step)
             if step.outcome != Outcome.REFUSED:
-                self._put_back_irq_pins(kept)
+                reinstate(self._system, kept)
+            self._kept += kept
             kept = []
             yield step
 
-    def rewrite(self, step: Step, change: Change) -> Step:
+    def rewrite(self, step: Step, change: Change, inventory: Inventory) -> Step:
         """Writes a knob again whose original the entry already has."""
+        kept = save_side_effects(self._system, change, inventory, first=0)
         self._journal.record(self._entry, {"event": "rewrite", "step": step.number, "wanted": change.after})
         self._write(step)
+        reinstate(self._system, kept)
         return step
 
+    def finish(self) -> None:
+        """After the last write."""
+        note_how_left(self._system, self._journal, self._entry, self._kept)
+
     def _steps_for(self, change: Change, number: int, inventory: Inventory) -> list[Step]:
-        kept: list[Step] = []
-        # A revert goes through them backwards, and IRQ pins must come back last.
-        for knob, label in (*_irqs_of(change.interrupts, inventory), *reversed(change.keeps)):
-            with suppress(VanishedError):
-                kept.append(Step(number + len(kept), knob, label, knob.original(self._system), None))
-        for step in kept:
-            step.kept_for = number + len(kept)
+        kept = save_side_effects(self._system, change, inventory, number)
         try:
             original = change.knob.original(self._system)
         except VanishedError:
@@ -84,15 +86,3 @@ class Writer:
                 found = knob.read(self._system)
         event = {"event": "outcome", "step": step.number, "outcome": outcome, "found": found, "detail": detail}
         self._journal.remark(self._entry, event)
-
-    def _put_back_irq_pins(self, kept: list[Step]) -> None:
-        """Some drivers reset their IRQs' masks whenever they restart."""
-        for step in kept:
-            with suppress(OSError, VanishedError):
-                if isinstance(step.knob, IrqAffinity) and step.knob.read(self._system) != step.before:
-                    step.knob.restore(self._system, step.original)
-
-
-def _irqs_of(port: str | None, inventory: Inventory) -> list[tuple[Knob, str]]:
-    irqs = [irq for irq in inventory.irqs if irq.nic == port and irq.movable is not False] if port else []
-    return [(IrqAffinity.of(irq), label_for(irq, inventory)) for irq in irqs]

@@ -15,6 +15,7 @@ from tuitune.system.kernel.sysfs import Attribute, Entries, Later, Raw, Symlink,
 CPU_DIR = "/sys/devices/system/cpu"
 
 _GOVERNORS = ("performance", "powersave")
+_UP_THRESHOLD = 80
 _PREFERENCES = ("default", "performance", "balance_performance", "balance_power", "power")
 
 
@@ -40,6 +41,7 @@ class Cpu:
     number: int
     governor: str = "powersave"
     preference: str = "balance_performance"
+    up_threshold: int = _UP_THRESHOLD  # ondemand's
     disabled_states: set[int] = field(default_factory=set)
     user: Counter = field(default_factory=Counter)  # seconds
     softirq: Counter = field(default_factory=Counter)
@@ -187,11 +189,23 @@ class Cpus:
     def _scaling(self, member: Cpu) -> Entries:
         size = self.processor.cpus_per_policy
         cpu = self.each[member.number // size * size]  # the first holds the policy's values
+        is_passive = self.processor.scaling_driver == "acpi-cpufreq"
+        governors = (*_GOVERNORS, "ondemand") if is_passive else _GOVERNORS
 
         def govern(text: str) -> None:
-            if text not in _GOVERNORS:
+            if text not in governors:
                 raise os_error(errno.EINVAL)
-            cpu.governor = text
+            if text != cpu.governor:
+                cpu.governor, cpu.up_threshold = text, _UP_THRESHOLD
+
+        def threshold() -> int:
+            if cpu.governor != "ondemand":
+                raise os_error(errno.ENOENT)
+            return cpu.up_threshold
+
+        def set_threshold(text: str) -> None:
+            threshold()
+            cpu.up_threshold = stored_number(text)
 
         def prefer(text: str) -> None:
             if text not in _PREFERENCES:
@@ -203,7 +217,8 @@ class Cpus:
 
         return {
             "scaling_driver": self.processor.scaling_driver,
-            "scaling_available_governors": " ".join(_GOVERNORS),
+            "scaling_available_governors": " ".join(governors),
+            "ondemand": {"up_threshold": Attribute(threshold, set_threshold)} if is_passive else None,
             "scaling_governor": Attribute(lambda: cpu.governor, govern),
             "related_cpus": " ".join(map(str, range(cpu.number, cpu.number + size))),
             "energy_performance_available_preferences": " ".join(_PREFERENCES) + " ",

@@ -19,6 +19,8 @@ class Driver:
     resets_irqs_on_open: ClassVar[bool] = False  # so also when rings or the MTU change
     channels_beside_vfs: ClassVar[int | None] = None  # where VFs take their queues from the port's
     spreads_irqs: ClassVar[bool] = True  # one CPU each, rather than the default mask
+    refills_rss: ClassVar[bool] = False  # when channels change, even a table that has been set
+    coalesces_by_queue: ClassVar[bool] = False
 
     def control_irq(self, nic: str, pci: str) -> str | None:
         return None
@@ -51,7 +53,7 @@ class Mlx5(Driver):
     }
     max_ring = 8192
     max_mtu = 9978
-    tells_queue_irqs = keeps_irqs = True
+    tells_queue_irqs = keeps_irqs = coalesces_by_queue = True
 
     def control_irq(self, nic: str, pci: str) -> str:
         return f"mlx5_async0@pci:{pci}"
@@ -76,6 +78,7 @@ class Igb(Driver):
     max_ring = 4096
     max_mtu = 9216
     spreads_irqs = False
+    refills_rss = True
     channels_beside_vfs = 2
     _MOST_UNPAIRED = 4
 

@@ -22,7 +22,7 @@ from tuitune.system.kernel.sriov import Sriov
 from tuitune.system.kernel.sysfs import Sysfs
 from tuitune.system.kernel.tasks import Tasks
 from tuitune.system.memory import MemorySystem
-from tuitune.system.network import VfConfig
+from tuitune.system.network import LinkOptions, VfConfig
 
 
 class Kernel(Control):
@@ -85,11 +85,28 @@ class Kernel(Control):
         with self._operation("set_affinity", tid, cpus, refusal=None):
             self.tasks.set_affinity(tid, cpus, self.system.uid)
 
+    def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None:
+        raise os_error(errno.ENOSYS)  # no simulated port has threads of its own
+
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
         with self._operation("set_ethtool", nic, dict(values)):
             if self.netdevs.find(nic).name not in self.ports:
                 raise os_error(errno.EOPNOTSUPP)
             self.ports[nic].set_ethtool(values)
+
+    def set_queue_coalescing(self, nic: str, queue: int, values: Mapping[str, int]) -> None:
+        with self._operation("set_queue_coalescing", nic, queue, dict(values)):
+            self.ports[self.netdevs.find(nic).name].set_queue_coalescing(queue, values)
+
+    def set_rss_table(self, nic: str, table: Sequence[int]) -> None:
+        with self._operation("set_rss_table", nic, list(table)):
+            self.ports[self.netdevs.find(nic).name].set_rss_table(table)
+
+    def set_driver_option(self, nic: str, name: str, value: str) -> None:
+        raise os_error(errno.EOPNOTSUPP)  # no simulated driver reports any
+
+    def set_link(self, nic: str, options: LinkOptions) -> None:
+        raise os_error(errno.EOPNOTSUPP)  # no simulated link reports any
 
     def set_mtu(self, nic: str, mtu: int) -> None:
         with self._operation("set_mtu", nic, mtu):

@@ -1,7 +1,7 @@
 """A NIC's port: its queues and their IRQs, and what ethtool can change."""
 
 import errno
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +15,9 @@ from tuitune.system.network import Ethtool, QueueIrq
 
 if TYPE_CHECKING:
     from tuitune.system.kernel.machine import Kernel
+
+_RSS_SIZE = 128
+_COALESCING = ("adaptive-rx", "adaptive-tx", "rx-usecs", "tx-usecs", "rx-frames", "tx-frames")
 
 
 class Card(NamedTuple):
@@ -42,8 +45,10 @@ class Port:
         self.values = {**self.driver.defaults, "combined": card.channels}
         self.queues: list[tuple[Irq, Irq]] = []  # receive and transmit
         self._kernel = kernel
+        self._network = kernel.system.network
         self._rps: dict[int, CpuSet] = {}
         self._xps: dict[int, CpuSet] = {}
+        self._is_rss_set = False
         self.netdev = kernel.netdevs.add(
             name, device=function.path, mtu=card.mtu, max_mtu=self.driver.max_mtu, speed=card.speed
         )
@@ -72,14 +77,32 @@ class Port:
             raise os_error(errno.EOPNOTSUPP)
         if values.get("combined") == 0 or any(value > self._limits.get(name, value) for name, value in values.items()):
             raise os_error(errno.EINVAL)
+        if self._is_rss_set and values.get("combined", _RSS_SIZE) <= max(self._network.known_rss_tables[self.name]):
+            raise os_error(errno.EINVAL)
         accepted = {name: self.driver.accept(name, value, self.values["combined"]) for name, value in values.items()}
         changed = {name for name, value in accepted.items() if value != self.values[name]}
         self.values.update(accepted)
+        if accepted.keys() & _COALESCING:
+            self._share_coalescing()
         if "combined" in changed:
             self._open_channels()
         elif changed & {"rx-ring", "tx-ring"}:
             self._reopen()
         self._publish()
+
+    def set_queue_coalescing(self, queue: int, values: Mapping[str, int]) -> None:
+        if (self.name, queue) not in self._network.known_queue_coalescing:
+            raise os_error(errno.EOPNOTSUPP)
+        self._network.known_queue_coalescing[self.name, queue].update(values)
+        if queue == 0:  # the port reports its first queue's
+            self.values.update(values)
+            self._publish()
+
+    def set_rss_table(self, table: Sequence[int]) -> None:
+        if table and (len(table) != _RSS_SIZE or max(table) >= self.values["combined"]):
+            raise os_error(errno.EINVAL)
+        self._is_rss_set = bool(table)
+        self._network.known_rss_tables[self.name] = list(table) or self._even_rss_table()
 
     def make_room_for_vfs(self, count: int) -> None:
         """Such a driver starts afresh with as many channels as are left, also when the VFs go."""
@@ -93,6 +116,14 @@ class Port:
         self.netdev.up = up
         if up:
             self._reopen()
+
+    def _even_rss_table(self) -> list[int]:
+        return [place % self.values["combined"] for place in range(_RSS_SIZE)]
+
+    def _share_coalescing(self) -> None:
+        shared = {name: self.values.get(name, 0) for name in _COALESCING}
+        for queue in range(self.values["combined"]) if self.driver.coalesces_by_queue else ():
+            self._network.known_queue_coalescing[self.name, queue] = dict(shared)
 
     def _reopen(self) -> None:
         if self.driver.resets_irqs_on_open:
@@ -125,12 +156,15 @@ class Port:
         self.queues = [(request(rx, queue), request(tx, queue)) for queue, (rx, tx) in enumerate(names)]
         self._rps = {queue: cpus for queue, cpus in self._rps.items() if queue < channels}
         self._xps = {queue: self._first_cpus(queue) for queue in range(channels) if self.driver.spreads_irqs}
+        if self.driver.refills_rss or not self._is_rss_set:
+            self._network.known_rss_tables[self.name] = self._even_rss_table()
+        self._share_coalescing()
         self._kernel.files.remove(f"{self.netdev.path}/queues")
         self._kernel.files.mount(self.netdev.path, {"queues": Later(self._queue_directories)})
         self._publish()
 
     def _publish(self) -> None:
-        network = self._kernel.system.network
+        network = self._network
         network.known_ethtool[self.name] = Ethtool(dict(self.values), self._limits)
         network.known_queue_irqs = [link for link in network.known_queue_irqs if link.nic != self.name] + [
             QueueIrq(self.name, queue, direction, irq.number)

@@ -9,7 +9,7 @@ from tuitune.system.files import os_error
 from tuitune.system.kernel.pci import ETHERNET, Function
 from tuitune.system.kernel.ports import Port
 from tuitune.system.kernel.sysfs import Attribute, Symlink, stored_number
-from tuitune.system.network import VfConfig
+from tuitune.system.network import IEEE_802_1Q, VfConfig
 
 if TYPE_CHECKING:
     from tuitune.system.kernel.machine import Kernel
@@ -61,6 +61,7 @@ class Sriov:
         if config.vlan and self._port.card.switchdev:
             raise os_error(errno.EOPNOTSUPP)
         stated = {name: value for name, value in config._asdict().items() if value is not None}
+        stated["protocol"] = (config.protocol or IEEE_802_1Q) if config.vlan else None
         self._configs[config.number] = self._configs[config.number]._replace(**stated)
         self._publish()
 

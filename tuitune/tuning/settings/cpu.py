@@ -10,14 +10,14 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.tuning.change import Change, Phase
 from tuitune.tuning.settings.declaration import Note, Planning, Setting, Wish, number
-from tuitune.tuning.settings.host_knobs import CPUS, IdleStates, TextFile
+from tuitune.tuning.settings.host_knobs import CPUS, GovernorTunables, IdleStates, TextFile
 from tuitune.tuning.settings.values import Names, ValueType, Word
 
 BY_LATENCY = "max-idle-latency-us"
 BY_NAME = "disable-idle-states"
 
 _PERFORMANCE = "performance"
-_TUNABLE_GOVERNORS = ("conservative", "ondemand", "schedutil", "userspace")
+_UNWRITABLE_PREFERENCES = ("custom", "dynamic")
 _PREFERENCE_FILE = "energy_performance_preference"
 
 
@@ -133,8 +133,7 @@ class Governor(CpuSetting):
     def changes(self, wish: Wish, planning: Planning) -> Iterator[Change | Note]:
         cpu, power = wish.target, _power(wish.target, planning.inventory)
         yield from _check_policy(wish, planning)
-        if power.governor in _TUNABLE_GOVERNORS and wish.value != power.governor:
-            yield Note(f"the kernel may forget what was tuned in {power.governor}, and a revert does not restore that")
+        tunables = (GovernorTunables(int(cpu), power.governor or ""), f"CPU {cpu} {power.governor}")
         preference = (_cpufreq(cpu, _PREFERENCE_FILE), f"CPU {cpu} energy-preference")
         yield Change(
             _cpufreq(cpu, "scaling_governor"),
@@ -144,7 +143,7 @@ class Governor(CpuSetting):
             wish.key,
             self.phase,
             reshapes=planning.wanted("cpu", cpu, "energy-preference") is not None,
-            keeps=(preference,) if power.energy_preference else (),
+            keeps=(tunables, preference) if power.energy_preference else (tunables,),
         )
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
@@ -170,6 +169,8 @@ class EnergyPreference(CpuSetting):
         yield from _check_policy(wish, planning)
         if (planning.wanted("cpu", cpu, "governor") or power.governor) == _PERFORMANCE != wish.value:
             raise InputError('the performance governor allows only "performance"; set governor = "powersave" too')
+        if (power.energy_preference or "").startswith(_UNWRITABLE_PREFERENCES):
+            raise InputError(f"it is {power.energy_preference}, which the driver would not take back at a revert")
         knob, label = _cpufreq(cpu, _PREFERENCE_FILE), f"CPU {cpu} {self.name}"
         yield Change(knob, label, power.energy_preference, wish.value, wish.key, self.phase)
 

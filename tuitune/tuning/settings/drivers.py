@@ -1,5 +1,6 @@
 """What drivers make of a value, beyond the limits that ethtool reports."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -42,6 +43,19 @@ def takes_usecs(driver: str | None, usecs: int) -> bool:
 def pairs_its_timers(driver: str | None) -> bool:
     """Whether rx-usecs also governs transmit wherever one IRQ serves both directions."""
     return driver in _PAIRING_DRIVERS
+
+
+def coalescing_resets(driver: str | None, kernel: str | None, name: str, before: int, after: int) -> bool:
+    """Whether the driver restarts the port for this change."""
+    if driver == "ixgbe" and name.endswith("usecs"):
+        return _ixgbe_band(before) != _ixgbe_band(after)
+    release = [int(part) for part in re.findall("[0-9]+", kernel or "")[:2]]
+    return driver == "mlx5_core" and name.startswith("adaptive") and release < [6, 12]
+
+
+def _ixgbe_band(usecs: int) -> int:
+    """ixgbe writes descriptors back in batches from 10 µs, and where LRO is on it merges packets from 7 µs."""
+    return 2 if usecs == 1 or usecs >= 10 else int(usecs >= 7)
 
 
 def rounded_ring(driver: str | None, size: int) -> int:

@@ -9,10 +9,12 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.model.text import counted
 from tuitune.tuning.change import Change, Phase
+from tuitune.tuning.knob import Kept
 from tuitune.tuning.settings.declaration import Note, Planning, Setting, Wish, number
-from tuitune.tuning.settings.host_knobs import CPUS, HALTPOLL, HaltpollDriver, HugepagePool, TextFile
+from tuitune.tuning.settings.host_knobs import CPUS, HALTPOLL, HaltpollDriver, HugepagePool, IdleStates, TextFile
 from tuitune.tuning.settings.values import Number
 
+_GIGANTIC_KIB = 512 * 1024
 _IDLE_GOVERNOR = TextFile(f"{CPUS}/cpuidle/current_governor")
 
 
@@ -75,6 +77,7 @@ def _require_guest(inventory: Inventory) -> None:
 class GuestHaltPolling(_HostSetting):
     section = HALTPOLL
     phase = Phase.DEVICES
+    parts = Part.TOPOLOGY | Part.HOST
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
         _require_guest(inventory)
@@ -89,9 +92,10 @@ class GuestHaltPolling(_HostSetting):
             if host.idle_driver not in (None, "none"):
                 raise InputError(f"{host.idle_driver} is the idle driver, and there can be only one")
         # The driver brings its own idle states, and may switch the governor as it comes and goes.
-        keeps = ((_IDLE_GOVERNOR, "idle governor"),) if host.idle_governor else ()
+        keeps: Kept = [(_IDLE_GOVERNOR, "idle governor")] if host.idle_governor else []
+        keeps += [(IdleStates(cpu), f"CPU {cpu} idle states") for cpu in planning.inventory.power if loaded]
         driver = Change(HaltpollDriver(), "cpuidle-haltpoll", loaded, wish.value, wish.key, self.phase)
-        yield driver._replace(reshapes=True, keeps=keeps)
+        yield driver._replace(reshapes=True, keeps=tuple(keeps))
         if wish.value:
             yield Change(_IDLE_GOVERNOR, "idle governor", host.idle_governor, HALTPOLL, wish.key, Phase.HOST)
 
@@ -128,11 +132,11 @@ class HugepageCount(_HostSetting):
         pool, count = self._pool(wish.target, planning.inventory), number(wish.value)
         if count < (in_use := pool.total - pool.free):
             raise InputError(f"{counted(in_use, 'page')} of them are in use")
+        if count < pool.total and self.size_kib >= _GIGANTIC_KIB:
+            raise InputError("pages this large are seldom to be had again once freed, so this could not be reverted")
         yield Change(
             self._knob(wish.target), f"node {pool.node} {self.name} pages", pool.total, count, wish.key, self.phase
         )
-        if count < pool.total:
-            yield Note("freed pages may fragment, and then a revert gets fewer of them back")
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("set_hugepages", self._knob(subject).path, str(values[self.name]))

@@ -8,6 +8,7 @@ from posixpath import dirname
 from tuitune.model.text import binary_size
 from tuitune.system.base import System
 from tuitune.tuning.knob import Knob, Value, VanishedError
+from tuitune.tuning.settings.file_table import TableKnob, files_in, read_settable, write_differing
 
 CPUS = "/sys/devices/system/cpu"
 HALTPOLL = "haltpoll"
@@ -17,10 +18,18 @@ _SHARE_OF_MEMORY = 0.95
 
 
 def _text(system: System, path: str) -> str:
-    text = system.files.text(path)
+    text = system.files.text_unless_gone(path)
     if text is None:
-        raise VanishedError(path)
+        raise _absence(system, path)
     return text
+
+
+def _absence(system: System, path: str) -> Exception:
+    """An offline CPU hides its files, and the kernel remembers their values."""
+    cpu = re.match(rf"{CPUS}/cpu([0-9]+)/", path)
+    if cpu and system.files.text_unless_gone(f"{cpu[0]}online") == "0":
+        return OSError(errno.EBUSY, f"CPU {cpu[1]} is offline; revert again once it is online")
+    return VanishedError(path)
 
 
 @dataclass(frozen=True)
@@ -47,11 +56,11 @@ class IdleStates(Knob):
     cpu: int
 
     def read(self, system: System) -> Value:
-        return [name for name, path in self._switches(system) if system.files.integer(path)]
+        return [name for name, path in self._switches(system) if _text(system, path) != "0"]
 
     def write(self, system: System, value: Value) -> None:
         for name, path in self._switches(system):
-            if bool(system.files.integer(path)) != (name in value):
+            if (_text(system, path) != "0") != (name in value):
                 system.control.write(path, str(int(name in value)))
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
@@ -62,10 +71,35 @@ class IdleStates(Knob):
 
     def _switches(self, system: System) -> list[tuple[str, str]]:
         folder = f"{CPUS}/cpu{self.cpu}/cpuidle"
-        numbers = sorted(int(name[5:]) for name in system.files.names(folder) if name.startswith("state"))
+        names = system.files.names_unless_gone(folder)
+        numbers = sorted(int(name[5:]) for name in names if name.startswith("state"))
         if not numbers:
-            raise VanishedError(folder)
+            raise _absence(system, folder)
         return [(_text(system, f"{folder}/state{n}/name"), f"{folder}/state{n}/disable") for n in numbers]
+
+
+@dataclass(frozen=True)
+class GovernorTunables(TableKnob):
+    """A governor forgets these when its last CPU leaves it."""
+
+    kind = "governor-tunables"
+    cpu: int
+    governor: str
+
+    def read(self, system: System) -> Value:
+        return read_settable(system, self._paths(system))
+
+    def write(self, system: System, value: Value) -> None:
+        write_differing(system, self._paths(system), value)
+
+    def _paths(self, system: System) -> dict[str, str]:
+        policy = f"{CPUS}/cpu{self.cpu}/cpufreq"
+        if _text(system, f"{policy}/scaling_governor") != self.governor:
+            return {}
+        if self.governor == "userspace":
+            return {"scaling_setspeed": f"{policy}/scaling_setspeed"}
+        # The driver decides whether each policy has its own.
+        return files_in(system, f"{policy}/{self.governor}") or files_in(system, f"{CPUS}/cpufreq/{self.governor}")
 
 
 @dataclass(frozen=True)
@@ -73,7 +107,7 @@ class HaltpollDriver(Knob):
     kind = "haltpoll-driver"
 
     def read(self, system: System) -> Value:
-        return system.files.text(f"{CPUS}/cpuidle/current_driver") == HALTPOLL
+        return system.files.text_unless_gone(f"{CPUS}/cpuidle/current_driver") == HALTPOLL
 
     def write(self, system: System, value: Value) -> None:
         system.control.run("modprobe", *((_HALTPOLL_MODULE, "force=1") if value else ("-r", _HALTPOLL_MODULE)))
@@ -94,7 +128,7 @@ class HugepagePool(Knob):
 
     def read(self, system: System) -> Value:
         # Pages that are still in use after a shrink count as surplus, and go when they are freed.
-        surplus = system.files.integer(f"{dirname(self.path)}/surplus_hugepages") or 0
+        surplus = int(system.files.text_unless_gone(f"{dirname(self.path)}/surplus_hugepages") or 0)
         return int(_text(system, self.path)) - surplus
 
     def write(self, system: System, value: Value) -> None:
@@ -103,10 +137,13 @@ class HugepagePool(Knob):
         if spare is not None and needed > spare * _SHARE_OF_MEMORY:
             more, free = binary_size(needed * 1024), binary_size(spare * 1024)
             raise OSError(errno.ENOMEM, f"that takes {more} more, and node {self.node} can spare only {free}")
-        self.restore(system, value)
+        system.control.write(self.path, str(value))
 
     def restore(self, system: System, original: Value) -> None:
         system.control.write(self.path, str(original))
+        if self.read(system) < original:
+            system.control.write(f"/sys/devices/system/node/node{self.node}/compact", "1")
+            system.control.write(self.path, str(original))
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         # A signal stops the kernel's allocation loop where it is.

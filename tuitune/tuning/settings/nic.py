@@ -13,11 +13,12 @@ from tuitune.tuning.change import Change, Phase
 from tuitune.tuning.knob import Knob, Value
 from tuitune.tuning.settings import drivers
 from tuitune.tuning.settings.declaration import AbsentError, DeferredError, Note, Planning, Setting, Wish, number
+from tuitune.tuning.settings.mtu_knob import Mtu
 from tuitune.tuning.settings.nic_knobs import (
     CHANNELS,
+    TIMERS,
     Channels,
     Coalescing,
-    Mtu,
     Ring,
     Steering,
     channels_of,
@@ -27,10 +28,9 @@ from tuitune.tuning.settings.values import OFF, U32_MAX, Number, ValueType, show
 
 UNSUPPORTED = "not supported by this driver"
 
-Keeps = tuple[tuple[Knob, str], ...]
-
-_TIMERS = ("rx-usecs", "tx-usecs", "rx-frames", "tx-frames")
 _SMALLEST_MTU = 68
+_DEFAULT_MTU = 1500
+_NAMED_PORTS = 4
 
 
 def require_nic(name: str, planning: Planning) -> Nic:
@@ -40,12 +40,6 @@ def require_nic(name: str, planning: Planning) -> Nic:
     if any(planning.vf_count_changes(port) for port in nics):
         raise DeferredError("if the new VFs bring this interface")
     raise AbsentError(f"there is no interface {name}{did_you_mean(name, nics)}")
-
-
-def steering_kept(nic: Nic) -> Keeps:
-    """A driver that rebuilds its queues forgets these."""
-    masks = {"rps": nic.rps, "xps": nic.xps}
-    return tuple((Steering(nic.name, name), printable(f"{nic.name} {name}")) for name in masks if masks[name])
 
 
 def _channels_change(nic: Nic, planning: Planning) -> bool:
@@ -63,7 +57,7 @@ class NicSetting(Setting):
 
     def _change(self, wish: Wish, nic: Nic, knob: Knob, before: Value, after: Value) -> Change:
         change = Change(knob, printable(f"{nic.name} {self.name}"), before, after, wish.key, self.phase)
-        return change._replace(interrupts=nic.name, keeps=steering_kept(nic)) if self.interrupts else change
+        return change._replace(interrupts=nic.name) if self.interrupts else change
 
 
 class _EthtoolSetting(NicSetting):
@@ -106,7 +100,7 @@ class Timer(_EthtoolSetting):
 
     def changes(self, wish: Wish, planning: Planning) -> Iterator[Change | Note]:
         nic = planning.inventory.nic_by_name[wish.target]
-        yield self._change(wish, nic, Coalescing(nic.name, self.name), nic.ethtool[self.name], number(wish.value))
+        yield self._coalescing_change(wish, planning.inventory)
         if wish.value and (meaning := self.meaning(nic.name, wish.value, planning.inventory)):
             yield Note(f"{wish.value} is {meaning}")
         adaptive = f"adaptive-{self.name[:2]}"
@@ -115,6 +109,13 @@ class Timer(_EthtoolSetting):
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("set_coalesce", subject, self.name, show_value(values[self.name]))
+
+    def _coalescing_change(self, wish: Wish, inventory: Inventory) -> Change:
+        nic = inventory.nic_by_name[wish.target]
+        before, after = nic.ethtool[self.name], number(wish.value)
+        resets = drivers.coalescing_resets(nic.driver, inventory.host.kernel, self.name, before, after)
+        change = self._change(wish, nic, Coalescing(nic.port, self.name, resets), before, after)
+        return change._replace(interrupts=nic.name) if resets else change
 
 
 class _Usecs(Number):
@@ -140,17 +141,16 @@ class Adaptive(Timer):
     """mlx5 resets its timers when this is switched, so it goes a phase before them."""
 
     phase = Phase.PORTS
+    parts = Part.IRQS | Part.NIC_DETAILS | Part.HOST
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
         return bool(super().current(target, inventory))
 
     def changes(self, wish: Wish, planning: Planning) -> Iterator[Change]:
         nic = planning.inventory.nic_by_name[wish.target]
-        timers = [name for name in _TIMERS if name in nic.ethtool and name[:2] == self.name[-2:]]
-        change = self._change(wish, nic, Coalescing(nic.name, self.name), nic.ethtool[self.name], number(wish.value))
-        keeps = tuple((Coalescing(nic.name, name), printable(f"{nic.name} {name}")) for name in timers)
+        timers = [name for name in TIMERS if name in nic.ethtool and name[:2] == self.name[-2:]]
         has_timers = any(planning.wanted("nic", nic.name, name) is not None for name in timers)
-        yield change._replace(reshapes=has_timers, keeps=keeps)
+        yield self._coalescing_change(wish, planning.inventory)._replace(reshapes=has_timers)
 
 
 class RingSize(_EthtoolSetting):
@@ -162,7 +162,7 @@ class RingSize(_EthtoolSetting):
         # A size that the driver rounds would never match, and a watch would reset the port again and again.
         if size != nic.ethtool[self.name] and (rounded := drivers.rounded_ring(nic.driver, size)) != size:
             raise InputError(f"{nic.driver} would round {size} up; did you mean {rounded}?")
-        yield self._change(wish, nic, Ring(nic.name, self.name), nic.ethtool[self.name], size)
+        yield self._change(wish, nic, Ring(nic.port, self.name), nic.ethtool[self.name], size)
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("set_ring", subject, self.name[:2], str(values[self.name]))
@@ -187,7 +187,7 @@ class ChannelCount(_EthtoolSetting):
         after = before | {name: number(count) for name, count in wanted.items()}
         if not after.get("combined") and not (after.get("rx-channels") and after.get("tx-channels")):
             raise InputError("that leaves no channel to receive or to transmit on")
-        change = self._change(wish, nic, Channels(nic.name), before, after)
+        change = self._change(wish, nic, Channels(nic.port), before, after)
         yield change._replace(label=printable(f"{nic.name} channels"))
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
@@ -219,18 +219,30 @@ class MtuSize(NicSetting):
                 raise InputError(f"{parent.name} beneath it has MTU {room}; raise that too")
         if nic.kind == "bond" and any(planning.wanted("nic", port.name, "mtu") not in (None, mtu) for port in lower):
             raise InputError("a bond gives its MTU to every port, and the layout gives one of them another")
-        # A bridge follows its ports both ways by itself.
-        shrunk = [upper for upper in shrinking_above(nic, mtu, nics.values()) if upper.kind != "bridge"]
+        if nic.kind == "bridge":
+            _refuse_to_fix_a_bridge(nic, mtu, lower, planning)
         # Restoring a bond's MTU gives it to every port, also to one that had another.
         odd_ports = [port for port in lower if nic.kind == "bond" and port.mtu != nic.mtu]
-        change = self._change(wish, nic, Mtu(nic.name), nic.mtu, mtu)
-        kept = tuple((Mtu(other.name), printable(f"{other.name} mtu")) for other in (*odd_ports, *shrunk))
-        yield change._replace(keeps=kept + change.keeps)
-        if shrunk:
+        keeps = tuple((Mtu(port.port), f"{port.name} mtu") for port in odd_ports)
+        yield self._change(wish, nic, Mtu(nic.port), nic.mtu, mtu)._replace(keeps=keeps)
+        # A bridge follows its ports both ways by itself.
+        if shrunk := [upper for upper in shrinking_above(nic, mtu, nics.values()) if upper.kind != "bridge"]:
             yield Note(f"the kernel also lowers {', '.join(vlan.name for vlan in shrunk)}")
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("set_mtu", subject, str(values[self.name]))
+
+
+def _refuse_to_fix_a_bridge(bridge: Nic, mtu: int, ports: list[Nic], planning: Planning) -> None:
+    """A bridge has the smallest MTU of its ports until it is given one. Nothing shows that, and nothing undoes it."""
+    before = min((port.mtu or _DEFAULT_MTU for port in ports), default=_DEFAULT_MTU)
+    wanted = (planning.wanted("nic", port.name, "mtu") or port.mtu or _DEFAULT_MTU for port in ports)
+    if bridge.mtu == before and mtu not in (before, min(map(number, wanted), default=_DEFAULT_MTU)):
+        raise InputError(
+            "a bridge that is given an MTU never follows its ports again, so this could not be reverted; "
+            f"set it on {', '.join(port.name for port in ports[:_NAMED_PORTS]) or 'its ports'}"
+            f"{' and its other ports' if len(ports) > _NAMED_PORTS else ''} instead"
+        )
 
 
 def shrinking_above(nic: Nic, mtu: int, nics: Iterable[Nic]) -> Iterator[Nic]:
@@ -263,7 +275,7 @@ class PacketSteering(NicSetting):
         if self.name == "rps" and (isolated := cpus & (topology.isolated | topology.nohz_full)):
             raise InputError(f"the kernel keeps RPS off the isolated CPU {format_cpus(isolated)}")
         masks = self._masks(nic)
-        knob = Steering(nic.name, self.name)
+        knob = Steering(nic.port, self.name)
         yield self._change(wish, nic, knob, steering_of(masks), steering_of(self._deal(cpus, masks)))
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:

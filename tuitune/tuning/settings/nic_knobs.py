@@ -1,70 +1,78 @@
 """The knobs of a network interface."""
 
 import errno
+import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 
+from tuitune.discover.sysfs import NET_DIR
 from tuitune.model.cpus import CpuSet, format_cpus, format_mask, parse_cpus, parse_mask
+from tuitune.model.port_identity import PortIdentity
 from tuitune.system.base import System
-from tuitune.tuning.knob import Knob, Value, VanishedError
+from tuitune.tuning.irq_affinity import movable_vectors
+from tuitune.tuning.knob import Kept, Value
+from tuitune.tuning.settings.driver_state import QueueCoalescing, RssTable, count_queues, make_room_in_rss_table
+from tuitune.tuning.settings.link_wait import link_returning
+from tuitune.tuning.settings.port_files import QueueFiles
+from tuitune.tuning.settings.port_knob import PortKnob, at_port
+from tuitune.tuning.settings.port_threads import PortThreads
 
 CHANNELS = ("combined", "rx-channels", "tx-channels")
-LINK_SECONDS = 30
-
-_POLL_SECONDS = 0.1
-_LACP_SECONDS = 10
-_COLLECTING_AND_DISTRIBUTING = 0x30
-# Drivers report a lost link from a work queue, a moment after the call that reset it has returned.
-_SETTLE_SECONDS = 0.5
+RINGS = ("rx-ring", "tx-ring")
+TIMERS = ("rx-usecs", "tx-usecs", "rx-frames", "tx-frames")
+ADAPTIVE = ("adaptive-rx", "adaptive-tx")
 
 
-def nic_folder(system: System, nic: str) -> str:
-    folder = f"/sys/class/net/{nic}"
-    if not system.files.exists(folder):
-        raise VanishedError(nic)
-    return folder
+def queue_state(system: System, port: PortIdentity) -> Kept:
+    """What a driver may forget whenever it rebuilds its queues."""
+    irqs = movable_vectors(system, port.device) if port.device and port.driver else []
+    return [
+        (RssTable(port), f"{port.name} RSS table"),
+        (QueueFiles(port), f"{port.name} queues"),
+        (QueueCoalescing(port), f"{port.name} coalescing"),
+        (PortThreads(port), f"{port.name} threads"),
+        *((irq, f"{port.name} vector {irq.index}") for irq in irqs),
+    ]
 
 
-def wait_until(system: System, condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = system.now() + seconds
-    while not condition():
-        if system.now() >= deadline:
-            return False
-        system.sleep(_POLL_SECONDS)
-    return True
+def coalescing_state(system: System, nic: str, port: PortIdentity) -> Kept:
+    values = read_ethtool(system, nic)
+    # A driver may show the delay that it has picked for the moment, and refuses another while it does.
+    names = [name for name in (*ADAPTIVE, *TIMERS) if name in values and not values.get(f"adaptive-{name[:2]}")]
+    return [(Coalescing(port, name), f"{port.name} {name}") for name in names]
 
 
-@contextmanager
-def link_returning(system: System, nic: str, *, insist: bool = True) -> Iterator[None]:
-    """Waits for a link that was up, so that the next port of a bond is not reset while this one is down."""
-    folder = nic_folder(system, nic)
+def why_queues_must_stay(system: System, nic: str) -> str | None:
+    queues = range(count_queues(system, nic, "tx"))
+    classes = {system.files.text(f"{NET_DIR}/{nic}/queues/tx-{queue}/traffic_class") for queue in queues}
+    if classes - {None, "", "0"}:
+        return f"the kernel would drop the traffic classes of {nic}; remove its mqprio or taprio qdisc first"
+    return None
 
-    def is_up() -> bool:
-        in_bond = system.files.text(f"{folder}/bonding_slave/mii_status")
-        return system.files.integer(f"{folder}/carrier") == 1 and in_bond in (None, "up")
 
-    def is_aggregated() -> bool:
-        state = system.files.integer(f"{folder}/bonding_slave/ad_actor_oper_port_state") or 0
-        return state & _COLLECTING_AND_DISTRIBUTING == _COLLECTING_AND_DISTRIBUTING
+def read_ethtool(system: System, nic: str) -> Mapping[str, int]:
+    answer = system.network.ethtool(nic)
+    if answer.failure:
+        raise OSError(answer.failure, f"ethtool's values cannot be read: {os.strerror(answer.failure)}")
+    return answer.values
 
-    was_up, was_aggregated = is_up(), is_aggregated()
-    yield
-    if was_up:
-        system.sleep(_SETTLE_SECONDS)
-        if not wait_until(system, is_up, LINK_SECONDS) and insist:
-            raise OSError(errno.ENOLINK, f"the link of {nic} did not return within {LINK_SECONDS} s")
-    if was_aggregated and is_up():
-        # No error: the bond may have chosen another aggregator meanwhile, and then this port is its standby.
-        wait_until(system, is_aggregated, _LACP_SECONDS)
+
+def _ethtool_value(system: System, nic: str, name: str) -> int:
+    value = read_ethtool(system, nic).get(name)
+    if value is None:
+        raise OSError(errno.ENODATA, "the driver does not report it")
+    return value
+
+
+def _explain_ethtool(error: OSError) -> str | None:
+    return "the driver does not take this value" if error.errno == errno.EINVAL else None
 
 
 @dataclass(frozen=True)
-class ResettingKnob(Knob):
+class ResettingKnob(PortKnob):
     """A link that stays down fails an apply. It never stops a revert."""
-
-    nic: str
 
     def write(self, system: System, value: Value) -> None:
         self._set(system, value, insist=True)
@@ -73,44 +81,39 @@ class ResettingKnob(Knob):
         self._set(system, original, insist=False)
 
     @abstractmethod
-    def _set(self, system: System, value: Value, *, insist: bool) -> None: ...
-
-
-def _ethtool(system: System, nic: str) -> Mapping[str, int]:
-    nic_folder(system, nic)
-    return system.network.ethtool(nic).values
-
-
-def _ethtool_value(system: System, nic: str, name: str) -> int:
-    value = _ethtool(system, nic).get(name)
-    if value is None:
-        raise VanishedError(f"{nic} {name}")
-    return value
-
-
-def _explain_ethtool(error: OSError) -> str | None:
-    reasons = {errno.EOPNOTSUPP: "not supported by this driver", errno.EINVAL: "the driver does not take this value"}
-    return reasons.get(error.errno or 0)
+    def _set(self, system: System, value: Value, /, *, insist: bool) -> None: ...
 
 
 @dataclass(frozen=True)
-class Coalescing(Knob):
+class Coalescing(ResettingKnob):
     kind = "coalescing"
-    nic: str
     name: str
+    may_reset: bool = field(default=False, compare=False)  # this driver restarts the port for some values
 
-    def read(self, system: System) -> Value:
-        return _ethtool_value(system, self.nic, self.name)
+    @at_port
+    def read(self, system: System, nic: str) -> Value:
+        return _ethtool_value(system, nic, self.name)
 
-    def write(self, system: System, value: Value) -> None:
-        nic_folder(system, self.nic)
-        system.control.set_ethtool(self.nic, {self.name: value})
+    @at_port
+    def side_effects(self, system: System, nic: str, wanted: Value) -> Kept:
+        kept: Kept = []
+        if self.name in ADAPTIVE:  # mlx5 resets its timers when this is switched
+            names = [name for name in TIMERS if name in read_ethtool(system, nic) and name[:2] == self.name[-2:]]
+            kept += [(Coalescing(self.port, name), f"{nic} {name}") for name in names]
+        return kept + (
+            queue_state(system, self.port) if self.may_reset else [(QueueCoalescing(self.port), f"{nic} coalescing")]
+        )
 
     def show(self, value: Value) -> str:
-        return super().show(bool(value) if self.name.startswith("adaptive") else value)
+        return super().show(bool(value) if self.name in ADAPTIVE else value)
 
     def explain(self, error: OSError) -> str | None:
         return _explain_ethtool(error)
+
+    @at_port
+    def _set(self, system: System, nic: str, value: Value, *, insist: bool) -> None:
+        with link_returning(system, nic, insist=insist) if self.may_reset else nullcontext():
+            system.control.set_ethtool(nic, {self.name: value})
 
 
 @dataclass(frozen=True)
@@ -118,15 +121,20 @@ class Ring(ResettingKnob):
     kind = "ring"
     name: str
 
-    def read(self, system: System) -> Value:
-        return _ethtool_value(system, self.nic, self.name)
+    @at_port
+    def read(self, system: System, nic: str) -> Value:
+        return _ethtool_value(system, nic, self.name)
+
+    def side_effects(self, system: System, wanted: Value) -> Kept:
+        return queue_state(system, self.port)
 
     def explain(self, error: OSError) -> str | None:
         return _explain_ethtool(error)
 
-    def _set(self, system: System, value: Value, *, insist: bool) -> None:
-        with link_returning(system, self.nic, insist=insist):
-            system.control.set_ethtool(self.nic, {self.name: value})
+    @at_port
+    def _set(self, system: System, nic: str, value: Value, *, insist: bool) -> None:
+        with link_returning(system, nic, insist=insist):
+            system.control.set_ethtool(nic, {self.name: value})
 
 
 def channels_of(ethtool: Mapping[str, int]) -> dict[str, int]:
@@ -139,8 +147,28 @@ class Channels(ResettingKnob):
 
     kind = "channels"
 
-    def read(self, system: System) -> Value:
-        return channels_of(_ethtool(system, self.nic))
+    @at_port
+    def read(self, system: System, nic: str) -> Value:
+        if not (channels := channels_of(read_ethtool(system, nic))):
+            raise OSError(errno.ENODATA, "the driver does not report them")
+        return channels
+
+    @at_port
+    def side_effects(self, system: System, nic: str, wanted: Value) -> Kept:
+        return coalescing_state(system, nic, self.port) + queue_state(system, self.port)
+
+    @at_port
+    def why_irreversible(self, system: System, nic: str, wanted: Value) -> str | None:
+        return why_queues_must_stay(system, nic)
+
+    @at_port
+    def restore(self, system: System, nic: str, original: Value) -> None:
+        try:
+            self._set(system, original, insist=False)
+        except OSError as error:
+            if not make_room_in_rss_table(system, nic, error):
+                raise
+            self._set(system, original, insist=False)
 
     def show(self, value: Value) -> str:
         if value.keys() == {"combined"}:
@@ -150,31 +178,12 @@ class Channels(ResettingKnob):
     def explain(self, error: OSError) -> str | None:
         if error.errno == errno.EINVAL:
             return "the driver does not take these counts, or an RSS table or ntuple rule names a queue that would go"
-        return _explain_ethtool(error)
+        return None
 
-    def _set(self, system: System, value: Value, *, insist: bool) -> None:
-        with link_returning(system, self.nic, insist=insist):
-            system.control.set_ethtool(self.nic, value)
-
-
-@dataclass(frozen=True)
-class Mtu(ResettingKnob):
-    kind = "mtu"
-
-    def read(self, system: System) -> Value:
-        return system.files.integer(f"{nic_folder(system, self.nic)}/mtu")
-
-    def explain(self, error: OSError) -> str | None:
-        is_the_value = error.errno in (errno.EINVAL, errno.ERANGE)
-        return "the driver, or the interface beneath, does not take this MTU" if is_the_value else None
-
-    def _set(self, system: System, value: Value, *, insist: bool) -> None:
-        # A bond would reset all its ports at once.
-        ports = (system.files.text(f"{nic_folder(system, self.nic)}/bonding/slaves") or "").split()
-        for nic in (*ports, self.nic):
-            if Mtu(nic).read(system) != value:
-                with link_returning(system, nic, insist=insist):
-                    system.control.set_mtu(nic, value)
+    @at_port
+    def _set(self, system: System, nic: str, value: Value, *, insist: bool) -> None:
+        with link_returning(system, nic, insist=insist):
+            system.control.set_ethtool(nic, value)
 
 
 def steering_of(masks: Mapping[int, CpuSet]) -> dict[str, str]:
@@ -182,22 +191,29 @@ def steering_of(masks: Mapping[int, CpuSet]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Steering(Knob):
+class Steering(PortKnob):
     """RPS or XPS: a CPU list for each queue that has one."""
 
     kind = "steering"
-    nic: str
     name: str
 
-    def read(self, system: System) -> Value:
-        masks = {queue: system.files.text(path) for queue, path in self._paths(system).items()}
+    @at_port
+    def read(self, system: System, nic: str) -> Value:
+        masks = {queue: system.files.text_unless_gone(path) for queue, path in self._paths(system, nic).items()}
         return steering_of({queue: parse_mask(mask) for queue, mask in masks.items() if mask})
 
-    def write(self, system: System, value: Value) -> None:
+    @at_port
+    def write(self, system: System, nic: str, value: Value) -> None:
         found = self.read(system)
-        for queue, path in self._paths(system).items():
+        for queue, path in self._paths(system, nic).items():
             if (cpus := value.get(str(queue), "")) != found.get(str(queue), ""):
                 system.control.write(path, format_mask(parse_cpus(cpus)))
+
+    @at_port
+    def is_kernels_version_of(self, system: System, nic: str, value: Value, found: Value) -> bool:
+        """A queue that has gone needs no mask."""
+        queues = self._paths(system, nic)
+        return bool({queue: cpus for queue, cpus in value.items() if int(queue) in queues} == found)
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         queues = {*original, *wanted, *found}
@@ -211,7 +227,7 @@ class Steering(Knob):
     def explain(self, error: OSError) -> str | None:
         return "RPS cannot use isolated CPUs" if (error.errno, self.name) == (errno.EINVAL, "rps") else None
 
-    def _paths(self, system: System) -> dict[int, str]:
-        folder, prefix = f"{nic_folder(system, self.nic)}/queues", "rx-" if self.name == "rps" else "tx-"
-        queues = sorted(int(name[3:]) for name in system.files.names(folder) if name.startswith(prefix))
-        return {queue: f"{folder}/{prefix}{queue}/{self.name}_cpus" for queue in queues}
+    def _paths(self, system: System, nic: str) -> dict[int, str]:
+        direction = "rx" if self.name == "rps" else "tx"
+        queues = range(count_queues(system, nic, direction))
+        return {queue: f"{NET_DIR}/{nic}/queues/{direction}-{queue}/{self.name}_cpus" for queue in queues}

@@ -12,9 +12,9 @@ from tuitune.tuning.change import Change, Phase
 from tuitune.tuning.knob import Knob, Value
 from tuitune.tuning.settings.declaration import AbsentError, DeferredError, Note, Planning, Setting, Wish, number
 from tuitune.tuning.settings.nic import UNSUPPORTED, NicSetting, require_nic
-from tuitune.tuning.settings.nic_knobs import Channels, channels_of
 from tuitune.tuning.settings.values import Number, ValueType
-from tuitune.tuning.settings.vf_knobs import LAG_SECONDS, VfCount, VfDriver, VfMac, VfVlan, driver_word
+from tuitune.tuning.settings.vf_count import LAG_SECONDS, VfCount
+from tuitune.tuning.settings.vf_knobs import VfDriver, VfVlan, driver_word
 
 _PARTS = Part.IRQS | Part.NIC_DETAILS | Part.VMS
 
@@ -48,16 +48,10 @@ class FunctionCount(NicSetting):
         if wish.value == len(sriov.functions):
             return
         _refuse_if_held(sriov.functions)
-        change = self._change(wish, nic, VfCount(nic.name), len(sriov.functions), wish.value)
-        # Intel's drivers share the queues out again between the port and its VFs.
-        channels = ((Channels(nic.name), printable(f"{nic.name} channels")),) if channels_of(nic.ethtool) else ()
-        yield change._replace(reshapes=True, keeps=channels + change.keeps)
+        yield self._change(wish, nic, VfCount(nic.port), len(sriov.functions), wish.value)._replace(reshapes=True)
         if sriov.functions:
             yield Note(
-                f"this destroys the {counted(len(sriov.functions), 'VF')} there now. A revert brings back their VLANs "
-                "(as 802.1Q), "
-                "MAC addresses, limits and drivers, but not what was set on their own interfaces or representors: "
-                "IP addresses, bridge ports, tc rules"
+                f"this destroys the {counted(len(sriov.functions), 'VF')} there now, and a revert makes them anew"
             )
         is_bonded = any(other.kind == "bond" and nic.name in other.lower for other in planning.inventory.nics)
         if wish.value and is_bonded and sriov.eswitch == "switchdev":
@@ -121,10 +115,8 @@ class FunctionVlan(_FunctionSetting):
         is_mlx5 = inventory.nic_by_name[port].driver == "mlx5_core"
         if wish.value and is_mlx5 and _sriov(port, inventory).eswitch == "switchdev":
             raise InputError(f"{UNSUPPORTED} in switchdev mode; tag the VF's representor in the bridge instead")
-        before = self.current(wish.target, inventory)
-        yield self._change(wish, VfVlan(port, index), before, inventory)
-        if before not in (0, wish.value):
-            yield Note(f"a revert brings VLAN {before} back as 802.1Q, even if it is 802.1ad now")
+        knob = VfVlan(inventory.nic_by_name[port].port, index)
+        yield self._change(wish, knob, self.current(wish.target, inventory), inventory)
 
 
 class FunctionDriver(_FunctionSetting):
@@ -137,7 +129,7 @@ class FunctionDriver(_FunctionSetting):
             return
         _refuse_if_held([function])
         port, index = split_function(wish.target)
-        change = self._change(wish, VfDriver(port, index), before, planning.inventory)
-        yield change._replace(reshapes=True, keeps=((VfMac(port, index), printable(f"{port} VF {index} MAC address")),))
+        knob = VfDriver(planning.inventory.nic_by_name[port].port, index)
+        yield self._change(wish, knob, before, planning.inventory)._replace(reshapes=True)
         if function.nic:
-            yield Note(f"this removes the interface {function.nic}. A revert brings it back without its IP addresses")
+            yield Note(f"this removes the interface {function.nic} until a revert")

@@ -1,48 +1,80 @@
-"""The knobs of SR-IOV. The kernel would block them, and ask the guest to let go, while a VM holds the device."""
+"""The knobs of one VF. The kernel would block them, and ask the guest to let go, while a VM holds the device."""
 
 import errno
 from dataclasses import dataclass
 from posixpath import basename
 
+from tuitune.discover.port_identity import read_driver, read_identities
+from tuitune.discover.sysfs import NET_DIR
+from tuitune.model.port_identity import PortIdentity
 from tuitune.model.text import printable
 from tuitune.system.base import System
-from tuitune.system.network import VfConfig
-from tuitune.tuning.knob import Knob, Outcome, Value, VanishedError
-from tuitune.tuning.settings.nic_knobs import link_returning, nic_folder, wait_until
+from tuitune.system.network import IEEE_802_1Q, VfConfig
+from tuitune.tuning.knob import Kept, Knob, Outcome, Value, VanishedError
+from tuitune.tuning.settings.link_wait import wait_until
+from tuitune.tuning.settings.port_knob import PortKnob, at_port
+from tuitune.tuning.settings.vf_interface import interface_state, why_interfaces_must_stay
 
 VFIO = "vfio-pci"
 DEFAULT_DRIVER = "default"
-LAG_SECONDS = 30
 
 _PCI = "/sys/bus/pci"
 _UNBOUND = "unbound"
-_RATES = ("min_tx_rate", "max_tx_rate")  # set together
+_NET_ADDR_PERM = "0"
+# iavf makes its interface a moment after it has taken the device.
+_INTERFACE_SECONDS = 5
 
 
 def driver_word(driver: str | None) -> str:
     return _UNBOUND if driver is None else VFIO if driver == VFIO else DEFAULT_DRIVER
 
 
-def _address(system: System, pf: str, number: int) -> str:
-    target = system.files.link(f"{nic_folder(system, pf)}/device/virtfn{number}")
-    if target is None:
+def vf_device(system: System, pf: str, number: int) -> str:
+    link = f"{NET_DIR}/{pf}/device/virtfn{number}"
+    if system.files.link_unless_gone(link) is None:
         raise VanishedError(f"{pf} VF {number}")
-    return basename(target)
+    return system.files.resolve(link)
 
 
-def _configs(system: System, pf: str) -> dict[int, VfConfig]:
+def vf_configs(system: System, pf: str) -> dict[int, VfConfig]:
     interface = system.network.interfaces().get(pf)
-    return {config.number: config for config in interface.vfs} if interface else {}
+    if interface is None:
+        raise OSError(errno.EIO, "netlink did not list its VFs")
+    return {config.number: config for config in interface.vfs}
 
 
 def _config(system: System, pf: str, number: int) -> VfConfig:
-    config = _configs(system, pf).get(number)
+    vf_device(system, pf, number)
+    config = vf_configs(system, pf).get(number)
     if config is None:
-        raise VanishedError(f"{pf} VF {number}")
+        raise OSError(errno.ENODATA, "the driver does not report it")
     return config
 
 
-def _refuse_if_held(system: System, addresses: list[str]) -> None:
+def read_binding(system: System, device: str) -> Value:
+    override = system.files.text_unless_gone(f"{device}/driver_override")
+    return {"driver": read_driver(system.files, device), "override": "" if override in (None, "(null)") else override}
+
+
+def interfaces_of(system: System, devices: list[str]) -> list[PortIdentity]:
+    return [port for port in read_identities(system) if port.device in devices]
+
+
+def chose_its_address(system: System, device: str) -> bool:
+    """Whether its interface has a MAC address that the port did not give it.
+
+    Such an address must come back through that interface. Set through the port, it could never be changed again there.
+    """
+    kinds = (f"{NET_DIR}/{port.name}/addr_assign_type" for port in interfaces_of(system, [device]))
+    return any(system.files.text_unless_gone(path) not in (None, _NET_ADDR_PERM) for path in kinds)
+
+
+def wait_for_interfaces(system: System, devices: list[str]) -> None:
+    awaited = [device for device in devices if driver_word(read_driver(system.files, device)) == DEFAULT_DRIVER]
+    wait_until(system, lambda: all(system.files.exists(f"{device}/net") for device in awaited), _INTERFACE_SECONDS)
+
+
+def refuse_if_held(system: System, addresses: list[str]) -> None:
     """Asked again at each write, because a VM may have started since the plan, or since the apply being reverted."""
     from tuitune.tuning.settings.holders import find_holder
 
@@ -51,27 +83,28 @@ def _refuse_if_held(system: System, addresses: list[str]) -> None:
 
 
 @dataclass(frozen=True)
-class VfVlan(Knob):
+class VfVlan(PortKnob):
     kind = "vf-vlan"
-    pf: str
     number: int
 
     def read(self, system: System) -> Value:
         return self.value_of(self.original(system))
 
     def write(self, system: System, value: Value) -> None:
-        self.restore(system, {"vlan": value, "qos": 0})
+        self.restore(system, {"vlan": value, "qos": 0, "protocol": IEEE_802_1Q})
 
-    def original(self, system: System) -> Value:
-        config = _config(system, self.pf, self.number)
-        return {"vlan": config.vlan, "qos": config.qos}
+    @at_port
+    def original(self, system: System, pf: str) -> Value:
+        config = _config(system, pf, self.number)
+        return {"vlan": config.vlan, "qos": config.qos, "protocol": config.protocol}
 
     def value_of(self, original: Value) -> Value:
         return original["vlan"]
 
-    def restore(self, system: System, original: Value) -> None:
-        _address(system, self.pf, self.number)
-        system.control.set_vf(self.pf, VfConfig(self.number, **original))
+    @at_port
+    def restore(self, system: System, pf: str, original: Value) -> None:
+        vf_device(system, pf, self.number)
+        system.control.set_vf(pf, VfConfig(self.number, **original))
 
     def show(self, value: Value) -> str:
         return str(value or "none")
@@ -81,50 +114,66 @@ class VfVlan(Knob):
 
 
 @dataclass(frozen=True)
-class VfMac(Knob):
+class VfMac(PortKnob):
     """No setting of its own. A driver that takes a VF without an address gives it a random one."""
 
     kind = "vf-mac"
-    pf: str
     number: int
 
-    def read(self, system: System) -> Value:
-        return _config(system, self.pf, self.number).mac
+    @at_port
+    def read(self, system: System, pf: str) -> Value:
+        return _config(system, pf, self.number).mac
 
-    def write(self, system: System, value: Value) -> None:
-        now = _config(system, self.pf, self.number)
-        system.control.set_vf(self.pf, VfConfig(self.number, now.vlan, qos=now.qos, mac=value))
+    @at_port
+    def write(self, system: System, pf: str, value: Value) -> None:
+        now = _config(system, pf, self.number)
+        system.control.set_vf(pf, VfConfig(self.number, now.vlan, now.qos, value, protocol=now.protocol))
 
 
 @dataclass(frozen=True)
-class VfDriver(Knob):
+class VfDriver(PortKnob):
     """Unbinds first and binds last, so that every state in between reads as unbound."""
 
     kind = "vf-driver"
-    pf: str
     number: int
 
     def read(self, system: System) -> Value:
         return self.value_of(self.original(system))
 
-    def write(self, system: System, value: Value) -> None:
-        address = self._release(system, VFIO if value == VFIO else "")
-        system.control.write(f"{_PCI}/drivers_probe", address)
+    @at_port
+    def write(self, system: System, pf: str, value: Value) -> None:
+        device = vf_device(system, pf, self.number)
+        _release(system, device, VFIO if value == VFIO else "")
+        system.control.write(f"{_PCI}/drivers_probe", basename(device))
 
-    def original(self, system: System) -> Value:
-        device = f"{_PCI}/devices/{_address(system, self.pf, self.number)}"
-        driver, override = system.files.link(f"{device}/driver"), system.files.text(f"{device}/driver_override")
-        return {"driver": driver and basename(driver), "override": "" if override in (None, "(null)") else override}
+    @at_port
+    def original(self, system: System, pf: str) -> Value:
+        return read_binding(system, vf_device(system, pf, self.number))
 
     def value_of(self, original: Value) -> Value:
         waiting = original["override"] if original["driver"] is None else ""
         return driver_word(original["driver"]) + (f", reserved for {waiting}" if waiting else "")
 
-    def restore(self, system: System, original: Value) -> None:
-        if self.original(system) != original:
-            address = self._release(system, original["override"])
-            if original["driver"]:
-                system.control.write(f"{_PCI}/drivers/{original['driver']}/bind", address)
+    @at_port
+    def restore(self, system: System, pf: str, original: Value) -> None:
+        device = vf_device(system, pf, self.number)
+        rebind(system, device, original)
+        wait_for_interfaces(system, [device])
+
+    @at_port
+    def side_effects(self, system: System, pf: str, wanted: Value) -> Kept:
+        device = vf_device(system, pf, self.number)
+        kept: Kept = []
+        if not chose_its_address(system, device):
+            kept.append((VfMac(self.port, self.number), f"{pf} VF {self.number} MAC address"))
+        for port in interfaces_of(system, [device]):
+            kept += interface_state(system, port)
+        return [*kept, (VfioModule(), "the vfio-pci module")]
+
+    @at_port
+    def why_irreversible(self, system: System, pf: str, wanted: Value) -> str | None:
+        devices = [vf_device(system, pf, self.number)]
+        return why_interfaces_must_stay(system, interfaces_of(system, devices), devices)
 
     def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
         if found == wanted:
@@ -134,99 +183,38 @@ class VfDriver(Knob):
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         return str(found).startswith(_UNBOUND)
 
-    def _release(self, system: System, override: str) -> str:
-        address = _address(system, self.pf, self.number)
-        _refuse_if_held(system, [address])
-        if override == VFIO and not system.files.exists(f"{_PCI}/drivers/{VFIO}"):
-            system.control.run("modprobe", VFIO)
-        if self.original(system)["driver"]:
-            system.control.write(f"{_PCI}/devices/{address}/driver/unbind", address)
-        system.control.write(f"{_PCI}/devices/{address}/driver_override", override)
-        return address
-
 
 @dataclass(frozen=True)
-class VfCount(Knob):
-    """The kernel goes from one count to another only through zero, which destroys every VF with its settings."""
+class VfioModule(Knob):
+    """Whether it is loaded. With an `ids` option it takes every such device that appears."""
 
-    kind = "vf-count"
-    pf: str
+    kind = "vfio-module"
 
     def read(self, system: System) -> Value:
-        count = system.files.integer(self._path(system))
-        if count is None:
-            raise VanishedError(self.pf)
-        return count
+        return VFIO in system.files.listing(f"{_PCI}/drivers")
 
     def write(self, system: System, value: Value) -> None:
-        self._recreate(system, value, insist=True)
+        if value or not self._is_in_use(system):
+            system.control.run("modprobe", *([] if value else ["-r"]), VFIO)
 
-    def original(self, system: System) -> Value:
-        configs = _configs(system, self.pf)
-        return [
-            {
-                "binding": VfDriver(self.pf, number).original(system),
-                "config": configs[number]._asdict() if number in configs else None,
-            }
-            for number in range(self.read(system))
-        ]
+    def is_kernels_version_of(self, system: System, value: Value, found: Value) -> bool:
+        return bool(found) and self._is_in_use(system)
 
-    def value_of(self, original: Value) -> Value:
-        return len(original)
+    def _is_in_use(self, system: System) -> bool:
+        return any(":" in name for name in system.files.names_unless_gone(f"{_PCI}/drivers/{VFIO}"))
 
-    def restore(self, system: System, original: Value) -> None:
-        self._recreate(system, len(original), insist=False)
-        configs = _configs(system, self.pf)
-        for number, function in enumerate(original):
-            if function["config"] and number in configs:
-                self._restore_config(system, VfConfig(**function["config"]), configs[number])
-            VfDriver(self.pf, number).restore(system, function["binding"])
 
-    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
-        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
+def _release(system: System, device: str, override: str) -> None:
+    refuse_if_held(system, [basename(device)])
+    if override == VFIO and not system.files.exists(f"{_PCI}/drivers/{VFIO}"):
+        system.control.run("modprobe", VFIO)
+    if read_driver(system.files, device):
+        system.control.write(f"{device}/driver/unbind", basename(device))
+    system.control.write(f"{device}/driver_override", override)
 
-    def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
-        return bool(found == 0)
 
-    def differs_in_detail(self, system: System, original: Value) -> bool:
-        return bool(self.original(system) != original)
-
-    def explain(self, error: OSError) -> str | None:
-        return {
-            errno.ENOMEM: "the firmware left no PCI address space or bus numbers for VFs; enable SR-IOV there",
-            errno.ENOENT: "not supported by this driver",
-        }.get(error.errno or 0)
-
-    def _path(self, system: System) -> str:
-        return f"{nic_folder(system, self.pf)}/device/sriov_numvfs"
-
-    def _recreate(self, system: System, count: int, *, insist: bool) -> None:
-        present = self.read(system)
-        if present == count:
-            return
-        _refuse_if_held(system, [_address(system, self.pf, number) for number in range(present)])
-        with link_returning(system, self.pf, insist=insist):
-            if present:
-                system.control.write(self._path(system), "0")
-            if count:
-                if not wait_until(system, lambda: not self._lag_is_due(system), LAG_SECONDS) and insist:
-                    raise OSError(errno.ETIMEDOUT, f"the LAG of {self.pf} was not active within {LAG_SECONDS} s")
-                system.control.write(self._path(system), str(count))
-
-    def _lag_is_due(self, system: System) -> bool:
-        """VFs that are made before the LAG is active can keep it from forming."""
-        folder = nic_folder(system, self.pf)
-        address = basename(system.files.resolve(f"{folder}/device"))
-        return (
-            system.files.exists(f"{folder}/bonding_slave")
-            and system.files.text(f"/sys/kernel/debug/mlx5/{address}/lag/state") not in (None, "active")
-            and system.network.eswitch_mode(address) == "switchdev"
-        )
-
-    def _restore_config(self, system: System, old: VfConfig, new: VfConfig) -> None:
-        # Only what differs: drivers report fields that they refuse to set.
-        if differing := {name: value for name, value in old._asdict().items() if value != getattr(new, name)}:
-            if differing.keys() & _RATES:
-                differing |= {name: getattr(old, name) for name in _RATES}
-            fields = {"number": old.number, "vlan": old.vlan, "qos": old.qos, **differing}
-            system.control.set_vf(self.pf, VfConfig(**fields))
+def rebind(system: System, device: str, binding: Value) -> None:
+    if read_binding(system, device) != binding:
+        _release(system, device, binding["override"])
+        if binding["driver"]:
+            system.control.write(f"{_PCI}/drivers/{binding['driver']}/bind", basename(device))
