@@ -36,6 +36,6 @@ class WheelForEveryPython(bdist_wheel):
 
 
 setup(
-    ext_modules=[Extension("tuitune.measure.tuitune-probe", ["tuitune/measure/probe.c"], optional=True)],
+    ext_modules=[Extension("tuitune.latency.tuitune-probe", ["tuitune/latency/probe.c"], optional=True)],
     cmdclass={"build_ext": BuildProbe, "bdist_wheel": WheelForEveryPython},
 )

@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 
 from figure import Figure
 
+from tuitune.engine.executor import apply_layout
+from tuitune.engine.revert import revert
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
-from tuitune.system.kernel.ports import Card
-from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.revert import revert
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+from tuitune.simulator.kernel.ports import Card
 
 TUITUNE = str(Path(sys.executable).with_name("tuitune"))
 

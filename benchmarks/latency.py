@@ -15,9 +15,9 @@ from typing import NamedTuple
 from figure import Figure
 from platformdirs import user_cache_path
 
-from tuitune.measure.matrix import METHODS, Method, matrix_for
-from tuitune.measure.probe import Probe
-from tuitune.measure.survey import Survey
+from tuitune.latency.matrix import METHODS, Method, matrix_for
+from tuitune.latency.pair_sampler import PairSampler
+from tuitune.latency.probe import Probe
 from tuitune.model.topology import Cpu, Topology
 
 REFERENCE, VERSION = "core-to-core-latency", "1.2.0"
@@ -48,7 +48,7 @@ def run_reference(program: Path, method: Method, cpus: list[int], *sizes: str) -
 def run_probe(method: Method, cpus: list[int]) -> Reading:
     """What `tuitune latency` does for a pair, from a cold probe."""
     with closing(Probe(method)) as probe:
-        survey = Survey(matrix_for(Topology(tuple(map(Cpu, cpus))), method, "measured"), probe)
+        survey = PairSampler(matrix_for(Topology(tuple(map(Cpu, cpus))), method, "measured"), probe)
         while survey.step():
             pass
     matrix = survey.matrix()

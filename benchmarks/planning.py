@@ -6,12 +6,12 @@ from functools import partial
 
 from figure import Figure
 
-from tuitune.advice.findings import find
-from tuitune.advice.planner import suggest
 from tuitune.advice.request import GOALS, Request
-from tuitune.demo.machines import epyc
-from tuitune.measure.cache import load_cached
+from tuitune.advice.rules.table import find
+from tuitune.advice.suggest.planner import suggest
+from tuitune.latency.cache import load_cached
 from tuitune.sampling.monitor import observe
+from tuitune.simulator.demos.machines import epyc
 
 
 def milliseconds(work: Callable[[], object]) -> float:

@@ -17,14 +17,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from figure import Figure
 
-from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.sampling.interrupts import IrqSampler
 from tuitune.sampling.monitor import Monitor
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+from tuitune.simulator.kernel.netdevs import Traffic
+from tuitune.simulator.kernel.ports import Card
 from tuitune.system.files import LiveFiles
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
-from tuitune.system.kernel.netdevs import Traffic
-from tuitune.system.kernel.ports import Card
 
 CPUS, IRQS = 256, 2000
 

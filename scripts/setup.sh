@@ -58,7 +58,7 @@ make_venv() {
 
 # It changes when the package must be installed again: new sources, a deleted probe, or a compiler at last.
 fingerprint() {
-    (cd "$root" && cat pyproject.toml setup.py tuitune/measure/probe.c && ls tuitune/measure/tuitune-probe) 2>&1 | cksum
+    (cd "$root" && cat pyproject.toml setup.py tuitune/latency/probe.c && ls tuitune/latency/tuitune-probe) 2>&1 | cksum
     command -v cc || true
 }
 

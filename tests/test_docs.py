@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from tuitune.cli.main import COMMANDS, tuitune
-from tuitune.demo.catalog import DEMOS
+from tuitune.simulator.demos.catalog import DEMOS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

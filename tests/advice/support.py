@@ -1,17 +1,17 @@
 """Small simulated hosts, seen through the real discovery and sampling."""
 
-from tuitune.advice.findings import find
-from tuitune.advice.planner import suggest
 from tuitune.advice.request import Request
-from tuitune.demo.parts import connect
+from tuitune.advice.rules.table import find
+from tuitune.advice.suggest.planner import suggest
 from tuitune.model.assignment import assign
 from tuitune.model.matching import match
 from tuitune.model.selectors import parse_selector
 from tuitune.sampling.monitor import observe
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
-from tuitune.system.kernel.netdevs import Traffic
-from tuitune.system.kernel.ports import Card
+from tuitune.simulator.demos.parts import connect
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+from tuitune.simulator.kernel.netdevs import Traffic
+from tuitune.simulator.kernel.ports import Card
 
 
 def host(**shape):

@@ -1,8 +1,8 @@
 from tests.advice.support import host, port, server
-from tuitune.demo.catalog import open_demo
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 from tuitune.session import Session
+from tuitune.simulator.demos.catalog import open_demo
 
 
 def watched(cpu):

@@ -7,17 +7,17 @@ import pytest
 from click.testing import CliRunner
 
 from tests.advice.support import Planned
-from tuitune.advice.findings import find
-from tuitune.advice.planner import candidates
 from tuitune.advice.request import GOALS, Request
+from tuitune.advice.rules.table import find
+from tuitune.advice.suggest.planner import candidates
 from tuitune.cli.main import tuitune
-from tuitune.demo.catalog import DEMOS, open_demo
-from tuitune.measure.cache import load_cached
+from tuitune.engine.consent import FULL_CONSENT
+from tuitune.engine.executor import apply_layout
+from tuitune.engine.resolve import make_plan
+from tuitune.latency.cache import load_cached
+from tuitune.layouts.layout_file import load_layout, parse_layout
 from tuitune.sampling.monitor import observe
-from tuitune.tuning.consent import FULL_CONSENT
-from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.layout_file import load_layout, parse_layout
-from tuitune.tuning.planner import make_plan
+from tuitune.simulator.demos.catalog import DEMOS, open_demo
 
 RAISED = {
     "proxmox": ("latency", {"path-crosses-l3", "unpinned", "coalescing-adds-latency", "deep-idle", "mitigations"}),

@@ -5,19 +5,19 @@ import pytest
 
 from tests.advice.support import Planned, host, port, server
 from tests.settings.support import apply
-from tuitune.advice.findings import find
-from tuitune.advice.planner import suggest
 from tuitune.advice.request import GOALS, Request
-from tuitune.demo.qemu import Busy, Guest, Qemu
+from tuitune.advice.rules.table import find
+from tuitune.advice.suggest.planner import suggest
 from tuitune.discover.inventory import discover
-from tuitune.measure.matrix import matrix_for
+from tuitune.engine.consent import FULL_CONSENT
+from tuitune.engine.executor import apply_layout
+from tuitune.latency.matrix import matrix_for
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import observe
-from tuitune.system.kernel.netdevs import Traffic
-from tuitune.tuning.consent import FULL_CONSENT
-from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.irqbalance import STOP_KEY
+from tuitune.settings.knobs.irqbalance import STOP_KEY
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
+from tuitune.simulator.kernel.netdevs import Traffic
 
 
 def with_vm(kernel, name="db", vcpus=2, load=0.6, **options):

@@ -6,14 +6,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.advice.support import Planned, host, port, server
-from tuitune.advice.planner import suggest
-from tuitune.advice.planning.matching import cheapest_matching
 from tuitune.advice.request import GOALS
-from tuitune.demo.qemu import Busy, Guest, Qemu
-from tuitune.tuning.consent import FULL_CONSENT
-from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.layout_file import dump_layout, parse_layout
-from tuitune.tuning.planner import make_plan
+from tuitune.advice.suggest.matching import cheapest_matching
+from tuitune.advice.suggest.planner import suggest
+from tuitune.engine.consent import FULL_CONSENT
+from tuitune.engine.executor import apply_layout
+from tuitune.engine.resolve import make_plan
+from tuitune.layouts.layout_file import dump_layout, parse_layout
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
 
 # Far from what counts as busy, so that a pin never changes a thread's standing.
 LOADS = st.sampled_from([0.0, 0.9])

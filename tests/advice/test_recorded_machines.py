@@ -1,11 +1,11 @@
 import pytest
 
-from tuitune.advice.findings import find
-from tuitune.advice.planner import suggest
 from tuitune.advice.request import GOALS, Request
-from tuitune.discover.recordings import open_recording
+from tuitune.advice.rules.table import find
+from tuitune.advice.suggest.planner import suggest
+from tuitune.engine.resolve import make_plan
+from tuitune.recordings.opening import open_recording
 from tuitune.sampling.monitor import observe
-from tuitune.tuning.planner import make_plan
 
 
 @pytest.fixture(scope="module")

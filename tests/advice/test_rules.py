@@ -3,15 +3,15 @@
 import pytest
 
 from tests.advice.support import findings, host, port, server
-from tuitune.advice.findings import RULES, find
-from tuitune.advice.planner import suggest
 from tuitune.advice.request import Request
-from tuitune.demo.qemu import Busy, Guest, Qemu
+from tuitune.advice.rules.table import RULES, find
+from tuitune.advice.suggest.planner import suggest
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import observe
-from tuitune.system.kernel.netdevs import Traffic
-from tuitune.system.kernel.pci import Lanes, Slot
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
+from tuitune.simulator.kernel.netdevs import Traffic
+from tuitune.simulator.kernel.pci import Lanes, Slot
 
 
 def stream(irq=1, consumer=2, frames=50_000, node=-1, card=None, pinned=True, **shape):

@@ -74,7 +74,7 @@ def test_a_link_that_matches_nothing_is_named_by_every_command_and_fails_none(vi
     assert os.sched_getaffinity(victim.pid) == {ONE}
 
 
-@pytest.mark.parametrize(("arguments", "spared"), [("revert", "tuitune.tuning.planner"), ("pin pid:{} any", "textual")])
+@pytest.mark.parametrize(("arguments", "spared"), [("revert", "tuitune.engine.resolve"), ("pin pid:{} any", "textual")])
 def test_writing_loads_only_what_it_needs(victim, arguments, spared):
     argv = [sys.executable, "-X", "importtime", "-m", "tuitune", *arguments.format(victim.pid).split()]
     lines = subprocess.run(argv, capture_output=True, text=True, check=True).stderr.splitlines()

@@ -5,7 +5,7 @@ import sysconfig
 
 import pytest
 
-from tests.tuning.bench import Bench
+from tests.engine.bench import Bench
 from tests.ui.pseudo_terminal import program
 from tuitune.cli.completion import selectors_starting_with
 

@@ -3,11 +3,11 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from tests.discover.test_recordings import INTERRUPTS, XML
+from tests.recordings.test_recordings import INTERRUPTS, XML
 from tuitune.cli.main import tuitune
-from tuitune.demo.catalog import DEMOS
 from tuitune.model.cpus import parse_cpus
-from tuitune.model.facts import brief_cpus
+from tuitune.simulator.demos.catalog import DEMOS
+from tuitune.wording.facts import brief_cpus
 
 
 def run(*arguments):

@@ -3,11 +3,11 @@ from contextlib import contextmanager
 import pytest
 
 from tests.contract.suite import Contract
-from tuitune.demo.qemu import Guest, Qemu
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
-from tuitune.system.kernel.netdevs import Traffic
-from tuitune.system.kernel.ports import Card
+from tuitune.simulator.demos.qemu import Guest, Qemu
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+from tuitune.simulator.kernel.netdevs import Traffic
+from tuitune.simulator.kernel.ports import Card
 
 
 class Machine:

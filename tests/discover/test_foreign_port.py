@@ -1,6 +1,6 @@
 from tuitune.discover.inventory import discover
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
 
 
 def test_the_irqs_of_a_port_in_another_namespace_are_one_device():

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.discover.sysroot import CARD, Sysroot
-from tuitune.discover.interrupts import parse_interrupts, split_tail
-from tuitune.discover.irqs import reread_irq
+from tuitune.discover.irq.interrupts import parse_interrupts, split_tail
+from tuitune.discover.irq.irqs import reread_irq
 from tuitune.discover.scope import Part
 from tuitune.system.network import QueueIrq
 

@@ -11,10 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 from tuitune.cli.main import tuitune
-from tuitune.discover.hwloc import parse_lstopo
+from tuitune.discover.cpu.hwloc import parse_lstopo
 from tuitune.discover.inventory import discover
-from tuitune.discover.recordings import open_recording
 from tuitune.model.cpus import parse_cpus
+from tuitune.recordings.opening import open_recording
 
 UNREAD = ("pci0000*", "memory*", "irq", "virtual", "index[01]", "cpuidle", "power", "uevent", "device-tree")
 UNREAD += ("*_line_*", "number_of_sets", "ways_of_*", "*_policy", "cpufreq", "acpi_cppc", "block")

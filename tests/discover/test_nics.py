@@ -2,11 +2,11 @@ import asyncio
 import os
 
 from tests.discover.sysroot import CARD, CPU, Sysroot
-from tuitune.demo.catalog import open_demo
 from tuitune.discover.inventory import Discoverer, discover
-from tuitune.model.interface_tree import interface_tree
-from tuitune.system.live_network import LiveNetwork
+from tuitune.simulator.demos.catalog import open_demo
+from tuitune.system.live.network import LiveNetwork
 from tuitune.system.network import Ethtool, Interface
+from tuitune.wording.interface_tree import interface_tree
 
 
 def demo(name):

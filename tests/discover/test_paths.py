@@ -1,16 +1,16 @@
 import pytest
 
-from tuitune.demo.catalog import open_demo
 from tuitune.discover.inventory import discover
 from tuitune.discover.paths import PathFinder
 from tuitune.discover.scope import OVERVIEW
-from tuitune.discover.storage import find_peers
+from tuitune.discover.vm.storage import find_peers
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Link
 from tuitune.model.selectors import parse_selector
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.model.topology import Topology
+from tuitune.simulator.demos.catalog import open_demo
 from tuitune.system.memory import MemorySystem
 from tuitune.system.services import Connection
 from tuitune.system.tree import FileTree

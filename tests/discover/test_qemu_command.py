@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuitune.discover.qemu_command import is_qemu, parse_command
+from tuitune.discover.vm.qemu_command import is_qemu, parse_command
 from tuitune.model.tasks import Disk
 
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitune.discover.scope import Part, Scope
-from tuitune.discover.tasks import TaskReader, find_pids, read_thread, read_threads
-from tuitune.discover.threads import parse_stat, read_cpuset
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
-from tuitune.system.live import LiveSystem
+from tuitune.discover.tasks.processes import TaskReader, find_pids, read_thread, read_threads
+from tuitune.discover.tasks.threads import parse_stat, read_cpuset
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+from tuitune.system.live.system import LiveSystem
 from tuitune.system.tree import FileTree
 
 HOSTILE = "a) Z\n(1 [/]"
@@ -88,9 +88,9 @@ def test_finding_one_process_imports_nothing_heavy():
     script = """
 import sys
 from tuitune.discover.scope import Scope
-from tuitune.discover.tasks import TaskReader
-from tuitune.system.live import LiveSystem
+from tuitune.discover.tasks.processes import TaskReader
+from tuitune.system.live.system import LiveSystem
 TaskReader(LiveSystem()).read(Scope(names=frozenset({"x"})))
-print(*{"psutil", "asyncio", "qemu.qmp", "numpy", "tuitune.discover.vms"} & sys.modules.keys())
+print(*{"psutil", "asyncio", "qemu.qmp", "numpy", "tuitune.discover.vm.vms"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.discover.sysroot import CPU, Sysroot
-from tuitune.discover.hwloc import parse_lstopo
+from tuitune.discover.cpu.hwloc import parse_lstopo
+from tuitune.discover.cpu.sysfs_topology import read_sysfs_topology
+from tuitune.discover.cpu.topology import read_online_cpus
 from tuitune.discover.inventory import Discoverer
 from tuitune.discover.scope import Part, Scope
-from tuitune.discover.sysfs_topology import read_sysfs_topology
-from tuitune.discover.topology import read_online_cpus
 from tuitune.model.cpus import format_cpus, format_mask, parse_cpus
-from tuitune.system.live import LiveSystem
-from tuitune.system.lstopo import run_lstopo
+from tuitune.system.live.lstopo import run_lstopo
+from tuitune.system.live.system import LiveSystem
 
 needs_hwloc = pytest.mark.skipif(not shutil.which("lstopo-no-graphics"), reason="hwloc is not installed")
 

@@ -2,14 +2,14 @@ import pytest
 
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import OVERVIEW, scope_of
-from tuitune.discover.tasks import TaskReader
+from tuitune.discover.tasks.processes import TaskReader
 from tuitune.model.errors import InputError
 from tuitune.model.matching import find_vm
 from tuitune.model.selectors import parse_selector
 from tuitune.sampling.monitor import Monitor
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
 from tuitune.system.files import FileStat
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
 from tuitune.system.services import QemuThreads
 
 QEMU = "/usr/bin/qemu-system-x86_64"

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from tuitune.demo.catalog import open_demo
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Part, Scope
+from tuitune.export.formats import render
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.layout import Layout, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
-from tuitune.system.live import LiveSystem
-from tuitune.tuning.export.formats import render
-from tuitune.tuning.layout_file import load_layout
+from tuitune.simulator.demos.catalog import open_demo
+from tuitune.system.live.system import LiveSystem
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CPUS = sorted(os.sched_getaffinity(0))

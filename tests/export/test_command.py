@@ -7,9 +7,9 @@ from click.testing import CliRunner
 from tests.export.support import CPUS, EXAMPLES, cpus_of, export_demo, needs_two_cpus, run, worker
 from tuitune.cli.export import command
 from tuitune.cli.main import tuitune
+from tuitune.export.formats import FORMATS
+from tuitune.export.saving import save
 from tuitune.model.errors import TuituneError
-from tuitune.tuning.export.formats import FORMATS
-from tuitune.tuning.export.saving import save
 
 PROXMOX = ("export", EXAMPLES / "proxmox.toml", "--from", "demo:proxmox")
 

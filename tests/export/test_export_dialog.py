@@ -2,8 +2,8 @@ import pytest
 
 from tests.export.support import EXAMPLES, export_demo, pins
 from tests.ui.support import click, demo_app, find, running, screen_text, settle
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.selectors import Selector
-from tuitune.tuning.layout_file import load_layout
 
 
 @pytest.fixture(autouse=True)

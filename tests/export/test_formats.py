@@ -27,12 +27,12 @@ from tests.export.support import (
     unique_name,
     worker,
 )
+from tuitune.engine.resolve import make_plan
+from tuitune.export.formats import FORMATS, render
+from tuitune.layouts.layout_file import load_layout, parse_layout
 from tuitune.model.devices import Irq
 from tuitune.model.errors import InputError
 from tuitune.model.selectors import Selector
-from tuitune.tuning.export.formats import FORMATS, render
-from tuitune.tuning.layout_file import load_layout, parse_layout
-from tuitune.tuning.planner import make_plan
 
 SCHEMA = "/usr/share/libvirt/schemas/domain.rng"
 EVERYTHING = """

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from tests.export.support import confined, export_demo, run
-from tuitune.tuning.layout_file import parse_layout
+from tuitune.layouts.layout_file import parse_layout
 
 CPU = "sys/devices/system/cpu"
 

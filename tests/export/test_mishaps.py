@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.export.support import CPUS, confined, cpus_of, export_demo, needs_two_cpus, pins, run, worker
-from tuitune.tuning.layout_file import parse_layout
+from tuitune.layouts.layout_file import parse_layout
 
 pytestmark = needs_two_cpus
 

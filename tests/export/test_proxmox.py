@@ -5,10 +5,10 @@ import time
 import pytest
 
 from tests.export.support import CPUS, cpus_of, demo, export_demo, export_here, needs_two_cpus, pins, run, worker
+from tuitune.export.formats import render
+from tuitune.layouts.layout_file import parse_layout
 from tuitune.model.errors import InputError
 from tuitune.system.tree import FileTree
-from tuitune.tuning.export.formats import render
-from tuitune.tuning.layout_file import parse_layout
 
 CONFIG = "/etc/pve/qemu-server/{}.conf"
 

@@ -10,8 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.export.support import CPUS, cpus_of, export_here, needs_two_cpus, pins, run, shellcheck, unique_name, worker
+from tuitune.export.patterns import shell_pattern
 from tuitune.model.selectors import Selector
-from tuitune.tuning.export.patterns import shell_pattern
 
 pytestmark = needs_two_cpus
 

@@ -11,19 +11,19 @@ from hypothesis import strategies as st
 
 from tests.discover.test_irqs import DRIVERS
 from tests.export.support import confined, demo, pins, run
-from tuitune.discover.interrupts import read_irq_tails
 from tuitune.discover.inventory import discover
-from tuitune.discover.queue_names import NAMINGS
-from tuitune.discover.recordings import open_recording
+from tuitune.discover.irq.interrupts import read_irq_tails
+from tuitune.discover.irq.queue_names import NAMINGS
 from tuitune.discover.scope import Part, Scope
+from tuitune.export.formats import render
 from tuitune.model.assignment import assign
 from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.naming import selector_for
 from tuitune.model.selectors import Selector
+from tuitune.recordings.opening import open_recording
 from tuitune.system.memory import MemorySystem
 from tuitune.system.tree import FileTree
-from tuitune.tuning.export.formats import render
 
 # Instead of applying: checks the topology, and lists what the layout's lines have claimed.
 _LIST_CLAIMS = """

@@ -17,7 +17,7 @@ import tuitune
 from tests.lab.shell import PATIENCE, require_guest, run
 from tuitune.cli.main import main
 
-_NEEDED_FOR_A_CHANGE = ("tuning", "system.live", "system.netlink", "discover", "cli.apply", "cli.pin", "cli.revert")
+_NEEDED_FOR_A_CHANGE = ("engine", "settings", "system", "discover", "cli.apply", "cli.pin", "cli.revert")
 
 
 @cache

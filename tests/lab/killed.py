@@ -11,7 +11,7 @@ import sys
 from tests.lab.shell import require_guest
 from tuitune.cli.main import main
 from tuitune.system.base import Control
-from tuitune.system.live_control import LiveControl
+from tuitune.system.live.control import LiveControl
 
 require_guest()
 fatal_step = int(sys.argv.pop(1))

@@ -8,7 +8,7 @@ from tests.lab import kernel, network, vms
 from tests.lab.shell import read, run, sh, write
 from tests.ui.support import click, find, running, screen_text, settle
 from tuitune.session import Session
-from tuitune.system.live import LiveSystem
+from tuitune.system.live.system import LiveSystem
 from tuitune.ui.app import TuituneApp
 
 # Far above what the guest can do, and far below the billions that a counter's restart would seem to be.

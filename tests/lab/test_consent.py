@@ -12,9 +12,9 @@ from tests.lab import kernel
 from tests.lab.shell import PATIENCE, background, sh, wait_until, write
 from tests.lab.test_settings import ethtool
 from tests.ui.support import running, screen_text, settle
+from tuitune.layouts.layout_file import load_layout
 from tuitune.session import Session
-from tuitune.system.live import LiveSystem
-from tuitune.tuning.layout_file import load_layout
+from tuitune.system.live.system import LiveSystem
 from tuitune.ui.app import TuituneApp
 
 RING = "[nic.eth0]\nrx-ring = 512"

@@ -8,7 +8,7 @@ import pytest
 
 from tests.contract.suite import Contract
 from tests.lab.shell import background, wait_until, write
-from tuitune.system.live import LiveSystem
+from tuitune.system.live.system import LiveSystem
 
 CGROUP = Path("/sys/fs/cgroup/contract")
 

@@ -8,12 +8,12 @@ import pytest
 
 from tests.lab import kernel
 from tests.lab.shell import run, sh
-from tuitune.discover.hwloc import parse_lstopo
+from tuitune.discover.cpu.hwloc import parse_lstopo
+from tuitune.discover.cpu.sysfs_topology import read_sysfs_topology
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Part, Scope
-from tuitune.discover.sysfs_topology import read_sysfs_topology
-from tuitune.system.live import LiveSystem
-from tuitune.system.lstopo import run_lstopo
+from tuitune.system.live.lstopo import run_lstopo
+from tuitune.system.live.system import LiveSystem
 
 DEVICES = Scope(Part.IRQS | Part.NIC_DETAILS)
 
@@ -79,6 +79,6 @@ def test_finding_a_ports_queues_needs_no_netlink(igb):
     script = """import sys
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Part, Scope
-from tuitune.system.live import LiveSystem
+from tuitune.system.live.system import LiveSystem
 print(len(discover(LiveSystem(), Scope(Part.IRQS)).queues["eth0"]), "pyroute2" in sys.modules)"""
     assert run(sys.executable, "-c", script).stdout.split() == ["8", "False"]

@@ -10,7 +10,7 @@ from tests.lab import kernel, vms
 from tests.lab.shell import background, run, sh, wait_until
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import OVERVIEW
-from tuitune.system.live import LiveSystem
+from tuitune.system.live.system import LiveSystem
 
 
 def roles(shown, name):

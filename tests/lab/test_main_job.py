@@ -8,7 +8,7 @@ from tests.lab import kernel, network, vms
 from tests.lab.shell import PATIENCE, run, wait_until
 from tests.ui.support import cpu_point, drag, find, running, screen_text, settle
 from tuitune.session import Session
-from tuitune.system.live import LiveSystem
+from tuitune.system.live.system import LiveSystem
 from tuitune.ui.app import TuituneApp
 
 

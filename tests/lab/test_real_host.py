@@ -8,7 +8,7 @@ from tests.lab import kernel, vms
 from tests.lab.shell import read, sh
 from tests.lab.test_discovery import roles, with_role
 from tuitune.discover.inventory import discover
-from tuitune.system.live import LiveSystem
+from tuitune.system.live.system import LiveSystem
 
 pytestmark = pytest.mark.real_host
 

@@ -10,9 +10,9 @@ from pyroute2.netlink.exceptions import NetlinkError
 from tests.lab import kernel, network
 from tests.lab.shell import read, run, sh, write
 from tests.lab.snapshot import assert_unchanged, wide_snapshot
-from tuitune.system import netlink
-from tuitune.system.live import LiveSystem
-from tuitune.tuning.revert import revert
+from tuitune.engine.revert import revert
+from tuitune.system.live.netlink import sockets as netlink
+from tuitune.system.live.system import LiveSystem
 
 EVERYTHING = '[pin]\n"nic:eth0" = "5"\n[nic.eth0]\nmtu = 9000\nrx-ring = 1024\nrx-usecs = 50\nrps = "2-3"'
 SWAP = """ip link set eth0 down; ip link set eth0 name spare; ip link set eth1 name eth0; ip link set spare name eth1"""

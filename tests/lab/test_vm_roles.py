@@ -10,8 +10,8 @@ import pytest
 from tests.lab import kernel, vms
 from tests.lab.shell import wait_until
 from tuitune.discover.scope import Part, Scope
-from tuitune.discover.tasks import TaskReader
-from tuitune.system.live import LiveSystem
+from tuitune.discover.tasks.processes import TaskReader
+from tuitune.system.live.system import LiveSystem
 
 
 def read_vm():

@@ -9,7 +9,7 @@ from tuitune.model.topology import Topology
 from tuitune.sampling.cpus import CpuSample, cpu_rates, parse_softirqs, parse_softnet, parse_stat
 from tuitune.sampling.history import LENGTH, History
 from tuitune.sampling.nics import find_polled, nic_rates, parse_net_dev
-from tuitune.sampling.rota import Rota
+from tuitune.sampling.round_robin import RoundRobin
 
 
 def cpu_sample(stat, softirqs="", softnet=""):
@@ -80,8 +80,8 @@ def test_history_is_the_last_values(runs):
 
 @given(st.integers(1, 9), st.integers(0, 40))
 def test_a_rota_reaches_everything_in_one_round(size, count):
-    rota = Rota(size)
-    turns = [rota.take(range(count)) for _ in range(-(-count // size))]
+    round_robin = RoundRobin(size)
+    turns = [round_robin.take(range(count)) for _ in range(-(-count // size))]
     assert all(len(turn) <= size for turn in turns)
     assert {item for turn in turns for item in turn} == set(range(count))
 

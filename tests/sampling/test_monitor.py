@@ -3,15 +3,15 @@ import sys
 
 import pytest
 
-from tuitune.demo.parts import connect
-from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Scope
 from tuitune.sampling.monitor import Monitor, observe
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
-from tuitune.system.kernel.netdevs import Traffic
-from tuitune.system.kernel.ports import Card
+from tuitune.simulator.demos.parts import connect
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+from tuitune.simulator.kernel.netdevs import Traffic
+from tuitune.simulator.kernel.ports import Card
 from tuitune.system.memory import MemorySystem
 from tuitune.system.tree import FileTree
 

@@ -6,7 +6,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from tests.tuning.bench import Bench, pins
+from tests.engine.bench import Bench, pins
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import SettingKey
 from tuitune.session import Session

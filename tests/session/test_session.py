@@ -1,11 +1,11 @@
 import pytest
 
-from tests.tuning.bench import Bench, pins
-from tuitune.demo.catalog import open_demo
+from tests.engine.bench import Bench, pins
 from tuitune.discover.scope import OVERVIEW, Part, Scope
+from tuitune.engine.executor import apply_layout
 from tuitune.model.errors import TuituneError
 from tuitune.session import Session
-from tuitune.tuning.executor import apply_layout
+from tuitune.simulator.demos.catalog import open_demo
 
 
 @pytest.fixture

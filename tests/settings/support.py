@@ -1,12 +1,12 @@
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Part, Scope
-from tuitune.system.kernel.cpus import Processor
-from tuitune.system.kernel.machine import Kernel
-from tuitune.system.kernel.ports import Card
-from tuitune.tuning.consent import FULL_CONSENT
-from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.layout_file import parse_layout
-from tuitune.tuning.planner import make_plan, scope_for
+from tuitune.engine.consent import FULL_CONSENT
+from tuitune.engine.executor import apply_layout
+from tuitune.engine.resolve import make_plan, scope_for
+from tuitune.layouts.layout_file import parse_layout
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+from tuitune.simulator.kernel.ports import Card
 
 CPUS = "/sys/devices/system/cpu"
 

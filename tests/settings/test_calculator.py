@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuitune.tuning.settings.calculator import coalescing_window, irq_ceiling
-from tuitune.tuning.settings.drivers import usecs_mode
+from tuitune.model.drivers import usecs_mode
+from tuitune.settings.calculator import coalescing_window, irq_ceiling
 
 
 def test_the_gigabit_router():

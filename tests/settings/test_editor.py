@@ -4,10 +4,10 @@ from tests.settings.support import layout, machine
 from tests.ui.support import app_on, demo_app, running, screen_text, settle, tick
 from tuitune.model.layout import Layout
 from tuitune.model.selectors import Selector
-from tuitune.system.kernel.machine import kernel_of
-from tuitune.system.kernel.ports import Card
+from tuitune.simulator.kernel.machine import kernel_of
+from tuitune.simulator.kernel.ports import Card
+from tuitune.ui.dialogs.settings.editor import SettingsEditor, open_editor
 from tuitune.ui.selection import Selection
-from tuitune.ui.settings.editor import SettingsEditor, open_editor
 
 
 async def press(pilot, *keys):

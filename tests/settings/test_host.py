@@ -1,12 +1,12 @@
 import pytest
 
 from tests.settings.support import CPUS, apply, layout, machine, plan_of, state_of
-from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.discover.inventory import discover
+from tuitune.engine.revert import revert
+from tuitune.export.setting_calls import script_steps
 from tuitune.model.assignment import overlay
 from tuitune.model.errors import InputError, TuituneError
-from tuitune.tuning.revert import revert
-from tuitune.tuning.settings.script import script_steps
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
 
 PAGES = "/sys/devices/system/node/node0/hugepages"
 

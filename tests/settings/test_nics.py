@@ -4,10 +4,10 @@ import pytest
 
 from tests.settings.support import apply, layout, machine, plan_of, state_of
 from tuitune.discover.inventory import discover
+from tuitune.engine.revert import revert
+from tuitune.export.setting_calls import script_steps
 from tuitune.model.assignment import overlay
 from tuitune.model.errors import TuituneError
-from tuitune.tuning.revert import revert
-from tuitune.tuning.settings.script import script_steps
 
 
 @pytest.fixture

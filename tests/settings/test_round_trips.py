@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.settings.support import apply, layout, machine, plan_of, state_of
+from tuitune.engine.consent import FULL_CONSENT
+from tuitune.engine.executor import apply_layout
+from tuitune.engine.revert import revert
+from tuitune.engine.transaction import Transaction
 from tuitune.model.layout import Layout
-from tuitune.tuning.consent import FULL_CONSENT
-from tuitune.tuning.executor import apply_layout
-from tuitune.tuning.revert import revert
-from tuitune.tuning.transaction import Transaction
 
 ENTRIES = [
     "[nic.bond0]\nadaptive-rx = false\nrx-usecs = 1",

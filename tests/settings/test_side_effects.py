@@ -5,12 +5,12 @@ import errno
 import pytest
 
 from tests.settings.support import CPUS, apply, machine, plan_of, state_of
+from tuitune.engine.journal.store import Journal
+from tuitune.engine.revert import revert
+from tuitune.model.drivers import coalescing_resets
 from tuitune.model.errors import TuituneError
 from tuitune.system.files import os_error
 from tuitune.system.network import IEEE_802_1AD, Attachment, Ethtool, VfConfig
-from tuitune.tuning.journal import Journal
-from tuitune.tuning.revert import revert
-from tuitune.tuning.settings.drivers import coalescing_resets
 
 
 @pytest.mark.parametrize("change", ["rx-usecs = 1", "adaptive-rx = true", "combined = 2"])

@@ -1,12 +1,12 @@
 import pytest
 
 from tests.settings.support import apply, machine, plan_of, state_of
-from tuitune.demo.catalog import open_demo
-from tuitune.demo.qemu import Busy, Guest, Qemu
 from tuitune.discover.inventory import discover
+from tuitune.engine.revert import revert
 from tuitune.model.errors import TuituneError
-from tuitune.system.kernel.machine import kernel_of
-from tuitune.tuning.revert import revert
+from tuitune.simulator.demos.catalog import open_demo
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
+from tuitune.simulator.kernel.machine import kernel_of
 
 TWO_VFS = '[nic.eth0]\nvfs = 2\n[vf."eth0/0"]\ndriver = "vfio-pci"\n[vf."eth0/1"]\nvlan = 40'
 

@@ -1,10 +1,10 @@
 import pytest
 
 from tests.settings.support import machine
-from tuitune.demo.catalog import open_demo
-from tuitune.demo.parts import connect
 from tuitune.discover.inventory import discover
-from tuitune.tuning.settings.traffic import what_rides_on
+from tuitune.engine.traffic import what_rides_on
+from tuitune.simulator.demos.catalog import open_demo
+from tuitune.simulator.demos.parts import connect
 
 OWN = ["your own SSH connection"]
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import pytest
 
-from tuitune.system import qmp
-from tuitune.system.live_services import LiveServices
+from tuitune.system.live import qmp
+from tuitune.system.live.services import LiveServices
 
 GREETING = {"QMP": {"version": {}, "capabilities": []}}
 ANSWERS = {

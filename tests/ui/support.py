@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from tuitune.demo.catalog import open_demo
 from tuitune.session import Session
+from tuitune.simulator.demos.catalog import open_demo
 from tuitune.ui.app import TuituneApp
 
 

@@ -3,9 +3,9 @@ import pytest
 from tests.discover.sysroot import CARD, Sysroot
 from tests.ui.support import app_on, click, demo_app, find, running, screen_text, settle, tick
 from tuitune.model.layout import Layout, SettingKey
-from tuitune.system.kernel.machine import kernel_of
-from tuitune.ui.devices.details import Details
-from tuitune.ui.settings.editor import SettingsEditor
+from tuitune.simulator.kernel.machine import kernel_of
+from tuitune.ui.dialogs.settings.editor import SettingsEditor
+from tuitune.ui.tabs.devices.details import Details
 
 SMALL, WIDE = (80, 24), (140, 38)
 

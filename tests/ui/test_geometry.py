@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitune.model.topology import Cpu, Topology
-from tuitune.ui.map.geometry import Target, arrange
+from tuitune.ui.tabs.map.geometry import Target, arrange
 
 
 @st.composite

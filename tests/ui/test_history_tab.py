@@ -2,9 +2,9 @@ import time
 
 import pytest
 
-from tests.tuning.bench import pins
+from tests.engine.bench import pins
 from tests.ui.support import demo_app, running, screen_text, settle
-from tuitune.tuning import entry
+from tuitune.engine.journal import entry
 
 
 @pytest.fixture

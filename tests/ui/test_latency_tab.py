@@ -3,14 +3,14 @@ from threading import Event
 
 import pytest
 
-from tests.measure.support import Replay, ideal
+from tests.latency.support import Replay, ideal
 from tests.ui.support import demo_app, running, screen_text, settle
-from tuitune.measure import latency
-from tuitune.measure.cache import load_cached
-from tuitune.measure.matrix import matrix_for
-from tuitune.measure.survey import Survey
+from tuitune.latency import measurement as latency
+from tuitune.latency.cache import load_cached
+from tuitune.latency.matrix import matrix_for
+from tuitune.latency.pair_sampler import PairSampler
 from tuitune.model.errors import TuituneError
-from tuitune.ui.latency.heatmap import Heatmap
+from tuitune.ui.tabs.latency.heatmap import Heatmap
 
 
 class HeldProbe(Replay):
@@ -145,7 +145,7 @@ def test_latency_looks(snap_compare, demo, size):
 def test_latency_looks_half_measured(snap_compare):
     app = demo_app("lab100g")
     blank = matrix_for(app.session.inventory.topology, "cas", "simulated", skipped={3: "isolated"})
-    survey = Survey(blank, Replay(app.session.latency))
+    survey = PairSampler(blank, Replay(app.session.latency))
     survey.step()
     app.session.latency = survey.matrix()
     assert snap_compare(app, terminal_size=(110, 24), press=["2", "down", "down"])

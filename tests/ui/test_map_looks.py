@@ -1,7 +1,7 @@
 import pytest
 
 from tests.ui.support import cpu_point, demo_app, find, mouse, settle, tick
-from tuitune.tuning.layout_file import load_layout
+from tuitune.layouts.layout_file import load_layout
 
 
 def test_a_drag(snap_compare):

@@ -6,10 +6,10 @@ import pytest
 from textual import events
 
 from tests.ui.support import app_on, cpu_point, demo_app, find, mouse, running, screen_text, settle, tick
-from tuitune.demo.catalog import DEMOS, open_demo
-from tuitune.discover.recordings import open_recording
 from tuitune.model.text import printable
-from tuitune.system.kernel.machine import kernel_of
+from tuitune.recordings.opening import open_recording
+from tuitune.simulator.demos.catalog import DEMOS, open_demo
+from tuitune.simulator.kernel.machine import kernel_of
 
 
 @pytest.mark.parametrize("name", DEMOS)

@@ -72,7 +72,7 @@ def test_only_what_changed_is_sent_until_the_terminal_forgets():
 
 CRASHING = """
 from tuitune.cli.main import main
-from tuitune.ui.map.tab import MapTab
+from tuitune.ui.tabs.map.tab import MapTab
 MapTab.next_overlay = lambda self: 1 / 0
 main()
 """

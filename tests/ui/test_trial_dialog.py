@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.measure.support import needs_two_cpus
-from tests.measure.test_trial import FIRST, SECOND, assert_as_it_began, bystander  # noqa: F401
-from tests.measure.test_trial_report import stepped
+from tests.latency.support import needs_two_cpus
+from tests.trial.test_trial import FIRST, SECOND, assert_as_it_began, bystander  # noqa: F401
+from tests.trial.test_trial_report import stepped
 from tests.ui.support import app_on, demo_app, running, screen_text, settle
 from tests.ui.test_latency_tab import until_shown
-from tuitune.system.live import LiveSystem
-from tuitune.tuning.layout_file import load_layout
-from tuitune.ui.trial.dialog import TrialDialog
-from tuitune.ui.trial.job import TrialJob
+from tuitune.layouts.layout_file import load_layout
+from tuitune.system.live.system import LiveSystem
+from tuitune.ui.dialogs.trial.dialog import TrialDialog
+from tuitune.ui.dialogs.trial.job import TrialJob
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 
 from tests.ui.support import app_on, cpu_point, drag, find, running, screen_text, settle, tick
 from tuitune.cli.tui import farewell
-from tuitune.demo.catalog import open_demo
-from tuitune.system.kernel.machine import kernel_of
-from tuitune.tuning.aside import cpus_to_run_on
-from tuitune.tuning.layout_file import parse_layout
+from tuitune.engine.self_affinity import cpus_to_run_on
+from tuitune.layouts.layout_file import parse_layout
+from tuitune.simulator.demos.catalog import open_demo
+from tuitune.simulator.kernel.machine import kernel_of
 
 QUEUE = '[pin]\n"nic:enp45s0f0np0/queue:3" = "1"'
 RING = "[nic.enp45s0f0np0]\nrx-ring = 2048"

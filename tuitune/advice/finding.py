@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from tuitune.advice.request import Request
+from tuitune.layouts.layout_file import dump_tables
 from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import HopKey
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.text import printable
-from tuitune.tuning.layout_file import dump_tables
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")

@@ -10,15 +10,15 @@ from tuitune.model.host import CpuPower, Host, Hugepages
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.tasks import Process, Thread, Vm
-from tuitune.tuning.change import Plan
-from tuitune.tuning.irqbalance import STOP_KEY
-from tuitune.tuning.settings.cpu import disabled_states
-from tuitune.tuning.settings.declaration import Planning, Wish
-from tuitune.tuning.settings.host import HugepageCount
-from tuitune.tuning.settings.nic import shrinking_above
-from tuitune.tuning.settings.planning import plan_settings
-from tuitune.tuning.settings.table import declaration_of
-from tuitune.tuning.settings.wishes import resolve
+from tuitune.settings.change import Plan
+from tuitune.settings.declaration import Planning, ResolvedSetting
+from tuitune.settings.kinds.cpu import disabled_states
+from tuitune.settings.kinds.host import HugepageCount
+from tuitune.settings.kinds.nic import shrinking_above
+from tuitune.settings.knobs.irqbalance import STOP_KEY
+from tuitune.settings.overlaps import resolve
+from tuitune.settings.planning import plan_settings
+from tuitune.settings.table import declaration_of
 
 Holder = TypeVar("Holder", Process, Vm)
 
@@ -28,9 +28,9 @@ def project(inventory: Inventory, layout: Layout) -> Inventory:
     if not layout:
         return inventory
     masks = _cleared(layout, inventory) | {key: each.cpus for key, each in assign(layout.pins, inventory).items()}
-    wishes = resolve(layout.settings, inventory)
+    entries = resolve(layout.settings, inventory)
     if not masks:
-        return _with_settings(inventory, wishes)
+        return _with_settings(inventory, entries)
     host = inventory.host
     if host.irqbalance and host.irqbalance.banned is not None:
         # An apply bans what it pins.
@@ -43,7 +43,7 @@ def project(inventory: Inventory, layout: Layout) -> Inventory:
         processes=tuple(_with_threads(process, masks, inventory) for process in inventory.processes),
         vms=tuple(_with_threads(vm, masks, inventory) for vm in inventory.vms),
     )
-    return _with_settings(moved, wishes)
+    return _with_settings(moved, entries)
 
 
 def reach(thread: Thread, inventory: Inventory) -> CpuSet:
@@ -75,17 +75,17 @@ def _with_threads(holder: Holder, masks: dict[HopKey, CpuSet], inventory: Invent
     return holder._replace(threads=tuple(map(moved, holder.threads))) if holder.threads else holder
 
 
-def _with_settings(inventory: Inventory, wishes: dict[SettingKey, Wish]) -> Inventory:
+def _with_settings(inventory: Inventory, entries: dict[SettingKey, ResolvedSetting]) -> Inventory:
     nics, power, host = dict(inventory.nic_by_name), dict(inventory.power), inventory.host
-    planning = Planning(inventory, wishes)
-    for key, (_, _, value) in wishes.items():
+    planning = Planning(inventory, entries)
+    for key, (_, _, value) in entries.items():
         if key.section == "nic" and key.subject in nics and isinstance(value, int):
             _set_nic(nics, key.subject, key.name, int(value))
         elif key.section == "cpu" and (cpu := int(key.subject)) in power:
             power[cpu] = _with_idle_states(power[cpu], disabled_states(cpu, planning))
         else:
             host = _set_host(host, key, value)
-    return replace(inventory, nics=tuple(nics.values()), power=power, host=host) if wishes else inventory
+    return replace(inventory, nics=tuple(nics.values()), power=power, host=host) if entries else inventory
 
 
 def _set_nic(nics: dict[str, Nic], name: str, setting: str, value: int) -> None:

@@ -9,9 +9,9 @@ from tuitune.cli.output import say
 from tuitune.model.errors import InputError
 
 if TYPE_CHECKING:
+    from tuitune.engine.consent import Consent
     from tuitune.model.layout import Layout
     from tuitune.system.base import System
-    from tuitune.tuning.consent import Consent
 
 _EXAMPLES = """\b
 Examples:
@@ -32,9 +32,9 @@ def command(
     file: str, dry_run: bool, stop_irqbalance: bool, yes: bool, watch: bool, source: str | None, **options: Any
 ) -> None:
     """Apply the layout in FILE, all or nothing. With -, read it from standard input."""
+    from tuitune.layouts.layout_file import load_layout
     from tuitune.session.tuner import Tuner
-    from tuitune.tuning.irqbalance import with_irqbalance_stopped
-    from tuitune.tuning.layout_file import load_layout
+    from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 
     if source and not dry_run:
         raise click.UsageError("--from needs --dry-run: only this machine can be changed.")
@@ -59,11 +59,11 @@ def command(
 def _watch(system: "System", layout: "Layout", entry_id: int, consent: "Consent") -> None:
     from tuitune.discover.inventory import discover
     from tuitune.discover.scope import Part, Scope
-    from tuitune.tuning.aside import Aside
-    from tuitune.tuning.planner import scope_for
-    from tuitune.tuning.watch import watch
+    from tuitune.engine.resolve import scope_for
+    from tuitune.engine.self_affinity import SelfAffinity
+    from tuitune.engine.watch import watch
 
-    Aside().follow(layout, discover(system, scope_for(layout).union(Scope(Part.TOPOLOGY))))
+    SelfAffinity().follow(layout, discover(system, scope_for(layout).union(Scope(Part.TOPOLOGY))))
     say("Watching. `tuitune revert` ends this and undoes it; Ctrl+C ends it and leaves the layout applied.")
     try:
         watch(system, layout, entry_id, print_report, consent)

@@ -31,8 +31,8 @@ def command(path: str, seconds: int, force: bool, source: str | None) -> None:
     It keeps the names of the host and of its interfaces, processes and VMs. It holds no addresses, serial numbers,
     environments or command lines.
     """
-    from tuitune.measure.cache import carried_files
-    from tuitune.sampling.capturing import take_capture
+    from tuitune.latency.cache import carried_files
+    from tuitune.recordings.capture.recorder import take_capture
 
     _check_destination(path, force)
     system = open_system(source, read_only=True)

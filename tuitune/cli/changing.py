@@ -14,11 +14,11 @@ from tuitune.cli.output import say, show
 from tuitune.model.errors import TuituneError
 
 if TYPE_CHECKING:
+    from tuitune.engine.consent import Consent, InterruptionError
+    from tuitune.engine.report import Report
     from tuitune.model.layout import Layout
     from tuitune.session.tuner import Tuner
     from tuitune.system.base import System
-    from tuitune.tuning.consent import Consent, InterruptionError
-    from tuitune.tuning.report import Report
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -63,8 +63,8 @@ def print_report(report: "Report", advice: str = "") -> None:
 
 
 def mention_interrupted(system: "System") -> None:
+    from tuitune.engine.journal.store import Journal
     from tuitune.model.text import counted
-    from tuitune.tuning.journal import Journal
 
     for entry in Journal(system).open_entries():
         if entry.state == "interrupted":
@@ -75,20 +75,20 @@ def mention_interrupted(system: "System") -> None:
 
 
 def preview(system: "System", layout: "Layout", *, skip_absent: bool) -> None:
+    from tuitune.engine.executor import Resolver, check
+    from tuitune.engine.report import ReportRow, table
     from tuitune.model.text import counted
-    from tuitune.tuning.executor import Survey, check
-    from tuitune.tuning.report import Row, table
 
-    survey = Survey(system, layout)
-    plan = survey.look(for_anyone=True)
+    resolver = Resolver(system, layout)
+    plan = resolver.look(for_anyone=True)
     check(plan, skip_absent=skip_absent)
     rows = [
-        Row.of_change(change)._replace(detail="interrupts traffic" if change.interrupts else "")
+        ReportRow.of_change(change)._replace(detail="interrupts traffic" if change.interrupts else "")
         for change in plan.changes
     ]
     if lines := table(rows) + [f"then {deferred}" for deferred in plan.deferred]:
         show("\n".join(lines))
-    for note in survey.notes:
+    for note in resolver.notes:
         say(f"note: {note}")
     origin = "" if system.provenance == "live" else f" on this {system.provenance} machine"
     say(f"Would make {counted(len(lines), 'change')}{origin}." if lines else f"Nothing to change{origin}.")
@@ -96,9 +96,9 @@ def preview(system: "System", layout: "Layout", *, skip_absent: bool) -> None:
 
 def apply_and_tell(tuner: "Tuner", layout: "Layout", *, yes: bool = False, **options: Any) -> "tuple[Report, Consent]":
     """Asks what the engine wants to know. Also returns what was agreed to."""
-    from tuitune.tuning.consent import FULL_CONSENT, NO_CONSENT, ROLLBACK_SECONDS, InterruptionError
-    from tuitune.tuning.executor import IrqbalanceError
-    from tuitune.tuning.irqbalance import with_irqbalance_stopped
+    from tuitune.engine.consent import FULL_CONSENT, NO_CONSENT, ROLLBACK_SECONDS, InterruptionError
+    from tuitune.engine.executor import IrqbalanceError
+    from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 
     mention_interrupted(tuner.system)
     consent, report = FULL_CONSENT if yes else NO_CONSENT, None
@@ -151,7 +151,7 @@ def ask_to_keep(tuner: "Tuner", report: "Report") -> None:
     import select
     import termios
 
-    from tuitune.tuning.consent import Consent
+    from tuitune.engine.consent import Consent
 
     assert report.entry_id is not None
     # Only an answer typed after the change shows that the connection survived it.

@@ -35,12 +35,12 @@ _FIX_LINES = 20
 @from_option
 def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: str | None) -> None:
     """List what is wrong with the placement, worst first. Needs no root and changes nothing."""
-    from tuitune.advice.findings import find
+    from tuitune.advice.rules.table import find
     from tuitune.discover.scope import OVERVIEW, Scope
+    from tuitune.engine.resolve import scope_for
+    from tuitune.layouts.layout_file import load_layout
     from tuitune.model.layout import Layout
     from tuitune.sampling.monitor import observe
-    from tuitune.tuning.layout_file import load_layout
-    from tuitune.tuning.planner import scope_for
 
     layout = load_layout(layout_file) if layout_file else Layout()
     system = open_system(source, read_only=True)
@@ -62,9 +62,9 @@ def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: s
 
 def _vet(layout: "Layout", inventory: "Inventory") -> None:
     """A verdict on a layout that cannot be applied would mislead."""
+    from tuitune.engine.resolve import make_plan
     from tuitune.model.errors import InputError, TuituneError
-    from tuitune.tuning.irqbalance import with_irqbalance_stopped
-    from tuitune.tuning.planner import make_plan
+    from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 
     if layout or layout.links:
         plan = make_plan(with_irqbalance_stopped(layout), inventory)
@@ -76,9 +76,9 @@ def _vet(layout: "Layout", inventory: "Inventory") -> None:
 
 def _applied(system: "System", inventory: "Inventory") -> "Layout":
     """Only the irqbalance rule asks."""
+    from tuitune.engine.applied import applied_layout
     from tuitune.model.errors import TuituneError
     from tuitune.model.layout import Layout
-    from tuitune.tuning.applied import applied_layout
 
     try:
         return applied_layout(system, inventory) if inventory.host.irqbalance else Layout()

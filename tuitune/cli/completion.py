@@ -48,7 +48,7 @@ class _Bash(BashComplete):
 
 
 def sources_starting_with(start: str) -> list[Any]:
-    from tuitune.demo.catalog import DEMOS
+    from tuitune.simulator.demos.catalog import DEMOS
 
     demos = [f"demo:{name}" for name in DEMOS if start.startswith("demo") and f"demo:{name}".startswith(start)]
     return demos or [CompletionItem(start, type="file")]

@@ -14,7 +14,7 @@ Examples:
 
 class _DemoCommand(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from tuitune.demo.catalog import DEMOS
+        from tuitune.simulator.demos.catalog import DEMOS
 
         with formatter.section("Machines"):
             formatter.write_dl(list(DEMOS.items()))
@@ -22,7 +22,7 @@ class _DemoCommand(click.Command):
 
 
 def _complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from tuitune.demo.catalog import DEMOS
+    from tuitune.simulator.demos.catalog import DEMOS
 
     return [name for name in DEMOS if name.startswith(typed)]
 

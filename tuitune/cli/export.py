@@ -39,10 +39,10 @@ Examples:
 def command(file: str | None, format_name: str, output: str, force: bool, source: str | None) -> None:
     """Write the layout in FILE, or what is applied now, in a form that lasts without tuitune."""
     from tuitune.discover.inventory import discover
-    from tuitune.tuning.applied import applied_layout
-    from tuitune.tuning.export.formats import FORMATS, export_scope, render
-    from tuitune.tuning.export.saving import ExistsError, name_for, save
-    from tuitune.tuning.layout_file import load_layout
+    from tuitune.engine.applied import applied_layout
+    from tuitune.export.formats import FORMATS, export_scope, render
+    from tuitune.export.saving import ExistsError, name_for, save
+    from tuitune.layouts.layout_file import load_layout
 
     system = open_system(source, read_only=True)
     layout = applied_layout(system) if file is None else load_layout(file)

@@ -7,7 +7,7 @@ from tuitune.cli.options import json_option, open_system
 from tuitune.cli.output import say, show, show_json
 
 if TYPE_CHECKING:
-    from tuitune.tuning.entry import Entry
+    from tuitune.engine.journal.entry import Entry
 
 _EXAMPLES = """\b
 Examples:
@@ -21,8 +21,8 @@ Examples:
 @json_option
 def command(last: int | None, as_json: bool) -> None:
     """List each apply with its values before and after, oldest first."""
-    from tuitune.tuning.journal import Journal
-    from tuitune.tuning.report import Row, table
+    from tuitune.engine.journal.store import Journal
+    from tuitune.engine.report import ReportRow, table
 
     system = open_system()
     entries = Journal(system).entries()[-(last or 0) :]
@@ -32,7 +32,7 @@ def command(last: int | None, as_json: bool) -> None:
         say("Nothing has been applied yet.")
     else:
         for entry in entries:
-            lines = table(map(Row.of_history, entry.writes)) + entry.note.splitlines() + entry.damage
+            lines = table(map(ReportRow.of_history, entry.writes)) + entry.note.splitlines() + entry.damage
             show("\n    ".join([f"{entry.id}  {entry.when}  {entry.state}", *lines]))
     mention_interrupted(system)
 

@@ -14,7 +14,7 @@ from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.errors import InputError, TuituneError
 
 if TYPE_CHECKING:
-    from tuitune.measure.matrix import LatencyMatrix, Method
+    from tuitune.latency.matrix import LatencyMatrix, Method
 
 _EXAMPLES = """\b
 Examples:
@@ -85,7 +85,7 @@ def _check_svg_path(path: Path) -> None:
 
 
 def _imported(path: str, method: "Method | None") -> "LatencyMatrix":
-    from tuitune.measure.csv_file import load_csv
+    from tuitune.latency.csv_file import load_csv
 
     try:
         with click.open_file(path, "rb") as file:
@@ -97,7 +97,7 @@ def _imported(path: str, method: "Method | None") -> "LatencyMatrix":
 def _carried(source: str, method: "Method | None") -> "LatencyMatrix":
     from tuitune.discover.inventory import discover
     from tuitune.discover.scope import Scope
-    from tuitune.measure.cache import load_cached
+    from tuitune.latency.cache import load_cached
 
     system = open_system(source)
     matrix = load_cached(system, discover(system, Scope()).topology)
@@ -120,7 +120,7 @@ def _measured(method: "Method", named: CpuSet | None) -> tuple["LatencyMatrix", 
     from tuitune.cli.terminal import ProgressBar, stop_requests
     from tuitune.discover.inventory import discover
     from tuitune.discover.scope import Part, Scope
-    from tuitune.measure.latency import measure_latency
+    from tuitune.latency.measurement import measure_latency
 
     system = open_system()
     inventory = discover(system, Scope(Part.TOPOLOGY | Part.HOST))
@@ -139,8 +139,8 @@ def _measured(method: "Method", named: CpuSet | None) -> tuple["LatencyMatrix", 
 
 
 def _write(matrix: "LatencyMatrix", as_csv: bool, as_json: bool, svg: str | None) -> None:
-    from tuitune.measure.csv_file import dump_csv
-    from tuitune.measure.summary import as_data, caveats, headline
+    from tuitune.latency.csv_file import dump_csv
+    from tuitune.latency.summary import as_data, caveats, headline
 
     if as_json:
         show_json(as_data(matrix))
@@ -156,16 +156,16 @@ def _write(matrix: "LatencyMatrix", as_csv: bool, as_json: bool, svg: str | None
 
 def _draw(matrix: "LatencyMatrix") -> None:
     from tuitune.cli.terminal import has_unicode, output_console, show_lines, usable_width
-    from tuitune.measure.heatmap.inks import Inks
-    from tuitune.measure.heatmap.report import report
+    from tuitune.latency.heatmap.report import report
+    from tuitune.latency.heatmap.styles import HeatStyles
 
     console = output_console()
-    inks = Inks(half_blocks=has_unicode(console) and console.color_system is not None and not console.no_color)
-    show_lines(console, report(matrix, inks, usable_width(console), time.time()))
+    styles = HeatStyles(half_blocks=has_unicode(console) and console.color_system is not None and not console.no_color)
+    show_lines(console, report(matrix, styles, usable_width(console), time.time()))
 
 
 def _write_svg(matrix: "LatencyMatrix", path: str) -> None:
-    from tuitune.measure.heatmap.svg import render_svg
+    from tuitune.latency.heatmap.svg import render_svg
 
     picture = render_svg(matrix)
     try:

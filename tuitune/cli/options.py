@@ -65,18 +65,18 @@ def tui_options(function: Function) -> Function:
 def open_system(source: str | None = None, *, read_only: bool = False) -> "System":
     system: System
     if source is None:
-        from tuitune.system.live import LiveSystem
+        from tuitune.system.live.system import LiveSystem
 
         system = LiveSystem()
     elif source.lower().startswith("demo:"):
-        from tuitune.demo.catalog import open_demo
+        from tuitune.simulator.demos.catalog import open_demo
 
         system = open_demo(source[len("demo:") :])
     else:
-        from tuitune.discover.recordings import open_recording
+        from tuitune.recordings.opening import open_recording
 
         if not os.path.exists(source):
-            from tuitune.demo.catalog import DEMOS
+            from tuitune.simulator.demos.catalog import DEMOS
 
             if source.lower() in DEMOS:
                 raise InputError(f"there is no file {source}; did you mean demo:{source.lower()}?")

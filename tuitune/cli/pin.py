@@ -30,7 +30,7 @@ def command(selector: str, cpus: str, spread: bool, dry_run: bool, stop_irqbalan
     from tuitune.model.layout import Layout, parse_placement
     from tuitune.model.selectors import parse_selector
     from tuitune.session.tuner import Tuner
-    from tuitune.tuning.irqbalance import with_irqbalance_stopped
+    from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 
     layout = Layout({parse_selector(selector): parse_placement(cpus, spread=spread)})
     if stop_irqbalance:

@@ -18,8 +18,8 @@ Examples:
 @click.pass_context
 def command(ctx: click.Context, everything: bool, back_to: int | None, force: bool) -> None:
     """Undo the last apply. This never asks."""
+    from tuitune.engine.journal.store import Journal
     from tuitune.session.tuner import Tuner
-    from tuitune.tuning.journal import Journal
 
     if everything and back_to:
         raise click.UsageError("give either --all or --back-to.")

@@ -42,11 +42,11 @@ def command(goal: Goal | None, nic: str | None, vm: str | None, process: str | N
     """
     if goal is None:
         raise click.UsageError(f"Say what to plan for: --goal {'|'.join(GOALS)}.")
-    from tuitune.advice.planner import suggest
-    from tuitune.measure.cache import load_cached
+    from tuitune.advice.suggest.planner import suggest
+    from tuitune.latency.cache import load_cached
+    from tuitune.layouts.layout_file import dump_layout
     from tuitune.model.text import printable
     from tuitune.sampling.monitor import observe
-    from tuitune.tuning.layout_file import dump_layout
 
     request, system = Request(goal, nic, vm, process), open_system(source, read_only=True)
     inventory, rates = observe(system, request.scope)

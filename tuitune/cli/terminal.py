@@ -11,7 +11,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from tuitune.cli.output import writing_output
-from tuitune.measure.progress import Progress
+from tuitune.model.progress import Progress
 from tuitune.model.text import printable
 
 _BAR_WIDTH = 20

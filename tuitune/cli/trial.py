@@ -11,19 +11,19 @@ from tuitune.cli.changing import ask_to_keep, is_waiting, mention_interrupted
 from tuitune.cli.options import LAYOUT_FILE, FiniteRange, json_option, open_system
 from tuitune.cli.output import say, show_json
 from tuitune.cli.suggest import request_options
-from tuitune.measure.trial.comparison import MAX_ROUNDS, TRIVIAL
-from tuitune.measure.trial.metrics import METRICS
 from tuitune.model.errors import TuituneError
 from tuitune.model.text import counted
+from tuitune.trial.comparison import MAX_ROUNDS, TRIVIAL
+from tuitune.trial.metrics import METRICS
 
 if TYPE_CHECKING:
-    from tuitune.measure.trial.candidates import Candidate
-    from tuitune.measure.trial.results import Results
-    from tuitune.measure.trial.runner import Trial
-    from tuitune.measure.trial.workload import Workload
+    from tuitune.engine.consent import Consent
+    from tuitune.engine.report import Report
     from tuitune.system.base import System
-    from tuitune.tuning.consent import Consent
-    from tuitune.tuning.report import Report
+    from tuitune.trial.candidates import Candidate
+    from tuitune.trial.results import Results
+    from tuitune.trial.runner import Trial
+    from tuitune.trial.workload import Workload
 
 _EXAMPLES = """\b
 Examples:
@@ -91,10 +91,10 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
     judged by --regex or by its wall time.
     """
     from tuitune.cli.terminal import ProgressBar, stop_requests
-    from tuitune.measure.trial.judge import make_judge
-    from tuitune.measure.trial.runner import Procedure, Trial
-    from tuitune.measure.trial.workload import Workload
     from tuitune.session.tuner import Tuner
+    from tuitune.trial.judge import make_judge
+    from tuitune.trial.runner import Procedure, Trial
+    from tuitune.trial.workload import Workload
 
     if not ctx.meta[_WORKLOAD]:
         raise click.UsageError("Give the command to run after --, as in: tuitune trial a.toml -- fio job.fio")
@@ -127,8 +127,8 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
 
 
 def _given(files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]:
-    from tuitune.measure.trial.candidates import Candidate
-    from tuitune.tuning.layout_file import load_layout
+    from tuitune.layouts.layout_file import load_layout
+    from tuitune.trial.candidates import Candidate
 
     if not options["suggest"]:
         if stray := [name for name in ("goal", "nic", "vm", "process") if options[name] is not None]:
@@ -148,7 +148,7 @@ def _suggested(system: "System", workload: "Workload", options: dict[str, Any]) 
 
 
 def _candidates(given: list["Candidate"], options: dict[str, Any]) -> list["Candidate"]:
-    from tuitune.measure.trial.candidates import in_steps, swept
+    from tuitune.trial.candidates import in_steps, swept
 
     candidates = [*map(in_steps, given)] if options["each"] else given
     return candidates if options["sweep"] is None else candidates + swept(given, options["sweep"])
@@ -160,7 +160,7 @@ def _tell_notes(trial: "Trial") -> None:
 
 
 def _announce(trial: "Trial", *, may_interrupt: bool) -> "Consent":
-    from tuitune.tuning.consent import FULL_CONSENT
+    from tuitune.engine.consent import FULL_CONSENT
 
     _tell_notes(trial)
     if trial.interrupted_ports and not may_interrupt:
@@ -174,7 +174,7 @@ def _announce(trial: "Trial", *, may_interrupt: bool) -> "Consent":
 
 def _print(results: "Results", as_json: bool) -> None:
     from tuitune.cli.terminal import output_console, show_lines, usable_width
-    from tuitune.measure.trial.report import Tones, report
+    from tuitune.trial.report import Tones, report
 
     if as_json:
         show_json(results.as_data())

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from tuitune.advice.planner import candidates
 from tuitune.advice.request import Request
+from tuitune.advice.suggest.planner import candidates
 from tuitune.cli.output import say
 from tuitune.cli.terminal import stop_requests
-from tuitune.measure import STARTING_CPUS
-from tuitune.measure.cache import load_cached
-from tuitune.measure.trial.candidates import Candidate
-from tuitune.measure.trial.cleanup import guarded_trial
-from tuitune.measure.trial.workload import Workload, descendants
+from tuitune.latency.cache import load_cached
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import Layout
 from tuitune.sampling.monitor import Snapshot, observe
 from tuitune.system.base import System
+from tuitune.system.live.system import STARTING_CPUS
+from tuitune.trial.candidates import Candidate
+from tuitune.trial.cleanup import guarded_trial
+from tuitune.trial.workload import Workload, descendants
 
 # For the command to start its processes and open its connections.
 _START_SECONDS = 0.5

@@ -27,7 +27,7 @@ def open_tui(
     system = open_system(source, read_only=read_only)
     layout = None
     if layout_file:
-        from tuitune.tuning.layout_file import load_layout
+        from tuitune.layouts.layout_file import load_layout
 
         layout = load_layout(layout_file)
     if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":

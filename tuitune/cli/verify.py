@@ -18,19 +18,19 @@ Example:
 @click.pass_context
 def command(ctx: click.Context, file: str, skip_absent: bool, source: str | None) -> None:
     """Say whether the machine matches the layout in FILE now. The exit status is 1 if it does not."""
-    from tuitune.tuning.applied import find_drift
-    from tuitune.tuning.executor import Survey
-    from tuitune.tuning.journal import Journal
-    from tuitune.tuning.layout_file import load_layout
-    from tuitune.tuning.report import table
+    from tuitune.engine.applied import find_drift
+    from tuitune.engine.executor import Resolver
+    from tuitune.engine.journal.store import Journal
+    from tuitune.engine.report import table
+    from tuitune.layouts.layout_file import load_layout
 
     system = open_system(source)
-    survey = Survey(system, load_layout(file))
-    plan = survey.look(for_anyone=True)
+    resolver = Resolver(system, load_layout(file))
+    plan = resolver.look(for_anyone=True)
     if plan.is_misspelt:
         raise InputError(f"{file}: {plan.problems[0]}")
     mention_interrupted(system)
-    drift = find_drift(plan.changes, survey.inventory, Journal(system).open_entries())
+    drift = find_drift(plan.changes, resolver.inventory, Journal(system).open_entries())
     differences = (
         table(each.row for each in drift) + plan.deferred + plan.problems + ([] if skip_absent else plan.absent)
     )

@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tuitune.discover.cpu.topology import read_bare_topology, read_online_cpus, read_topology
 from tuitune.discover.host import read_identity, read_power, with_irq_policy, with_settings
 from tuitune.discover.scope import OVERVIEW, Part, Scope
-from tuitune.discover.tasks import TaskReader
-from tuitune.discover.topology import read_bare_topology, read_online_cpus, read_topology
+from tuitune.discover.tasks.processes import TaskReader
 from tuitune.model.host import CpuPower
 from tuitune.model.inventory import Inventory
 from tuitune.model.topology import Topology
@@ -56,9 +56,9 @@ class Discoverer:
         return self._topology
 
     def _with_devices(self, inventory: Inventory, parts: Part) -> Inventory:
-        from tuitune.discover.irqs import read_irqs
-        from tuitune.discover.nic_details import with_details, with_holders
-        from tuitune.discover.nics import read_nics
+        from tuitune.discover.irq.irqs import read_irqs
+        from tuitune.discover.net.nic_details import with_details, with_holders
+        from tuitune.discover.net.nics import read_nics
 
         nics = read_nics(self._system)
         if parts & (Part.IRQS | Part.PATHS):

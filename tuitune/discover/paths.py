@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from tuitune.discover.storage import Peer, find_peers
 from tuitune.discover.sysfs import PCI_DIR
+from tuitune.discover.vm.storage import Peer, find_peers
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
 from tuitune.model.layout import Link

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tuitune.discover.interrupts import read_interrupts
+from tuitune.discover.irq.interrupts import read_interrupts
 from tuitune.system.base import System
 
 Counts = NDArray[np.int64]

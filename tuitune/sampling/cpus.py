@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuitune.discover.interrupts import header_cpus
+from tuitune.discover.irq.interrupts import header_cpus
 from tuitune.model.rates import CpuRates
 from tuitune.sampling.counters import Counts, parse_counts, rise
 from tuitune.system.files import Files

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tuitune.model.host import CpuPower
-from tuitune.sampling.rota import Rota
+from tuitune.sampling.round_robin import RoundRobin
 from tuitune.system.files import Files
 
 _CPUS_A_TICK = 24
@@ -14,13 +14,13 @@ class IdleSampler:
 
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._rota = Rota(_CPUS_A_TICK)
+        self._round_robin = RoundRobin(_CPUS_A_TICK)
         self._last: dict[int, tuple[float, dict[str, int]]] = {}
         self._shares: dict[int, Mapping[str, float]] = {}
 
     def sample(self, power: Mapping[int, CpuPower], now: float) -> Mapping[int, Mapping[str, float]]:
         cpus = [cpu for cpu, settings in power.items() if settings.idle_states]
-        for cpu in {*self._rota.take(cpus), *(cpu for cpu in cpus if cpu not in self._shares)}:
+        for cpu in {*self._round_robin.take(cpus), *(cpu for cpu in cpus if cpu not in self._shares)}:
             directory = f"/sys/devices/system/cpu/cpu{cpu}/cpuidle"
             microseconds = {
                 state.name: spent

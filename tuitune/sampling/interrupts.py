@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tuitune.discover.interrupts import COUNT_WIDTH, header_cpus, split_row
+from tuitune.discover.irq.interrupts import COUNT_WIDTH, header_cpus, split_row
 from tuitune.sampling.counters import Wrapping, parse_counts, rise
 
 # Far above what one CPU can serve, and far below what mistaking a restart for a wrap would give.

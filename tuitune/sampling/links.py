@@ -1,9 +1,9 @@
 """Notices that an interface has changed, from files that cost its driver nothing."""
 
-from tuitune.discover.link_state import link_state
+from tuitune.discover.net.link_state import link_state
 from tuitune.discover.sysfs import NET_DIR
 from tuitune.model.inventory import Inventory
-from tuitune.sampling.rota import Rota
+from tuitune.sampling.round_robin import RoundRobin
 from tuitune.system.files import Files
 
 _PORTS_A_TICK = 16
@@ -14,7 +14,7 @@ class LinkWatch:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._states: dict[str, object] = {}
-        self._ports, self._others = Rota(_PORTS_A_TICK), Rota(_OTHERS_A_TICK)
+        self._ports, self._others = RoundRobin(_PORTS_A_TICK), RoundRobin(_OTHERS_A_TICK)
 
     def remember(self) -> None:
         """Comes before a discovery, so that a change during it is noticed afterwards."""

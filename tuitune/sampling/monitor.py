@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuitune.discover.interrupts import INTERRUPTS
+from tuitune.discover.irq.interrupts import INTERRUPTS
 from tuitune.discover.scope import OVERVIEW, Scope
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import HopKey, Inventory

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tuitune.discover.threads import Stat, list_ids, read_process_stat, read_thread_stat
+from tuitune.discover.tasks.threads import Stat, list_ids, read_process_stat, read_thread_stat
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import ThreadRates
 from tuitune.model.tasks import Process, Thread
-from tuitune.sampling.rota import Rota
+from tuitune.sampling.round_robin import RoundRobin
 from tuitune.system.files import Files
 
 _TICKS_A_SECOND = 100  # USER_HZ
@@ -46,7 +46,7 @@ class TaskSampler:
         self._files = files
         self._seen: dict[int, _Seen] = {}
         self._busy: set[int] = set()
-        self._rota = Rota(_IDLE_PROCESSES_A_TICK)
+        self._round_robin = RoundRobin(_IDLE_PROCESSES_A_TICK)
         self._samples = 0
         self._inventory: Inventory | None = None
         self._with_threads: set[int] = set()
@@ -58,7 +58,7 @@ class TaskSampler:
         sample = TaskSample(stale_pids=list_ids(self._files, "/proc") ^ processes.keys())
         fresh = self._enrol(inventory, known)
         # Twice everything at the start, so that a command that looks only once sees every busy process.
-        others = self._others if self._samples < 2 else self._rota.take(self._others)
+        others = self._others if self._samples < 2 else self._round_robin.take(self._others)
         for pid in {*self._with_threads, *fresh, *others, *(self._busy & processes.keys())}:
             self._sample_process(processes[pid], known[pid], now, sample)
         self._busy = fresh | sample.processes.keys()

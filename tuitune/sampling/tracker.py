@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from tuitune.discover.inventory import Discoverer
-from tuitune.discover.irqs import reread_irq
+from tuitune.discover.irq.irqs import reread_irq
 from tuitune.discover.scope import OVERVIEW, Part, Scope
-from tuitune.discover.threads import Stat, read_allowed
+from tuitune.discover.tasks.threads import Stat, read_allowed
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.tasks import Thread
 from tuitune.sampling.links import LinkWatch
-from tuitune.sampling.rota import Rota
+from tuitune.sampling.round_robin import RoundRobin
 from tuitune.sampling.tasks import TaskSample
 from tuitune.system.base import System
 
@@ -40,7 +40,7 @@ class Tracker:
         self._system = system
         self._discoverer = Discoverer(system)
         self._links = LinkWatch(system.files)
-        self._irq_rota, self._thread_rota = Rota(_IRQS_A_TICK), Rota(_THREADS_A_TICK)
+        self._irq_rota, self._thread_rota = RoundRobin(_IRQS_A_TICK), RoundRobin(_THREADS_A_TICK)
         self._busy: dict[int, float] = {}  # when each was last busy
         self._settling: dict[int, int] = {}
         self._links.remember()

@@ -1,14 +1,14 @@
 """What the journal says is applied, and where the machine has drifted from it."""
 
+from tuitune.engine.applied import Drift, find_drift, layout_of
+from tuitune.engine.journal.entry import Entry
+from tuitune.engine.journal.store import Journal, JournalError
+from tuitune.engine.resolve import make_plan
 from tuitune.model.assignment import combine
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.system.base import System
-from tuitune.tuning.applied import Drift, find_drift, layout_of
-from tuitune.tuning.entry import Entry
-from tuitune.tuning.journal import Journal, JournalError
-from tuitune.tuning.planner import make_plan
 
 
 class Ledger:

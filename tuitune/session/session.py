@@ -8,6 +8,12 @@ from threading import RLock
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tuitune.discover.scope import OVERVIEW, Scope
+from tuitune.engine.applied import Drift, layout_of
+from tuitune.engine.consent import NO_CONSENT, Consent
+from tuitune.engine.journal.entry import Entry
+from tuitune.engine.report import Report
+from tuitune.engine.resolve import make_plan, scope_for
+from tuitune.engine.revert import roll_back_overdue
 from tuitune.model.assignment import Assignment, assign, overlay
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import HopKey, Inventory
@@ -18,18 +24,12 @@ from tuitune.sampling.monitor import Monitor
 from tuitune.session.ledger import Ledger
 from tuitune.session.staging import Staging
 from tuitune.session.tuner import Tuner
+from tuitune.settings.change import Plan
 from tuitune.system.base import System
-from tuitune.tuning.applied import Drift, layout_of
-from tuitune.tuning.change import Plan
-from tuitune.tuning.consent import NO_CONSENT, Consent
-from tuitune.tuning.entry import Entry
-from tuitune.tuning.planner import make_plan, scope_for
-from tuitune.tuning.report import Report
-from tuitune.tuning.revert import roll_back_overdue
 
 if TYPE_CHECKING:
     from tuitune.advice.finding import Finding
-    from tuitune.measure.matrix import LatencyMatrix
+    from tuitune.latency.matrix import LatencyMatrix
     from tuitune.session.advice import Advisor
 
 Result = TypeVar("Result")
@@ -82,7 +82,7 @@ class Session:
 
     @cached_property
     def latency(self) -> "LatencyMatrix | None":
-        from tuitune.measure.cache import load_cached
+        from tuitune.latency.cache import load_cached
 
         return load_cached(self.system, self.inventory.topology)
 

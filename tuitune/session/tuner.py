@@ -3,20 +3,20 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from tuitune.engine.consent import NO_CONSENT, Consent
+from tuitune.engine.journal.entry import Entry
+from tuitune.engine.journal.store import Journal
+from tuitune.engine.report import Report
+from tuitune.engine.revert import confirm, revert
 from tuitune.model.layout import Layout
 from tuitune.system.base import System
-from tuitune.tuning.consent import NO_CONSENT, Consent
-from tuitune.tuning.entry import Entry
-from tuitune.tuning.journal import Journal
-from tuitune.tuning.report import Report
-from tuitune.tuning.revert import confirm, revert
 
 if TYPE_CHECKING:
     from tuitune.model.inventory import Inventory
 
 
 class Tuner:
-    """One operator's writes. Where the engine needs an answer, its error passes through: see `tuning.consent`."""
+    """One operator's writes. Where the engine needs an answer, its error passes through: see `engine.consent`."""
 
     def __init__(self, system: System) -> None:
         self.system = system
@@ -31,7 +31,7 @@ class Tuner:
         confirm_within: float | None = None,
         always_record: bool = False,
     ) -> Report:
-        from tuitune.tuning.executor import apply_layout
+        from tuitune.engine.executor import apply_layout
 
         report = apply_layout(
             self.system,
@@ -45,7 +45,7 @@ class Tuner:
         return report
 
     def reapply(self, layout: Layout, seen: Collection[int], consent: Consent = NO_CONSENT) -> Report:
-        from tuitune.tuning.reapply import reapply
+        from tuitune.engine.reapply import reapply
 
         report = reapply(self.system, layout, seen, consent)
         if report.entry_id not in seen:
@@ -71,7 +71,7 @@ class Tuner:
     def describe_interruptions(self, ports: list[str], inventory: "Inventory | None" = None) -> dict[str, str]:
         """For each port, the end of a sentence that begins with the change."""
         from tuitune.discover.inventory import discover
-        from tuitune.tuning.settings.traffic import describe_interruption
+        from tuitune.engine.traffic import describe_interruption
 
         inventory = inventory or discover(self.system)
         return {port: describe_interruption(self.system, inventory, port) for port in ports}

@@ -18,24 +18,24 @@ from textual.await_complete import AwaitComplete
 from textual.filter import LineFilter
 from textual.widgets import Input
 
+from tuitune.engine.self_affinity import SelfAffinity
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.layout import Layout
 from tuitune.model.text import printable
 from tuitune.session import Session
-from tuitune.tuning.aside import Aside
-from tuitune.ui.actions import Action
 from tuitune.ui.bars import LEAST_HEIGHT, LEAST_WIDTH, Banner, BottomBar, TitleBar, TooSmall
-from tuitune.ui.dialogs import Confirm, Dialog, LineInput, Notice, plain
+from tuitune.ui.dialogs.base import Confirm, Dialog, LineInput, Notice, plain
 from tuitune.ui.impact import Impact
 from tuitune.ui.keymap import app_actions
-from tuitune.ui.lines import PLAIN, Line
-from tuitune.ui.map.tab import MapTab
-from tuitune.ui.palette import PALETTES
 from tuitune.ui.sampler import Sampler
 from tuitune.ui.selection import Selection
-from tuitune.ui.tab import TABS, Ground, Holder, Tab
+from tuitune.ui.tabs.base import TABS, Ground, Holder, Tab
+from tuitune.ui.tabs.map.tab import MapTab
 from tuitune.ui.terminal.ascii import AsciiFilter
 from tuitune.ui.terminal.driver import ThriftyDriver
+from tuitune.ui.toolkit.actions import Action
+from tuitune.ui.toolkit.lines import PLAIN, Line
+from tuitune.ui.toolkit.palette import PALETTES
 from tuitune.ui.writes import Writes
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ _WHEN_TOO_SMALL = ("quit", "keep", "revert")
 class TuituneApp(App[None]):
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
-    COMMANDS: ClassVar[Any] = {partial(resolve_name, "tuitune.ui.help:ActionProvider")}
+    COMMANDS: ClassVar[Any] = {partial(resolve_name, "tuitune.ui.dialogs.help:ActionProvider")}
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class TuituneApp(App[None]):
         self.sampler = Sampler(session, interval, partial(self.call_later, self.sampled))
         self.writes = Writes(self)
         self.writer = ThreadPoolExecutor(1, "writer")
-        self.aside: Aside | None = None
+        self.self_affinity: SelfAffinity | None = None
         self.jobs = 0
         self.tab_name = TABS[0].name
         self._samples = self.sampler.is_surveying = samples
@@ -200,7 +200,7 @@ class TuituneApp(App[None]):
         self.screen_stack[0].set_focus(self.tab.first_focus())
 
     def show_help(self) -> None:
-        from tuitune.ui.help import HelpDialog
+        from tuitune.ui.dialogs.help import HelpDialog
 
         self.push_screen(HelpDialog({self.tab_name: self.tab.actions(), **self._app_actions}, self.tab.legend()))
 
@@ -219,8 +219,8 @@ class TuituneApp(App[None]):
         self.impact.add(self.session.inventory, self.session.rates)
         self.writes.notice_rollback()
         # Not during a trial, whose workload must start with the CPUs that tuitune was given.
-        if self.aside and not self.writes.doing:
-            self.aside.follow(self.session.applied, self.session.inventory)
+        if self.self_affinity and not self.writes.doing:
+            self.self_affinity.follow(self.session.applied, self.session.inventory)
         self.changed()
 
     def changed(self) -> None:

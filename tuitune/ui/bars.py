@@ -7,11 +7,11 @@ from math import ceil
 from textual import events
 
 from tuitune.model.text import compact, counted, printable
-from tuitune.ui.actions import Action
-from tuitune.ui.canvas import Canvas
-from tuitune.ui.dialogs import LineInput
-from tuitune.ui.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, under, width_of
-from tuitune.ui.tab import TABS
+from tuitune.ui.dialogs.base import LineInput
+from tuitune.ui.tabs.base import TABS
+from tuitune.ui.toolkit.actions import Action
+from tuitune.ui.toolkit.canvas import Canvas
+from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, under, width_of
 
 LEAST_WIDTH, LEAST_HEIGHT = 80, 24
 

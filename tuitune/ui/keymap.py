@@ -4,13 +4,13 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, cast
 
-from tuitune.ui.actions import Action
-from tuitune.ui.palette import PALETTES
-from tuitune.ui.tab import TABS
+from tuitune.ui.tabs.base import TABS
+from tuitune.ui.toolkit.actions import Action
+from tuitune.ui.toolkit.palette import PALETTES
 
 if TYPE_CHECKING:
     from tuitune.ui.app import TuituneApp
-    from tuitune.ui.latency.tab import LatencyTab
+    from tuitune.ui.tabs.latency.tab import LatencyTab
 
 
 def app_actions(app: "TuituneApp") -> dict[str, list[Action]]:
@@ -57,12 +57,18 @@ def _tools(app: "TuituneApp") -> list[Action]:
         return None if app.selection.cpus else "Put the map's cursor on a core first"
 
     return [
-        Action("s", "suggest", "Suggest a layout", opener("findings.suggest:open_suggest"), footer=2),
-        Action("e", "export", "Export the layout", opener("export.dialog:open_export"), why_not_export, 2),
-        Action("c", "settings", "Edit NIC, CPU and host settings", opener("settings.dialog:open_settings"), footer=3),
-        Action("C", "clear", "Clear the selected cores", opener("settings.dialog:clear_cores"), why_not_clear),
+        Action("s", "suggest", "Suggest a layout", opener("tabs.findings.suggest:open_suggest"), footer=2),
+        Action("e", "export", "Export the layout", opener("dialogs.export.dialog:open_export"), why_not_export, 2),
+        Action(
+            "c",
+            "settings",
+            "Edit NIC, CPU and host settings",
+            opener("dialogs.settings.dialog:open_settings"),
+            footer=3,
+        ),
+        Action("C", "clear", "Clear the selected cores", opener("dialogs.settings.dialog:clear_cores"), why_not_clear),
         Action("m", "measure", "Measure core-to-core latency", measure),
-        Action("T", "trial", "Trial the staged layout under a workload", opener("trial.dialog:open_trial")),
+        Action("T", "trial", "Trial the staged layout under a workload", opener("dialogs.trial.dialog:open_trial")),
     ]
 
 

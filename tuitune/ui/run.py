@@ -6,10 +6,10 @@ import signal
 
 from rich.console import Console
 
+from tuitune.engine.self_affinity import SelfAffinity
 from tuitune.session import Session
-from tuitune.tuning.aside import Aside
 from tuitune.ui.app import TuituneApp
-from tuitune.ui.palette import PALETTES
+from tuitune.ui.toolkit.palette import PALETTES
 
 _FIRST_RUN_HINT = "Drag a source onto a core. Nothing changes until you press a, and r undoes it."
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -21,7 +21,7 @@ def run_app(session: Session, *, interval: float, mouse: bool, ascii_only: bool)
     if session.system.provenance != "live" or not os.path.exists(session.system.state_dir):
         app.message = [(_FIRST_RUN_HINT, app.palette.accent)]
     if session.system.provenance == "live":
-        app.aside = Aside()
+        app.self_affinity = SelfAffinity()
     try:
         asyncio.run(_run_until_signalled(app, mouse))
     finally:

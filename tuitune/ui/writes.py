@@ -5,17 +5,17 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, TypeVar
 
+from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError, RevertError
+from tuitune.engine.executor import IrqbalanceError, check
+from tuitune.engine.report import Report, ReportRow, table
+from tuitune.engine.resolve import scope_for
+from tuitune.engine.revert import entries_to_revert
 from tuitune.model.errors import TuituneError
-from tuitune.tuning.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError, RevertError
-from tuitune.tuning.executor import IrqbalanceError, check
-from tuitune.tuning.irqbalance import STOP_ADVICE, STOP_IRQBALANCE
-from tuitune.tuning.knob import Outcome
-from tuitune.tuning.planner import scope_for
-from tuitune.tuning.report import Report, Row, table
-from tuitune.tuning.revert import entries_to_revert
+from tuitune.settings.knobs.base import Outcome
+from tuitune.settings.knobs.irqbalance import STOP_ADVICE, STOP_IRQBALANCE
 
 if TYPE_CHECKING:
-    from tuitune.measure.progress import Progress
+    from tuitune.model.progress import Progress
     from tuitune.ui.app import TuituneApp
 
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ _WORTH_A_LOOK = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED, Outcome.DAM
 _MOST_ROWS_OF_ONE_OWNER = 6
 
 
-def _condensed(rows: Iterable[Row]) -> Iterator[Row]:
+def _condensed(rows: Iterable[ReportRow]) -> Iterator[ReportRow]:
     """A long run of one owner's changes, such as a port's queues, becomes one row."""
     for owner, group in groupby(rows, key=lambda row: row.label.partition(" ")[0]):
         run = list(group)
@@ -34,7 +34,7 @@ def _condensed(rows: Iterable[Row]) -> Iterator[Row]:
         else:
             values = ({row.before for row in run}, {row.after for row in run})
             before, after = (each.pop() if len(each) == 1 else "mixed" for each in values)
-            yield Row(f"{owner} ×{len(run)}", before, after)
+            yield ReportRow(f"{owner} ×{len(run)}", before, after)
 
 
 class Writes:
@@ -146,7 +146,7 @@ class Writes:
             if not isinstance(error, InterruptionError):
                 self._fail(error)
                 return
-            rows = table(map(Row.of_change, error.changes))
+            rows = table(map(ReportRow.of_change, error.changes))
             lines = [f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y.", "", *rows, *error.notes]
             again = partial(self._change, verb, write, error.consent)
             self._ask_about(error.ports, f"{verb} and interrupt traffic?", lines, verb, again)
@@ -159,8 +159,8 @@ class Writes:
                 self._fail(error)
                 return
             entries, own = error.entries, self._session.tuner.own_applies
-            rows = [Row.of_step(step) for entry in entries for step in entry.writes if not step.is_settled]
-            lines = table(_condensed(Row(row.label, row.after, row.before) for row in rows))
+            rows = [ReportRow.of_step(step) for entry in entries for step in entry.writes if not step.is_settled]
+            lines = table(_condensed(ReportRow(row.label, row.after, row.before) for row in rows))
             if others := [str(entry.id) for entry in reversed(entries) if entry.id not in own]:
                 subject = f"Apply {others[0]} was" if len(others) == 1 else f"Applies {', '.join(others)} were"
                 lines = [f"{subject} not made from this screen.", "", *lines]

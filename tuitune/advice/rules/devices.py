@@ -6,7 +6,7 @@ from tuitune.advice.finding import Observation, Severity, listed, nic_settings
 from tuitune.advice.situation import Situation
 from tuitune.model.devices import Nic, PciLink
 from tuitune.model.layout import SettingValue
-from tuitune.tuning.settings.values import show_value
+from tuitune.settings.values import show_value
 
 _CRITICAL_MARGIN_CELSIUS = 5
 _VXLAN_BYTES = 50

@@ -8,10 +8,10 @@ from tuitune.advice.request import Request
 from tuitune.advice.situation import Situation
 from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq, Nic
+from tuitune.model.drivers import THROTTLES, usecs_mode
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.text import compact, counted
-from tuitune.tuning.settings.calculator import Window, coalescing_window, irq_ceiling
-from tuitune.tuning.settings.drivers import THROTTLES, usecs_mode
+from tuitune.settings.calculator import Window, coalescing_window, irq_ceiling
 
 SLOW_EXIT_US = 2
 

@@ -13,7 +13,7 @@ from tuitune.model.layout import Layout, Placement
 from tuitune.model.naming import selector_for
 from tuitune.model.tasks import Thread
 from tuitune.model.text import counted
-from tuitune.tuning.irqbalance import STOP_IRQBALANCE
+from tuitune.settings.knobs.irqbalance import STOP_IRQBALANCE
 
 _STARVED_LOAD = 0.9
 

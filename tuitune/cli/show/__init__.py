@@ -21,7 +21,7 @@ Examples:
 def command(source: str | None, as_json: bool, everything: bool) -> None:
     """Print the CPUs, NICs, IRQs and VMs once, as text or JSON."""
     from tuitune.cli.show.data import as_data
-    from tuitune.cli.show.text import Report
+    from tuitune.cli.show.text import Overview
     from tuitune.sampling.counters import irq_totals
     from tuitune.sampling.monitor import observe
 
@@ -31,4 +31,4 @@ def command(source: str | None, as_json: bool, everything: bool) -> None:
     if as_json:
         show_json(as_data(system.provenance, inventory, rates, totals))
     else:
-        show(Report(system.provenance, inventory, rates, totals, everything).text())
+        show(Overview(system.provenance, inventory, rates, totals, everything).text())

@@ -7,7 +7,13 @@ from statistics import fmean
 from tuitune.cli.show.table import table
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
-from tuitune.model.facts import (
+from tuitune.model.inventory import Inventory
+from tuitune.model.naming import label_for
+from tuitune.model.rates import Rates
+from tuitune.model.tasks import Thread, Vm
+from tuitune.model.text import binary_size, compact, counted, natural_key, printable
+from tuitune.model.topology import Domain
+from tuitune.wording.facts import (
     brief_cpus,
     cpu_marks,
     delivered_to,
@@ -18,13 +24,7 @@ from tuitune.model.facts import (
     percent,
     role_of,
 )
-from tuitune.model.interface_tree import Branch, interface_tree
-from tuitune.model.inventory import Inventory
-from tuitune.model.naming import label_for
-from tuitune.model.rates import Rates
-from tuitune.model.tasks import Thread, Vm
-from tuitune.model.text import binary_size, compact, counted, natural_key, printable
-from tuitune.model.topology import Domain
+from tuitune.wording.interface_tree import Branch, interface_tree
 
 _MOST_CPUS = 8
 _MOST_ROWS = 16
@@ -35,7 +35,7 @@ _PROVENANCE = {"simulated": "SIMULATED", "recorded": "RECORDED"}
 
 
 @dataclass(frozen=True)
-class Report:
+class Overview:
     provenance: str
     inventory: Inventory
     rates: Rates

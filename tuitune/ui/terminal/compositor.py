@@ -8,7 +8,7 @@ from rich.console import Console
 from textual._compositor import ChopsUpdate, Compositor
 from textual.geometry import Region
 
-from tuitune.ui.canvas import Canvas
+from tuitune.ui.toolkit.canvas import Canvas
 
 
 class _Rows(ChopsUpdate):

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.tuning.bench import Bench
-
-
-@pytest.fixture
-def bench():
-    return Bench()

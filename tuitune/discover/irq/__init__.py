@@ -1,0 +1,1 @@
+"""Reads IRQs, and finds the queue that each one serves."""

@@ -1,0 +1,1 @@
+"""Reads network interfaces and the PCI functions behind them."""

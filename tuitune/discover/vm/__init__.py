@@ -1,0 +1,1 @@
+"""Finds virtual machines, and what their threads do."""

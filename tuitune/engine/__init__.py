@@ -1,0 +1,1 @@
+"""Resolves, applies, watches and reverts layouts."""

@@ -1,0 +1,64 @@
+"""What the operator has agreed to. The engine compares it with the work in hand, under the journal's lock.
+
+Where it falls short, the engine raises with the lock released and nothing changed. A front end then asks, and calls
+again with the error's `consent`.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tuitune.engine.journal.entry import Entry
+from tuitune.model.errors import TuituneError
+from tuitune.model.text import printable
+from tuitune.settings.change import Change
+
+ROLLBACK_SECONDS = 20
+
+
+class Consent(NamedTuple):
+    ports: frozenset[str] = frozenset()  # whose traffic may be interrupted
+    any_port: bool = False
+    is_timed: bool = True  # an interruption rolls back unless it is confirmed
+    applies: frozenset[int] = frozenset()  # which may be reverted
+
+    def covers(self, port: str | None) -> bool:
+        return port is None or self.any_port or port in self.ports
+
+    def with_ports(self, ports: Iterable[str]) -> "Consent":
+        return self._replace(ports=self.ports.union(ports))
+
+    def require_for_changes(self, changes: Iterable[Change], notes: Iterable[str] = ()) -> None:
+        interrupting = [change for change in changes if change.interrupts]
+        if not all(self.covers(change.interrupts) for change in interrupting):
+            raise InterruptionError(interrupting, list(notes), self)
+
+    def require_for_revert(self, entries: list[Entry]) -> None:
+        if not all(entry.id in self.applies and all(map(self.covers, entry.interrupted_ports)) for entry in entries):
+            raise RevertError(entries)
+
+
+NO_CONSENT = Consent()
+# What --yes gives.
+FULL_CONSENT = Consent(any_port=True, is_timed=False)
+
+
+class InterruptionError(TuituneError):
+    """The changes would interrupt traffic on a port for which the operator has not agreed to that."""
+
+    def __init__(self, changes: list[Change], notes: list[str], given: Consent) -> None:
+        self.changes, self.notes = changes, notes
+        self.ports = list(dict.fromkeys(change.interrupts for change in changes if change.interrupts))
+        self.consent = given.with_ports(self.ports)
+        missing = ", ".join(port for port in self.ports if not given.covers(port))
+        super().__init__(printable(f"this would interrupt traffic on {missing}, which was not agreed to"))
+
+
+class RevertError(TuituneError):
+    """A revert would take off an apply, or interrupt a port, that the operator has not agreed to."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries = entries
+        self.ports = list(dict.fromkeys(port for entry in entries for port in entry.interrupted_ports))
+        self.consent = Consent(frozenset(self.ports), applies=frozenset(entry.id for entry in entries))
+        numbers = ", ".join(str(entry.id) for entry in entries)
+        super().__init__(f"this would revert apply {numbers}, which was not agreed to")

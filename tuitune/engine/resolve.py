@@ -1,0 +1,121 @@
+"""Resolves a layout against an inventory. Nothing here touches a machine."""
+
+from collections.abc import Iterator
+
+from tuitune.discover.scope import Part, Scope, scope_of
+from tuitune.model.assignment import assign
+from tuitune.model.cpus import format_cpus
+from tuitune.model.devices import Irq
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import HopKey, Inventory
+from tuitune.model.layout import Layout, Placement
+from tuitune.model.matching import match_slots, why_absent
+from tuitune.model.selectors import Selector
+from tuitune.model.shape import why_different
+from tuitune.model.text import printable
+from tuitune.settings.change import Phase, Plan
+from tuitune.settings.knobs.irqbalance import STOP_KEY, plan_irqbalance
+from tuitune.settings.pins import plan_pins
+from tuitune.settings.planning import plan_settings, setting_scope
+
+_NAMED_IN_A_MESSAGE = 3
+
+
+def scope_for(layout: Layout) -> Scope:
+    link_ends = [end for link in layout.links for end in link]
+    scope = scope_of([*layout.pins, *link_ends]).union(setting_scope(layout))
+    if layout.made_for:
+        scope = scope.union(Scope(Part.TOPOLOGY))
+    # A setting may recreate IRQs, whose pins must then be kept.
+    needs_irqs = STOP_KEY in layout.settings or Part.NIC_DETAILS in scope.parts
+    return scope.union(Scope(Part.IRQS)) if needs_irqs else scope
+
+
+def make_plan(layout: Layout, inventory: Inventory, *, uid: int = 0) -> Plan:
+    plan = Plan(unmatched_links=list(_unmatched_links(layout, inventory)))
+    if layout.made_for and (difference := why_different(layout.made_for, inventory.topology)):
+        plan.problems.append(printable(difference))
+    try:
+        plan_settings(layout, inventory, plan)
+        pinned = _plan_pins(layout, inventory, plan)
+    except InputError as error:
+        plan.problems.append(printable(str(error)))
+        plan.is_misspelt = True
+        return plan
+    # Its socket answers only root, and nobody else can pin an IRQ.
+    if inventory.host.irqbalance and uid == 0:
+        plan_irqbalance(layout, inventory.host.irqbalance, pinned, plan)
+    plan.changes.sort(key=lambda change: change.phase)
+    if uid and (labels := [change.label for change in plan.changes if change.owner != uid]):
+        others = f" and {len(labels) - _NAMED_IN_A_MESSAGE} more" if len(labels) > _NAMED_IN_A_MESSAGE else ""
+        plan.needs_root = f"changing {', '.join(labels[:_NAMED_IN_A_MESSAGE])}{others} needs root; use sudo"
+        plan.problems.append(plan.needs_root)
+    return plan
+
+
+def _unmatched_links(layout: Layout, inventory: Inventory) -> Iterator[str]:
+    for number, link in enumerate(layout.links):
+        for end in link:
+            try:
+                if match_slots(end, inventory):
+                    continue
+                why = why_absent(end, inventory, guess=number < _NAMED_IN_A_MESSAGE)
+            except InputError as error:
+                why = str(error)
+            yield printable(f"the link from {link.source} to {link.consumer} has no effect: {why}")
+
+
+def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:
+    """Returns the numbers of the IRQs that must stay where they are put."""
+    rebuilt = _rebuilt_ports(plan)
+    pins = {}
+    for selector, placement in layout.pins.items():
+        _check_online(selector, placement, inventory, plan)
+        if _waits_for_irqs(selector, rebuilt, inventory, plan):
+            plan.deferred.append(printable(f"{selector} → {placement}, once its IRQs are rebuilt"))
+            continue
+        try:
+            if match_slots(selector, inventory):
+                pins[selector] = placement
+            else:
+                guess = len(plan.absent) < _NAMED_IN_A_MESSAGE
+                plan.absent.append(printable(why_absent(selector, inventory, guess=guess)))
+        except InputError as error:
+            # Any user can start a second VM of a name, and a watch must go on mending the rest.
+            plan.problems.append(printable(str(error)))
+            plan.is_misspelt = True
+    assignments = assign(pins, inventory)
+    # A pin outranks the clearing of a core.
+    plan.changes = [change for change in plan.changes if change.hop not in assignments]
+    cleared: set[HopKey] = {change.hop for change in plan.changes if change.hop}
+    plan_pins(assignments.values(), inventory, plan)
+    return {number for kind, number in cleared if kind == "irq"} | {
+        hop.number
+        for hop, _, selector in assignments.values()
+        if isinstance(hop, Irq) and hop.movable is not False and pins[selector].cpus
+    }
+
+
+def _rebuilt_ports(plan: Plan) -> set[str]:
+    """Those whose number of queues may change. Rings and MTU bring back the same ones."""
+    return {
+        change.interrupts
+        for change in plan.changes
+        if change.interrupts and change.phase == Phase.PORTS and str(change.source).endswith(("combined", "-channels"))
+    }
+
+
+def _waits_for_irqs(selector: Selector, rebuilt: set[str], inventory: Inventory, plan: Plan) -> bool:
+    if selector.kind == "nic" and rebuilt.intersection(inventory.ports_of(selector.name)):
+        return True
+    may_appear = rebuilt or any(change.reshapes and change.phase < Phase.HOST for change in plan.changes)
+    return bool(may_appear) and selector.kind in ("nic", "pci", "irq") and not match_slots(selector, inventory)
+
+
+def _check_online(selector: Selector, placement: Placement, inventory: Inventory, plan: Plan) -> None:
+    topology = inventory.topology
+    if missing := set(placement.cpus) - topology.online:
+        is_offline = missing <= topology.offline
+        cause = f"CPU {format_cpus(missing)} is offline" if is_offline else f"there is no CPU {format_cpus(missing)}"
+        plan.problems.append(printable(f"{selector}: {cause}; the online CPUs are {format_cpus(topology.online)}"))
+        plan.is_misspelt |= not is_offline

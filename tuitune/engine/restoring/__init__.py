@@ -1,0 +1,1 @@
+"""Puts originals back, with all that a write has reset or handed down."""

@@ -1,0 +1,226 @@
+"""Which threads have inherited a pin. The kernel keeps no record, so this weighs birth, mask, parents and cgroup."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from tuitune.discover.tasks.threads import Stat, ThreadReader, list_ids, read_process_stat
+from tuitune.engine.journal.entry import Step
+from tuitune.model.cpus import CpuSet, parse_cpus
+from tuitune.model.tasks import Thread
+from tuitune.settings.knobs.base import Outcome
+from tuitune.settings.knobs.cpu_lists import cpu_list
+from tuitune.settings.knobs.thread_affinity import ThreadAffinity, followed_cpuset, read_cgroup
+from tuitune.system.base import System
+from tuitune.system.strict_files import StrictFiles
+
+
+class Pin(NamedTuple):
+    thread: ThreadAffinity
+    step: Step
+    is_held: bool = False  # by another apply, which stays in force
+
+    @property
+    def ticks(self) -> int:
+        return int(self.step.original["ticks"])
+
+
+class Heir(NamedTuple):
+    thread: Thread
+    pin: Pin
+    doubt: str = ""
+
+
+class _Clue(NamedTuple):
+    """A mask whose origin is sought."""
+
+    mask: CpuSet
+    cpuset: CpuSet
+    born: int  # only a pin made by this tick can have been inherited
+
+
+def thread_pins(steps: Iterable[Step]) -> list[Pin]:
+    return [
+        Pin(ThreadAffinity(step.knob.pid, step.knob.tid, step.knob.started), step)
+        for step in steps
+        if isinstance(step.knob, ThreadAffinity) and step.outcome not in (Outcome.REFUSED, Outcome.SKIPPED)
+    ]
+
+
+class Inheritance:
+    """One look at the machine. Of a process that is older than the pins and has none, it reads one file."""
+
+    def __init__(self, system: System, pins: list[Pin], held: list[Pin], *, is_retry: bool) -> None:
+        self._uid = system.uid
+        self._files = StrictFiles(system.files)
+        self._reader = ThreadReader(self._files)
+        self._online = cpu_list(system, "online")
+        self._is_retry = is_retry
+        self._since = min(pin.ticks for pin in pins)
+        self._written = {pin.thread: pin for pin in pins}
+        self._pinned_pids = {pin.thread.pid for pin in pins}
+        self._held = {pin.thread for pin in held} - self._written.keys()
+        self._processes = dict(self._read_processes())
+        self._cgroup = cache(lambda pid, tid: read_cgroup(system, pid, tid))
+        # Nothing says which thread made which, so the first of a process that was given a mask stands for all.
+        firsts: dict[object, Pin] = {}
+        for pin in (*(pin._replace(is_held=True) for pin in held if pin.thread in self._held), *pins):
+            firsts.setdefault((pin.thread.pid, pin.step.wanted, pin.step.found, pin.is_held), pin)
+        self._pins = list(firsts.values())
+        self._by_pid: dict[int, list[Pin]] = {}
+        for pin in self._pins:
+            process = self._processes.get(pin.thread.pid)
+            if process and process.started <= pin.thread.started:
+                self._by_pid.setdefault(pin.thread.pid, []).append(pin)
+        self._with_mask = cache(self._pins_with_mask)
+        self._unpinned_masks = cache(self._masks_of_untouched_elders)
+
+    def heirs(self) -> list[Heir]:
+        """All are found before any is released, since a parent's mask is evidence for its children."""
+        heirs = (self._trace(thread) for thread in self._newborns())
+        return [heir for heir in heirs if heir]
+
+    def _read_processes(self) -> Iterator[tuple[int, Stat]]:
+        for pid in sorted(list_ids(self._files, "/proc")):
+            try:
+                stat = read_process_stat(self._files, pid)
+            except PermissionError:
+                if not self._uid:
+                    raise
+                continue  # hidepid hides it, so it is another user's
+            if stat:
+                yield pid, stat
+
+    def _newborns(self) -> Iterator[Thread]:
+        elders = {
+            thread.tid
+            for thread, pin in self._written.items()
+            if thread.started < self._since and pin.step.undone != Outcome.VANISHED
+        }
+        for pid, process in self._processes.items():
+            if process.kernel or (process.started < self._since and pid not in self._by_pid):
+                continue
+            for tid in sorted(list_ids(self._files, f"/proc/{pid}/task") - elders):
+                thread = self._reader.one(pid, tid)
+                if thread and thread.started >= self._since and thread.movable and self._uid in (0, thread.uid):
+                    yield thread
+
+    def _trace(self, thread: Thread) -> Heir | None:
+        knob, cpuset = ThreadAffinity.of(thread), thread.cpuset or self._online
+        own = self._written.get(knob)
+        if knob in self._held or not thread.allowed or (own and not own.step.is_settled):
+            return None
+        # A clock tick is long: a thread that was pinned in the tick of its birth was there first.
+        heir = self._source(thread, _Clue(thread.allowed, cpuset, thread.started - bool(own)))
+        if heir is None or heir.pin.is_held:
+            return None
+        if heir.doubt:
+            # A reused id has its row already.
+            return None if thread.pid in self._pinned_pids or cpuset <= thread.allowed else heir
+        if thread.allowed in self._unpinned_masks(heir.pin.thread.pid):
+            doubt = "a thread that was not pinned has the same mask"
+            return None if cpuset <= thread.allowed else heir._replace(doubt=doubt)
+        # A thread that was pinned later may itself have inherited its original.
+        while True:
+            pin = heir.pin
+            earlier = self._source(thread, _Clue(parse_cpus(pin.step.before), cpuset, pin.thread.started - 1))
+            if not earlier or earlier.doubt or earlier.pin.is_held or earlier.pin.step.number >= pin.step.number:
+                return heir
+            heir = earlier
+
+    def _source(self, thread: Thread, clue: _Clue) -> Heir | None:
+        """Goes up through the processes that have started since, until one is pinned or older."""
+        if not self._with_mask(clue.mask, clue.cpuset):
+            return None
+        pid, doubt = thread.pid, ""
+        for _ in self._processes:  # ids that were reused during the look could form a loop
+            process = self._processes[pid]
+            if pin := self._pin_in(pid, clue):
+                return Heir(thread, pin, doubt)
+            if process.started < self._since:
+                return None
+            if pid != thread.pid and not self._may_have_passed_on(pid, clue):
+                doubt = "a process between them has another mask"
+            clue = clue._replace(born=min(clue.born, process.started))
+            parent = self._processes.get(process.parent)
+            if parent is None or parent.started < self._since or _is_adopted(pid, process, parent):
+                heir = self._beyond(thread, pid, clue)
+                return heir and heir._replace(doubt=heir.doubt or doubt)
+            pid = process.parent
+        return None
+
+    def _beyond(self, thread: Thread, pid: int, clue: _Clue) -> Heir | None:
+        """`pid` is the oldest process of the thread's line that has started since."""
+        process = self._processes[pid]
+        parent = self._processes.get(process.parent)
+        is_adopted = parent is None or _is_adopted(pid, process, parent)
+        of_parent = self._pin_in(process.parent, clue)
+        if of_parent and not is_adopted:
+            return Heir(thread, of_parent)
+        pins = [pin for pin in self._with_mask(clue.mask, clue.cpuset) if pin.ticks <= clue.born]
+        if clue.cpuset <= clue.mask:  # which any stranger has too, so it must not be narrowed
+            pins = [pin for pin in pins if followed_cpuset(pin.step.original, clue.cpuset, self._online)]
+        cgroup = self._cgroup(pid, pid)
+        near = [pin for pin in pins if self._cgroup_of(pin) == cgroup]
+        if not is_adopted:
+            return Heir(thread, near[-1], "its parent was not pinned") if near else None
+        in_session = [pin for pin in near if pin.step.original.get("session") == process.session]
+        leader = self._processes.get(process.session)
+        is_of_older_session = leader is not None and leader.started < self._since
+        if in_session or (near and not is_of_older_session):
+            return Heir(thread, max(in_session or near, key=_precedence))
+        if of_parent:
+            return Heir(thread, of_parent)
+        if near:
+            return Heir(thread, near[-1], "it comes from another session")
+        return Heir(thread, pins[-1], "it is in another cgroup") if pins else None
+
+    def _pin_in(self, pid: int, clue: _Clue) -> Pin | None:
+        pins = (pin for pin in self._by_pid.get(pid, ()) if pin.ticks <= clue.born)
+        return next((pin for pin in pins if self._gives(pin, clue.mask, clue.cpuset)), None)
+
+    def _pins_with_mask(self, mask: CpuSet, cpuset: CpuSet) -> list[Pin]:
+        """One of each kind, since `clear` gives thousands of processes the same mask."""
+        kinds: dict[object, Pin] = {}
+        for pin in self._pins:
+            if self._gives(pin, mask, cpuset):
+                kind = (self._cgroup_of(pin), pin.step.original.get("session"), pin.step.before, pin.is_held)
+                kinds.setdefault(kind, pin)
+        return list(kinds.values())
+
+    def _masks_of_untouched_elders(self, pid: int) -> set[CpuSet | None]:
+        tids = list_ids(self._files, f"/proc/{pid}/task") - {thread.tid for thread in self._written}
+        threads = (self._reader.one(pid, tid) for tid in tids)
+        return {thread.allowed for thread in threads if thread and thread.started < self._since}
+
+    def _gives(self, pin: Pin, mask: CpuSet, cpuset: CpuSet) -> bool:
+        """An heir keeps the request, and reads as much of it as its own cpuset allows."""
+        wanted = parse_cpus(pin.step.wanted)
+        return mask == parse_cpus(pin.step.found or "") or mask & self._online == (wanted & cpuset or cpuset)
+
+    def _may_have_passed_on(self, pid: int, clue: _Clue) -> bool:
+        # An earlier attempt may have released it, and so may a later step have moved it.
+        if self._is_retry or pid in self._by_pid:
+            return True
+        pins, threads = self._with_mask(clue.mask, clue.cpuset), self._reader.all(pid)
+        return not threads or any(
+            self._gives(pin, thread.allowed or frozenset(), thread.cpuset or self._online)
+            for thread in threads
+            for pin in pins
+        )
+
+    def _cgroup_of(self, pin: Pin) -> str | None:
+        """The first release did not record it, so there it is known only while the process lives."""
+        recorded: str | None = pin.step.original.get("cgroup")
+        is_alive = pin.thread.pid in self._by_pid
+        return recorded or (self._cgroup(pin.thread.pid, pin.thread.pid) if is_alive else None)
+
+
+def _is_adopted(pid: int, process: Stat, parent: Stat) -> bool:
+    """Orphans go to init or to a subreaper. A true child is in its parent's session or leads its own."""
+    return process.parent == 1 or parent.name == "systemd" or process.session not in (parent.session, pid)
+
+
+def _precedence(pin: Pin) -> tuple[bool, int]:
+    """Where several pins may be the source, one that stays in force keeps it. Else it gets the widest original."""
+    return pin.is_held, len(parse_cpus(pin.step.before))

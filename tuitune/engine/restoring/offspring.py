@@ -1,0 +1,118 @@
+"""What is born under a pin inherits it, so a revert releases that too."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tuitune.discover.tasks.threads import read_process_stat, read_thread_stat
+from tuitune.engine.journal.entry import Entry, Step
+from tuitune.engine.journal.store import Journal, JournalError
+from tuitune.engine.report import ReportRow, explain
+from tuitune.engine.restoring.inheritance import Heir, Inheritance, thread_pins
+from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.model.text import printable
+from tuitune.settings.knobs.base import Outcome, VanishedError
+from tuitune.settings.knobs.cpu_lists import cpu_list
+from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
+from tuitune.settings.knobs.irq_affinity import IrqAffinity
+from tuitune.settings.knobs.thread_affinity import ThreadAffinity
+from tuitune.system.base import System
+from tuitune.system.strict_files import StrictFiles
+
+
+def release_offspring(system: System, journal: Journal, entry: Entry, *, is_retry: bool) -> list[ReportRow]:
+    """What other applies pin stays pinned. A doubtful case gives a SKIPPED row, and a failure a REFUSED one."""
+    if not any(isinstance(step.knob, ThreadAffinity | DefaultIrqCpus) for step in entry.writes):
+        return []
+    try:
+        others = journal.open_entries()
+    except JournalError as error:
+        return [ReportRow("threads and IRQs started since", "?", "?", Outcome.REFUSED, printable(str(error)))]
+    held = [step for other in others if other.id != entry.id and other.is_in_force for step in other.writes]
+    rows: list[ReportRow] = []
+    for what, releases in (
+        ("threads started since", _release_threads(system, entry.writes, held, is_retry)),
+        ("IRQs created since", _release_irqs(system, entry.writes, held)),
+    ):
+        try:
+            rows.extend(releases)
+        except OSError as error:
+            rows.append(ReportRow(what, "?", "?", Outcome.REFUSED, printable(f"they cannot be read: {error.strerror}")))
+    return rows
+
+
+def spent_steps(system: System, entry: Entry) -> set[int]:
+    """Those of threads that have ended, except the first of each kind, by which a revert knows their offspring."""
+    files, spent = StrictFiles(system.files), set()
+    seen: set[object] = set()
+    for pin in thread_pins(entry.writes):
+        in_process = (pin.thread.pid, pin.step.found)
+        in_cgroup = (pin.step.original.get("cgroup"), pin.step.found, pin.step.before)
+        with suppress(OSError):
+            is_evidence = in_cgroup not in seen or (in_process not in seen and read_process_stat(files, pin.thread.pid))
+            if not is_evidence and not read_thread_stat(files, pin.thread.pid, pin.thread.tid):
+                spent.add(pin.step.number)
+        seen |= {in_process, in_cgroup}
+    return spent
+
+
+def _release_threads(system: System, steps: list[Step], held: list[Step], is_retry: bool) -> Iterator[ReportRow]:
+    if not (pins := thread_pins(steps)):
+        return
+    named = set()
+    for heir in Inheritance(system, pins, thread_pins(held), is_retry=is_retry).heirs():
+        if not heir.doubt:
+            yield from _release_thread(system, heir)
+        elif heir.thread.pid not in named:
+            named.add(heir.thread.pid)
+            detail = f"it may have inherited the pin of {heir.pin.step.label}, but {heir.doubt}"
+            yield _row(heir)._replace(outcome=Outcome.SKIPPED, detail=detail)
+
+
+def _release_thread(system: System, heir: Heir) -> Iterator[ReportRow]:
+    knob, row, step = ThreadAffinity.of(heir.thread), _row(heir), heir.pin.step
+    try:
+        if heir.thread.cpuset and heir.thread.cpuset.isdisjoint(parse_cpus(step.before)):
+            # The original would have given way to this cpuset too.
+            knob.write(system, format_cpus(cpu_list(system, "possible")))
+        else:
+            knob.restore(system, step.original)
+        now = knob.read(system)
+    except VanishedError:
+        return
+    except OSError as error:
+        yield row._replace(after=step.before, outcome=Outcome.REFUSED, detail=explain(knob, error))
+        return
+    if now != row.before:
+        yield row._replace(after=now, outcome=Outcome.RESTORED, detail=f"it had inherited the pin of {step.label}")
+
+
+def _row(heir: Heir) -> ReportRow:
+    mask = format_cpus(heir.thread.allowed or ())
+    return ReportRow(printable(f"{heir.thread.name} {heir.thread.tid}"), mask, mask)
+
+
+def _release_irqs(system: System, steps: list[Step], held: list[Step]) -> Iterator[ReportRow]:
+    for step in steps:
+        if not isinstance(step.knob, DefaultIrqCpus) or step.outcome == Outcome.REFUSED:
+            continue
+        pinned = set()
+        for pin in (*held, *(own for own in steps if not own.is_settled)):
+            if isinstance(pin.knob, IrqAffinity):
+                with suppress(VanishedError):
+                    pinned.add(pin.knob.find(system))
+        for knob, mask, released in step.knob.narrowed_irqs(system, step.original, step.wanted):
+            if knob.number in pinned:
+                continue
+            row = ReportRow(printable(f"IRQ {knob.number} {knob.name}".strip()), mask, released or mask)
+            if released is None:
+                yield row._replace(outcome=Outcome.SKIPPED, detail="it has the cleared default mask, but may be older")
+                continue
+            try:
+                knob.write(system, released)
+            except VanishedError:
+                continue
+            except OSError as error:
+                if not knob.is_immovable(error):
+                    yield row._replace(outcome=Outcome.REFUSED, detail=explain(knob, error))
+                continue
+            yield row._replace(outcome=Outcome.RESTORED, detail="it had inherited the default IRQ affinity")

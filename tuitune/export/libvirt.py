@@ -1,0 +1,119 @@
+"""The <cputune> block of each VM in a layout."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from tuitune.export.quoting import wrapped
+from tuitune.export.request import Export, ExportRequest
+from tuitune.model.assignment import assign
+from tuitune.model.cpus import format_cpus
+from tuitune.model.errors import InputError
+from tuitune.model.layout import Placement
+from tuitune.model.matching import find_vm, match
+from tuitune.model.selectors import Selector
+from tuitune.model.shape import SHAPE_WORDS
+from tuitune.model.tasks import Thread, Vm
+from tuitune.model.text import natural_key
+
+Pins = Mapping[Selector, Placement]
+
+_UNCHECKED = "libvirt cannot check the CPU topology: use this only on a host like this one."
+
+
+def cputune(request: ExportRequest) -> Export:
+    by_vm: dict[str, dict[Selector, Placement]] = {}
+    left_out = []
+    for selector, place in request.layout.pins.items():
+        if selector.kind == "vm" and selector.part not in ("vhost", "vfio"):
+            vm = find_vm(selector.name, request.inventory)
+            by_vm.setdefault(vm.name if vm else selector.name, {})[selector] = place
+        else:
+            left_out.append(str(selector))
+    if not by_vm:
+        raise InputError("a <cputune> block pins a VM's vCPUs, IOThreads and emulator, and this layout pins none")
+    notices = [*request.notices, _UNCHECKED]
+    if left_out := left_out + [str(key) for key in request.layout.settings]:
+        notices.append(f"This block cannot express {', '.join(left_out)}. The systemd format can.")
+    blocks = [line for name, pins in by_vm.items() for line in _block(name, pins, request, notices)]
+    about = [
+        f"Exported by tuitune for {request.machine}.",
+        *(f"{SHAPE_WORDS[key]}: {groups}" for key, groups in request.shape.items()),
+        *(f"Note: {notice}" for notice in notices),
+    ]
+    usage = tuple(f"virsh edit {shlex.quote(name)}  # and put it inside <domain>" for name in by_vm)
+    return Export("\n".join([*blocks, *_comment(about), ""]), tuple(notices), usage)
+
+
+def _comment(paragraphs: Iterable[str]) -> list[str]:
+    # Only two hyphens in a row can end a comment. Angle brackets go too, for tools that only search the text.
+    plain = (re.sub(r"-(?=-)", "- ", text).replace("<", "(").replace(">", ")") for text in paragraphs)
+    lines = [line for text in plain for line in wrapped(text)]
+    return [f"<!-- {lines[0]} -->"] if len(lines) == 1 else ["<!--", *(f"  {line}" for line in lines), "-->"]
+
+
+def _block(name: str, pins: Pins, request: ExportRequest, notices: list[str]) -> list[str]:
+    vm = find_vm(next(iter(pins)).name, request.inventory)
+    if vm is None:
+        vm = _imagined(name, pins)
+        notices.append(f"vm:{name} is not running, so its vCPUs and IOThreads are counted from the layout alone.")
+    inventory = replace(request.inventory, vms=(vm,))
+    notices += (
+        f"{selector} is left out: the VM has no such thread." for selector in pins if not match(selector, inventory)
+    )
+    notices += (
+        f'{selector}: "any" has no line, so remove any pin that the domain has for it.'
+        for selector, place in pins.items()
+        if not place.cpus
+    )
+    numbers = _iothread_numbers(vm)
+    vcpus, iothreads, emulator = {}, {}, set()
+    for thread, cpus, selector in assign(pins, inventory).values():
+        if isinstance(thread, Thread) and pins[selector].cpus:
+            if thread.role == "vcpu":
+                vcpus[thread.vcpu or 0] = format_cpus(cpus)
+            elif thread.iothread is not None:
+                iothreads[numbers[thread.iothread]] = format_cpus(cpus)
+            else:
+                emulator |= set(pins[selector].cpus)
+    if iothreads and vm.manager != "libvirt":
+        notices.append(f"vm:{name} is not libvirt's yet: set its domain's iothreads to {len(numbers)}.")
+    if any(place.spread and selector.part in (None, "emulator") for selector, place in pins.items()):
+        notices.append(f"vm:{name}: libvirt cannot spread emulator threads, so they share those CPUs.")
+    if emulator and not any(selector.part is None for selector in pins):
+        notices.append(f"vm:{name}: libvirt confines its vhost threads to the emulator's CPUs too.")
+    return [
+        *_comment([f"vm:{name}"]),
+        "<cputune>",
+        *(f'  <vcpupin vcpu="{vcpu}" cpuset="{cpus}"/>' for vcpu, cpus in sorted(vcpus.items())),
+        *([f'  <emulatorpin cpuset="{format_cpus(emulator)}"/>'] if emulator else []),
+        *(f'  <iothreadpin iothread="{number}" cpuset="{cpus}"/>' for number, cpus in sorted(iothreads.items())),
+        "</cputune>",
+    ]
+
+
+def _iothread_numbers(vm: Vm) -> dict[str, int]:
+    names = sorted((thread.iothread for thread in vm.threads if thread.iothread is not None), key=natural_key)
+    if all(re.fullmatch(r"iothread[1-9][0-9]{0,8}", name) for name in names):
+        return {name: int(name.removeprefix("iothread")) for name in names}
+    return {name: number for number, name in enumerate(names, 1)}
+
+
+def _imagined(name: str, pins: Pins) -> Vm:
+    """A VM with the threads that the layout names, and with one for each CPU of a group's placement."""
+    vcpus: set[int] = set()
+    iothreads: set[str] = set()
+    for (_, _, part, detail), place in pins.items():
+        if part in (None, "vcpu"):
+            vcpus.update([int(detail)] if detail else range(len(place.cpus)))
+        elif part == "iothread":
+            ids = [detail] if detail else map(str, range(1, (len(place.cpus) if place.spread else 1) + 1))
+            iothreads.update(f"iothread{id_}" if id_.isdecimal() else id_ for id_ in ids)
+    blank = Thread(0, 0, name, 0, role="emulator")
+    threads = [
+        blank,
+        *(blank._replace(role="vcpu", vcpu=vcpu) for vcpu in vcpus),
+        *(blank._replace(role="iothread", iothread=iothread) for iothread in iothreads),
+    ]
+    return Vm(name, 0, tuple(thread._replace(tid=tid) for tid, thread in enumerate(threads)), "libvirt")

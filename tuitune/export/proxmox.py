@@ -1,0 +1,122 @@
+"""A Proxmox hookscript that applies the layout after a VM has started."""
+
+import re
+import shlex
+from dataclasses import replace
+from typing import NamedTuple
+
+from tuitune.export.library import function
+from tuitune.export.quoting import comment
+from tuitune.export.request import Export, ExportRequest
+from tuitune.export.script import script_limits, script_text
+from tuitune.export.setting_calls import script_steps
+from tuitune.model.errors import InputError
+from tuitune.model.matching import find_vm
+from tuitune.system.files import Files
+
+_CONFIGS = "/etc/pve/qemu-server"
+_SNIPPETS = "/var/lib/vz/snippets"
+_STORAGE = "local:snippets/"
+_TITLE = "A Proxmox hookscript that applies a CPU layout after a VM has started."
+
+
+class _Config(NamedTuple):
+    name: str
+    hookscript: str | None
+
+
+def hookscript(request: ExportRequest) -> Export:
+    configs = _read_configs(request.files)
+    names = dict.fromkeys(selector.name for selector in request.layout.pins if selector.kind == "vm")
+    vmids = {name: _vmid(name, request, configs) for name in names}
+    request = _without_interruptions(request).noting(*script_limits(request), *_limits(request, vmids, configs))
+    known = list(dict.fromkeys(vmid for vmid in vmids.values() if vmid))
+    volume, path = _STORAGE + request.file_name, f"{_SNIPPETS}/{request.file_name}"
+    sharing = [vmid for vmid, config in configs.items() if config.hookscript == volume and vmid not in known]
+    callers = [*known, *sharing] if vmids and all(vmids.values()) else dict.fromkeys([*known, *configs])
+    earlier = {vmid: hook for vmid in callers if (hook := _earlier_hook(vmid, request.files, configs))}
+    if volume in earlier.values():
+        raise InputError(f"{volume} is a hookscript that this one has to chain to; give the export another name")
+    usage = (
+        "# unless it is in that folder already:",
+        f"install -Db {shlex.quote(request.file_name)} {shlex.quote(path)}",
+        *(f"qm set {vmid} --hookscript {shlex.quote(volume)}" for vmid in known or ["VMID"]),
+    )
+    request = request.noting(
+        *(f"VM {vmid} already has the hookscript {earlier[vmid]}; it runs first." for vmid in known if vmid in earlier),
+        *(f"VM {vmid} uses {volume} too, and gets this layout in place of its own." for vmid in sharing),
+    )
+    cases = [f"    {vmid}) echo {shlex.quote(hook)} ;;" for vmid, hook in earlier.items()]
+    about = comment("A VM has one hookscript, so this one calls the one that it replaces: VMID) echo VOLUME ;;")
+    chain = function("earlier_hookscript", ['case "$1" in', *cases, "    *) ;;", "esac"], about)
+    return Export(script_text(request, _TITLE, usage, entry="serve_proxmox", extra=[chain]), request.notices, usage)
+
+
+def _read_configs(files: Files) -> dict[str, _Config]:
+    configs = {}
+    for file in files.names(_CONFIGS):
+        vmid = file.removesuffix(".conf")
+        if vmid.isdecimal() and (text := files.text(f"{_CONFIGS}/{file}")) is not None:
+            # Snapshots and pending changes follow in sections of their own.
+            options = dict(re.findall(r"^(\w+):[ \t]*(\S+)", text.partition("\n[")[0], re.MULTILINE))
+            configs[vmid] = _Config(options.get("name", f"vm{vmid}"), options.get("hookscript"))
+    return configs
+
+
+def _vmid(name: str, request: ExportRequest, configs: dict[str, _Config]) -> str | None:
+    vm = find_vm(name, request.inventory)
+    if vm and vm.vmid:
+        return vm.vmid
+    stopped = [vmid for vmid, config in configs.items() if config.name == name]
+    return name if name.isdecimal() else stopped[0] if len(stopped) == 1 else None
+
+
+def _earlier_hook(vmid: str, files: Files, configs: dict[str, _Config]) -> str | None:
+    """An earlier export is replaced, not called, and hands on the hookscript that it called."""
+    hook = configs[vmid].hookscript if vmid in configs else None
+    text = files.text(f"{_SNIPPETS}/{hook.removeprefix(_STORAGE)}") if hook else None
+    if not text or _TITLE not in text:
+        return hook
+    chained = re.search(rf"^ +{vmid}\) echo (\S+) ;;$", text, re.MULTILINE)
+    return chained[1].strip("'") if chained else None
+
+
+def _without_interruptions(request: ExportRequest) -> ExportRequest:
+    settings = request.layout.settings
+
+    def interrupts(alone: ExportRequest) -> bool:
+        return any(step.interrupts for step in script_steps(alone.layout, alone.inventory))
+
+    left_out = [
+        key
+        for key in settings
+        if interrupts(request._replace(layout=replace(request.layout, settings={key: settings[key]})))
+    ]
+    if not left_out:
+        return request
+    kept = replace(request.layout, settings={key: value for key, value in settings.items() if key not in left_out})
+    return request._replace(layout=kept).noting(
+        f"{', '.join(map(str, left_out))}: left out, because a VM's start must not interrupt the host's traffic. "
+        "The systemd format applies that at boot."
+    )
+
+
+def _limits(request: ExportRequest, vmids: dict[str, str | None], configs: dict[str, _Config]) -> list[str]:
+    notices = [] if vmids else ["The layout names no VM: put the VMID whose start shall apply it in the qm set line."]
+    if request.files.text("/etc/pve/corosync.conf") is not None:
+        notices.append(
+            "Proxmox starts no VM whose hookscript is missing: copy it to every node that the VM may move to."
+        )
+    for name, vmid in vmids.items():
+        if vmid is None:
+            notices.append(f"vm:{name} is not a Proxmox VM here: run the qm set line with its VMID.")
+        if vmid not in configs:
+            notices.append(
+                f"vm:{name}: its configuration cannot be read. If qm config shows a hookscript, "
+                "add that to earlier_hookscript()."
+            )
+    return notices + [
+        f"{selector} is skipped at start: those IRQs appear only once the guest's driver is up."
+        for selector in request.layout.pins
+        if selector.part == "vfio"
+    ]

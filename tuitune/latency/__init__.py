@@ -1,0 +1,1 @@
+"""Core-to-core latency: the probe, the matrix and the heatmap."""

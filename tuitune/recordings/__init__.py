@@ -1,0 +1,1 @@
+"""Machines from elsewhere: captures, archives, sysroots and pastes."""

@@ -1,0 +1,1 @@
+"""Each setting's declaration, and the kernel values behind it."""

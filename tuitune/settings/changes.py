@@ -1,0 +1,63 @@
+"""A layout's settings as changes, and what is to be said about them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from tuitune.model.cpus import format_cpus
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import SettingKey
+from tuitune.model.subjects import Settings
+from tuitune.model.text import printable
+from tuitune.settings.change import Change, Plan
+from tuitune.settings.declaration import AbsentError, DeferredError, Note, Planning, ResolvedSetting
+from tuitune.settings.overlaps import resolve
+from tuitune.settings.table import declaration_of
+from tuitune.settings.values import show_value
+
+Remark = tuple[Literal["notes", "deferred", "absent", "problems"], str]
+
+
+def add_changes(settings: Settings, inventory: Inventory, plan: Plan) -> None:
+    planning = Planning(inventory, resolve(settings, inventory))
+    # What is said of hundreds of CPUs is said once.
+    remarks: dict[tuple[SettingKey, Remark], list[str]] = {}
+    for entry in planning.entries.values():
+        for result in _results(entry, planning):
+            if isinstance(result, Change):
+                plan.add(result)
+            else:
+                remarks.setdefault((entry.key, result), []).append(entry.target)
+    lists = {"notes": plan.notes, "deferred": plan.deferred, "absent": plan.absent, "problems": plan.problems}
+    for (key, (kind, text)), targets in remarks.items():
+        lists[kind].append(printable(f"{describe(key, targets)}: {text}"))
+    known = inventory.topology.online | inventory.topology.offline
+    plan.is_misspelt |= any(key.section == "cpu" and int(key.subject) not in known for key in planning.entries)
+
+
+def describe(key: SettingKey, targets: Iterable[str]) -> str:
+    """A key in the words of a change's label: "eth0 rx-usecs", "CPU 1-2 governor"."""
+    match key.section:
+        case "cpu" if key.name == "clear":  # its CPUs are planned as one
+            return f"CPU {key.subject} clear"
+        case "cpu":
+            return f"CPU {format_cpus(map(int, targets))} {key.name}"
+        case "nic":
+            return f"{', '.join(targets)} {key.name}"
+        case "vf":
+            return f"{key.subject.replace('/', ' VF ')} {key.name}"
+        case "host":
+            return key.name
+    return " ".join(filter(None, key))
+
+
+def _results(entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Remark]:
+    try:
+        for result in declaration_of(entry.key).plan(entry, planning):
+            yield ("notes", result) if isinstance(result, Note) else result
+    except AbsentError as error:
+        yield "absent", str(error)
+    except DeferredError as error:
+        yield "deferred", f"{show_value(entry.value)}, {error}"
+    except InputError as error:
+        yield "problems", str(error)

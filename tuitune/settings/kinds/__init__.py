@@ -1,0 +1,1 @@
+"""The kinds of setting, by their table in a layout file."""

@@ -1,0 +1,84 @@
+"""Clearing cores: moving everything that can move off them."""
+
+from collections.abc import Iterator, Mapping
+
+from tuitune.discover.scope import Part
+from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.model.devices import Irq
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import Hop, Inventory
+from tuitune.model.layout import SettingKey, SettingValue
+from tuitune.model.naming import label_for
+from tuitune.model.text import counted
+from tuitune.settings.change import Change, Phase
+from tuitune.settings.declaration import Note, Planning, ResolvedSetting
+from tuitune.settings.kinds.cpu import CpuSetting
+from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
+from tuitune.settings.pins import pin_change, why_unmovable
+
+_NAMED_IN_A_NOTE = 3
+
+
+class Clear(CpuSetting):
+    """All cleared CPUs are planned together, with the first of them, so that nothing is moved from one to another."""
+
+    phase = Phase.PINS
+    parts = Part.TOPOLOGY | Part.HOST | Part.IRQS | Part.VMS | Part.ALL_THREADS
+
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        default = inventory.host.default_irq_cpus
+        return default is not None and int(target) not in default
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Note]:
+        if not entry.value:
+            if self.current(entry.target, planning.inventory):
+                yield Note("turning this off moves nothing back; a revert does")
+            return
+        inventory, cleared = planning.inventory, planning.cleared
+        if any(sibling not in cleared for sibling in inventory.topology.core_of[int(entry.target)]):
+            yield Note("an SMT sibling is not cleared, and what runs there still competes for the core")
+        if int(entry.target) != min(cleared):
+            return
+        refuge = inventory.topology.unpinned - cleared
+        if not refuge:
+            raise InputError("that leaves no CPU for everything else")
+        if (default := inventory.host.default_irq_cpus) is not None:
+            after = format_cpus(_without(default, cleared, refuge, inventory))
+            yield Change(DefaultIrqCpus(), "default IRQ affinity", format_cpus(default), after, entry.key, self.phase)
+        yield from _moves(entry.key, cleared, refuge, inventory)
+
+    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+        return ("clear_cpus", subject) if values[self.name] else ()
+
+
+def _without(mask: CpuSet, cleared: CpuSet, refuge: CpuSet, inventory: Inventory) -> CpuSet:
+    return (mask & inventory.topology.online) - cleared or refuge if mask & cleared else mask
+
+
+def _moves(key: SettingKey, cleared: CpuSet, refuge: CpuSet, inventory: Inventory) -> Iterator[Change | Note]:
+    staying: list[Hop] = []
+    for hop in inventory.hops.values():
+        if not hop.allowed or hop.allowed.isdisjoint(cleared) or _is_kernels_own(hop, inventory):
+            continue
+        if not isinstance(hop, Irq) and hop.is_pmd:
+            yield Note(f"{label_for(hop, inventory)} stays: Open vSwitch places its PMD threads")
+            continue
+        cpus = _without(hop.allowed, cleared, refuge, inventory)
+        if not isinstance(hop, Irq) and hop.cpuset is not None:
+            cpus &= hop.cpuset
+        if cpus and why_unmovable(hop) is None:
+            yield pin_change(hop, cpus, key, inventory)
+        elif not isinstance(hop, Irq) or (hop.effective or hop.allowed) & cleared:
+            staying.append(hop)
+    if staying:
+        names = [label_for(hop, inventory) for hop in staying[:_NAMED_IN_A_NOTE]]
+        more = f" and {counted(len(staying) - len(names), 'other')}" if len(staying) > len(names) else ""
+        yield Note(f"{', '.join(names)}{more} cannot leave: kernel-managed, or held by a cpuset")
+
+
+def _is_kernels_own(hop: Hop, inventory: Inventory) -> bool:
+    """A vhost thread is the kernel's on older kernels, but it does a VM's work."""
+    if isinstance(hop, Irq) or hop.tid in inventory.vm_of_thread:
+        return False
+    process = inventory.process_by_pid.get(hop.pid)
+    return process is not None and process.kernel

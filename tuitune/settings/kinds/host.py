@@ -1,0 +1,151 @@
+"""The kinds of setting under [host], [haltpoll] and [hugepages.nodeN]."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from tuitune.discover.scope import Part
+from tuitune.model.errors import InputError
+from tuitune.model.host import Hugepages
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import SettingValue
+from tuitune.model.text import counted
+from tuitune.settings.change import Change, Phase
+from tuitune.settings.declaration import Note, Planning, ResolvedSetting, Setting, number
+from tuitune.settings.knobs.base import Kept
+from tuitune.settings.knobs.host import CPUS, HALTPOLL, HaltpollDriver, HugepagePool, IdleStates, TextFile
+from tuitune.settings.values import Number
+
+_GIGANTIC_KIB = 512 * 1024
+_IDLE_GOVERNOR = TextFile(f"{CPUS}/cpuidle/current_governor")
+
+
+class _HostSetting(Setting):
+    section = "host"
+    phase = Phase.HOST
+    parts = Part.HOST
+
+
+class _Parameter(_HostSetting):
+    """A module's parameter, under the kernel's own name."""
+
+    module: str
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change]:
+        before = self.current(entry.target, planning.inventory)
+        yield Change(TextFile(self._path), self.name, _as_text(before), _as_text(entry.value), entry.key, self.phase)
+
+    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+        return ("set_file", self._path, _as_text(values[self.name]))
+
+    @property
+    def _parameter(self) -> str:
+        return self.name.replace("-", "_")
+
+    @property
+    def _path(self) -> str:
+        return f"/sys/module/{self.module}/parameters/{self._parameter}"
+
+
+def _as_text(value: SettingValue | None) -> str:
+    return ("Y" if value else "N") if isinstance(value, bool) else str(value)
+
+
+class HostHaltPolling(_Parameter):
+    module = "kvm"
+
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        if inventory.host.halt_poll_ns is None:
+            raise InputError("the kvm module is not loaded")
+        return inventory.host.halt_poll_ns
+
+
+class GuestParameter(_Parameter):
+    section = module = HALTPOLL
+
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        _require_guest(inventory)
+        text = inventory.host.haltpoll.get(self._parameter)
+        if text is None:
+            raise InputError("this kernel has no haltpoll governor")
+        return int(text) if text.isdecimal() else text == "Y"
+
+
+def _require_guest(inventory: Inventory) -> None:
+    if inventory.host.hypervisor != "kvm":
+        raise InputError("only inside a KVM guest")
+
+
+class GuestHaltPolling(_HostSetting):
+    section = HALTPOLL
+    phase = Phase.DEVICES
+    parts = Part.TOPOLOGY | Part.HOST
+
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        _require_guest(inventory)
+        return inventory.host.idle_driver == HALTPOLL
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change]:
+        host = planning.inventory.host
+        loaded = host.idle_driver == HALTPOLL
+        if entry.value and not loaded:
+            if any(word.startswith("idle=") for word in (host.cmdline or "").split()):
+                raise InputError("the driver does not load with idle= on the kernel's command line")
+            if host.idle_driver not in (None, "none"):
+                raise InputError(f"{host.idle_driver} is the idle driver, and there can be only one")
+        # The driver brings its own idle states, and may switch the governor as it comes and goes.
+        keeps: Kept = [(_IDLE_GOVERNOR, "idle governor")] if host.idle_governor else []
+        keeps += [(IdleStates(cpu), f"CPU {cpu} idle states") for cpu in planning.inventory.power if loaded]
+        driver = Change(HaltpollDriver(), "cpuidle-haltpoll", loaded, entry.value, entry.key, self.phase)
+        yield driver._replace(reshapes=True, keeps=tuple(keeps))
+        if entry.value:
+            yield Change(_IDLE_GOVERNOR, "idle governor", host.idle_governor, HALTPOLL, entry.key, Phase.HOST)
+
+    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+        return ("set_haltpoll", "on" if values[self.name] else "off")
+
+
+class StopIrqbalance(_HostSetting):
+    """The planner makes this change, with the bans that it replaces."""
+
+    parts = Part.IRQS
+
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        return "running" if inventory.host.irqbalance else "stopped"
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterable[Change]:
+        return ()
+
+    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+        return ("stop_irqbalance",)
+
+
+class HugepageCount(_HostSetting):
+    section = "hugepages"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, Number(), f"Hugepages of {name[:-1]} {name[-1]}iB on this NUMA node.")
+        self.size_kib = int(name[:-1]) * 1024 ** "KMG".index(name[-1])
+
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        return self._pool(target, inventory).total
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Note]:
+        pool, count = self._pool(entry.target, planning.inventory), number(entry.value)
+        if count < (in_use := pool.total - pool.free):
+            raise InputError(f"{counted(in_use, 'page')} of them are in use")
+        if count < pool.total and self.size_kib >= _GIGANTIC_KIB:
+            raise InputError("pages this large are seldom to be had again once freed, so this could not be reverted")
+        yield Change(
+            self._knob(entry.target), f"node {pool.node} {self.name} pages", pool.total, count, entry.key, self.phase
+        )
+
+    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+        return ("set_hugepages", self._knob(subject).path, str(values[self.name]))
+
+    def _knob(self, subject: str) -> HugepagePool:
+        return HugepagePool(int(subject.removeprefix("node")), self.size_kib)
+
+    def _pool(self, target: str, inventory: Inventory) -> Hugepages:
+        pools = {pool.size_kib: pool for pool in inventory.host.hugepages if f"node{pool.node}" == target}
+        if self.size_kib not in pools:
+            raise InputError("this machine has no pages of that size" if pools else f"{target} has no hugepages")
+        return pools[self.size_kib]

@@ -1,0 +1,135 @@
+"""The number of VFs, and the kinds of setting under [vf."PF/N"]."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from tuitune.discover.scope import Part
+from tuitune.model.devices import Sriov, VirtualFunction
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import SettingValue
+from tuitune.model.text import counted, printable
+from tuitune.settings.change import Change, Phase
+from tuitune.settings.declaration import AbsentError, DeferredError, Note, Planning, ResolvedSetting, Setting, number
+from tuitune.settings.kinds.nic import UNSUPPORTED, NicSetting, require_nic
+from tuitune.settings.knobs.base import Knob, Value
+from tuitune.settings.knobs.net.vf import VfDriver, VfVlan, driver_word
+from tuitune.settings.knobs.net.vf_count import LAG_SECONDS, VfCount
+from tuitune.settings.values import Number, ValueType
+
+_PARTS = Part.IRQS | Part.NIC_DETAILS | Part.VMS
+
+
+def _sriov(port: str, inventory: Inventory) -> Sriov:
+    sriov = inventory.nic_by_name[port].sriov
+    if sriov is None:
+        raise InputError(UNSUPPORTED)
+    return sriov
+
+
+def _refuse_if_held(functions: Iterable[VirtualFunction]) -> None:
+    for function in functions:
+        if function.vm is not None:
+            raise InputError(f"that would take VF {function.number} from the running VM {function.vm}; stop it first")
+
+
+class FunctionCount(NicSetting):
+    phase = Phase.FUNCTIONS
+    parts = _PARTS
+    interrupts = True
+
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        return len(_sriov(target, inventory).functions)
+
+    def offered(self, target: str, inventory: Inventory) -> ValueType:
+        return Number(0, _sriov(target, inventory).total)
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Note]:
+        nic, sriov = planning.inventory.nic_by_name[entry.target], _sriov(entry.target, planning.inventory)
+        if entry.value == len(sriov.functions):
+            return
+        _refuse_if_held(sriov.functions)
+        yield self._change(entry, nic, VfCount(nic.port), len(sriov.functions), entry.value)._replace(reshapes=True)
+        if sriov.functions:
+            yield Note(
+                f"this destroys the {counted(len(sriov.functions), 'VF')} there now, and a revert makes them anew"
+            )
+        is_bonded = any(other.kind == "bond" and nic.name in other.lower for other in planning.inventory.nics)
+        if entry.value and is_bonded and sriov.eswitch == "switchdev":
+            if sriov.lag is None:
+                yield Note("the state of its LAG cannot be read (is debugfs mounted?), so the VFs will not wait for it")
+            elif sriov.lag != "active":
+                yield Note(f"its LAG is {sriov.lag}; the VFs wait up to {LAG_SECONDS} s for it to be active")
+
+    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+        return ("set_vfs", subject, str(values[self.name]))
+
+
+def split_function(subject: str) -> tuple[str, int]:
+    port, _, index = subject.rpartition("/")
+    return port, int(index)
+
+
+class _FunctionSetting(Setting):
+    section = "vf"
+    phase = Phase.DEVICES
+    parts = _PARTS
+
+    def require(self, target: str, planning: Planning) -> None:
+        port, index = split_function(target)
+        sriov = require_nic(port, planning).sriov
+        if sriov is None:
+            raise InputError(f"{port} cannot have VFs")
+        if planning.vf_count_changes(port):
+            count = number(planning.wanted("nic", port, "vfs"))
+            if index >= count:
+                raise InputError(f"the layout gives {port} {counted(count, 'VF')}, numbered from 0")
+            raise DeferredError("once the VFs exist")
+        if index >= len(sriov.functions):
+            raise AbsentError(f"{port} has {counted(len(sriov.functions), 'VF')}; set vfs under [nic.{port}]")
+
+    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+        port, index = split_function(subject)
+        return (f"set_vf_{self.name}", port, str(index), str(values[self.name]))
+
+    def _function(self, target: str, inventory: Inventory) -> VirtualFunction:
+        port, index = split_function(target)
+        return _sriov(port, inventory).functions[index]
+
+    def _change(self, entry: ResolvedSetting, knob: Knob, before: Value, inventory: Inventory) -> Change:
+        (port, index), function = split_function(entry.target), self._function(entry.target, inventory)
+        own = inventory.nic_by_name.get(function.nic or "")
+        in_use = own.name if own and own.up else port if function.vm is not None else None
+        label = printable(f"{port} VF {index} {self.name}")
+        return Change(knob, label, before, entry.value, entry.key, self.phase, interrupts=in_use)
+
+
+class FunctionVlan(_FunctionSetting):
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        vlan = self._function(target, inventory).vlan
+        if vlan is None:
+            raise InputError(UNSUPPORTED)
+        return vlan
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Note]:
+        (port, index), inventory = split_function(entry.target), planning.inventory
+        is_mlx5 = inventory.nic_by_name[port].driver == "mlx5_core"
+        if entry.value and is_mlx5 and _sriov(port, inventory).eswitch == "switchdev":
+            raise InputError(f"{UNSUPPORTED} in switchdev mode; tag the VF's representor in the bridge instead")
+        knob = VfVlan(inventory.nic_by_name[port].port, index)
+        yield self._change(entry, knob, self.current(entry.target, inventory), inventory)
+
+
+class FunctionDriver(_FunctionSetting):
+    def current(self, target: str, inventory: Inventory) -> SettingValue:
+        return driver_word(self._function(target, inventory).driver)
+
+    def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Note]:
+        function = self._function(entry.target, planning.inventory)
+        if (before := driver_word(function.driver)) == entry.value:
+            return
+        _refuse_if_held([function])
+        port, index = split_function(entry.target)
+        knob = VfDriver(planning.inventory.nic_by_name[port].port, index)
+        yield self._change(entry, knob, before, planning.inventory)._replace(reshapes=True)
+        if function.nic:
+            yield Note(f"this removes the interface {function.nic} until a revert")

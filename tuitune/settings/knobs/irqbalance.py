@@ -1,0 +1,91 @@
+"""Keeps irqbalance off the IRQs that a layout pins."""
+
+import errno
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from tuitune.discover.tasks.processes import find_pids, read_thread_unless_gone
+from tuitune.model.cpus import format_cpu_order
+from tuitune.model.host import Irqbalance
+from tuitune.model.layout import Layout, SettingKey
+from tuitune.settings.change import Change, Phase, Plan
+from tuitune.settings.knobs.base import Knob, Outcome, Value, VanishedError
+from tuitune.system.base import System
+
+STOP_KEY = SettingKey("host", "", "irqbalance")
+STOP_IRQBALANCE = Layout(settings={STOP_KEY: "stop"})
+STOP_ADVICE = 'stop it as part of the apply, with --stop-irqbalance or with irqbalance = "stop" under [host]'
+
+# Up to 1.9.4 the daemon cuts a command here without a word.
+_SAFE_COMMAND_BYTES = 500
+_START_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class IrqbalanceBans(Knob):
+    """The daemon bans numbers, whatever IRQs come and go, so the old numbers are what a revert gives back."""
+
+    kind = "irqbalance-bans"
+    pid: int
+
+    def read(self, system: System) -> Value:
+        banned = system.services.irqbalance_bans(self.pid)
+        if banned is not None:
+            return sorted(banned)
+        daemon = read_thread_unless_gone(system, self.pid, self.pid)
+        if daemon and daemon.name == "irqbalance":
+            raise OSError(errno.ETIMEDOUT, "irqbalance does not answer")
+        raise VanishedError
+
+    def write(self, system: System, value: Value) -> None:
+        system.control.set_irqbalance_bans(self.pid, frozenset(value))
+
+    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
+        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
+
+    def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
+        return not fits_one_command(wanted)
+
+    def show(self, value: Value) -> str:
+        return format_cpu_order(value) or "none"
+
+
+@dataclass(frozen=True)
+class IrqbalanceService(Knob):
+    kind = "irqbalance-service"
+
+    def read(self, system: System) -> Value:
+        daemons = (read_thread_unless_gone(system, pid, pid) for pid in find_pids(system, "irqbalance"))
+        return "running" if any(daemon and daemon.uid == 0 for daemon in daemons) else "stopped"
+
+    def write(self, system: System, value: Value) -> None:
+        system.control.run("systemctl", "start" if value == "running" else "stop", "irqbalance")
+        # systemd calls a simple service started before its program has a name.
+        deadline = system.now() + _START_SECONDS
+        while self.read(system) != value and system.now() < deadline:
+            system.sleep(0.05)
+
+    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
+        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
+
+
+def with_irqbalance_stopped(layout: Layout) -> Layout:
+    return replace(layout, settings={**layout.settings, **STOP_IRQBALANCE.settings})
+
+
+def plan_irqbalance(layout: Layout, daemon: Irqbalance, pinned: set[int], plan: Plan) -> None:
+    if STOP_KEY in layout.settings:
+        plan.add(Change(IrqbalanceService(), "irqbalance", "running", "stopped", STOP_KEY, Phase.FENCES))
+    elif pinned <= (daemon.banned or set()):
+        return
+    elif daemon.banned is not None and fits_one_command(daemon.banned):
+        before, after = sorted(daemon.banned), sorted(daemon.banned | pinned)
+        plan.add(Change(IrqbalanceBans(daemon.pid), "irqbalance bans", before, after, None, Phase.FENCES))
+    else:
+        cause = "its socket does not answer" if daemon.banned is None else "its ban list is too long to send back"
+        plan.problems.append(f"irqbalance would move the pinned IRQs again, and {cause}; {STOP_ADVICE}")
+        plan.needs_irqbalance_stopped = True
+
+
+def fits_one_command(irqs: Iterable[int]) -> bool:
+    return len("settings ban irqs") + sum(len(f" {irq}") for irq in irqs) < _SAFE_COMMAND_BYTES

@@ -1,0 +1,69 @@
+"""The kernel threads that serve a port. A driver that restarts makes new ones, without their pins and priorities."""
+
+import re
+from dataclasses import dataclass
+
+from tuitune.discover.sysfs import NET_DIR
+from tuitune.discover.tasks.threads import list_ids, read_allowed, read_process_stat
+from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.settings.knobs.base import Value
+from tuitune.settings.knobs.file_table import TableKnob
+from tuitune.settings.knobs.net.base import PortKnob, at_port
+from tuitune.system.base import System
+
+# Counted from the field after a stat file's name: policy, real-time priority and nice.
+_SCHEDULING_FIELDS = (38, 37, 16)
+
+
+@dataclass(frozen=True)
+class PortThreads(PortKnob, TableKnob):
+    """Each is known by its place among the port's threads, since its id and name do not last."""
+
+    kind = "port-threads"
+
+    @at_port
+    def read(self, system: System, nic: str) -> Value:
+        values = {}
+        for name, tid in self._threads(system, nic).items():
+            fields = system.files.read(f"/proc/{tid}/stat").rpartition(")")[2].split()
+            values[f"{name} scheduling"] = " ".join(fields[place] for place in _SCHEDULING_FIELDS)
+            # An IRQ's thread follows its IRQ.
+            if name.startswith("NAPI") and (allowed := read_allowed(system.files, tid, tid)):
+                values[f"{name} CPUs"] = format_cpus(allowed)
+        return values
+
+    @at_port
+    def write(self, system: System, nic: str, value: Value) -> None:
+        now = self.read(system)
+        for name, tid in self._threads(system, nic).items():
+            cpus, scheduling = (value.get(key, now.get(key)) for key in (f"{name} CPUs", f"{name} scheduling"))
+            if cpus != now.get(f"{name} CPUs"):
+                system.control.set_affinity(tid, parse_cpus(cpus))
+            if scheduling != now.get(f"{name} scheduling"):
+                system.control.set_scheduling(tid, *map(int, scheduling.split()))
+
+    def reinstate(self, system: System, original: Value) -> None:
+        if self.read(system).keys() == original.keys():
+            self.restore(system, original)
+
+    def _threads(self, system: System, nic: str) -> dict[str, int]:
+        files = system.files
+        has_napi_threads = files.text(f"{NET_DIR}/{nic}/threaded") not in (None, "0")
+        has_irq_threads = files.exists("/sys/kernel/realtime") or "threadirqs" in (files.text("/proc/cmdline") or "")
+        if not (has_napi_threads or has_irq_threads):
+            return {}
+        stats = {pid: read_process_stat(files, pid) for pid in list_ids(files, "/proc")}
+        names = {pid: stat.name for pid, stat in stats.items() if stat and stat.kernel}
+        # A thread keeps the name that its port had when it started.
+        napi = _numbered(names, rf"napi/{re.escape(nic)}-([0-9]+)")
+        napi = napi or _numbered(names, rf"napi/{re.escape(self.port.name)}-([0-9]+)")
+        vectors = "|".join(files.names(f"{NET_DIR}/{nic}/device/msi_irqs")) or "none"
+        irq = _numbered(names, rf"irq/({vectors})-.*")
+        kinds = {"NAPI": napi, "IRQ": irq}
+        return {f"{kind} thread {place}": tid for kind, tids in kinds.items() for place, tid in enumerate(tids)}
+
+
+def _numbered(names: dict[int, str], pattern: str) -> list[int]:
+    """The threads whose names match, in the order of the number in each."""
+    matches = ((re.fullmatch(pattern, name), tid) for tid, name in names.items())
+    return [tid for _, tid in sorted((int(match[1]), tid) for match, tid in matches if match)]

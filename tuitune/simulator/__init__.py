@@ -1,0 +1,1 @@
+"""An imitation of Linux, and the demo machines that run on it."""

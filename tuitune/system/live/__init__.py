@@ -1,0 +1,1 @@
+"""The running kernel and the programs beside it."""

@@ -1,0 +1,96 @@
+"""Writes to the running kernel. What is slow to import is imported on first use."""
+
+import errno
+import os
+import sys
+from collections.abc import Mapping, Sequence
+
+from tuitune.model.cpus import CpuSet
+from tuitune.system.base import Control
+from tuitune.system.live import ethtool_ioctl
+from tuitune.system.network import LinkOptions, VfConfig
+
+_PROGRAM_SECONDS = 60
+
+
+class LiveControl(Control):
+    def write(self, path: str, text: str) -> None:
+        # One system call, because the kernel refuses in write() and a buffer would hide that.
+        descriptor = os.open(path, os.O_WRONLY)
+        try:
+            os.write(descriptor, f"{text}\n".encode())
+        finally:
+            os.close(descriptor)
+
+    def set_affinity(self, tid: int, cpus: CpuSet) -> None:
+        os.sched_setaffinity(tid, cpus)
+
+    def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None:
+        os.sched_setscheduler(tid, policy, os.sched_param(priority))
+        os.setpriority(os.PRIO_PROCESS, tid, nice)
+
+    def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
+        from tuitune.system.live.netlink.changes import set_ethtool
+
+        set_ethtool(nic, values)
+
+    def set_queue_coalescing(self, nic: str, queue: int, values: Mapping[str, int]) -> None:
+        ethtool_ioctl.set_queue_coalescing(nic, queue, values)
+
+    def set_rss_table(self, nic: str, table: Sequence[int]) -> None:
+        ethtool_ioctl.set_rss_table(nic, table)
+
+    def set_driver_option(self, nic: str, name: str, value: str) -> None:
+        ethtool_ioctl.set_driver_option(nic, name, value)
+
+    def set_mtu(self, nic: str, mtu: int) -> None:
+        self.set_link(nic, {"mtu": mtu})
+
+    def set_link(self, nic: str, options: LinkOptions) -> None:
+        from tuitune.system.live.netlink.changes import set_link
+
+        set_link(nic, options)
+
+    def set_vf(self, nic: str, config: VfConfig) -> None:
+        from tuitune.system.live.netlink.changes import set_vf
+
+        set_vf(nic, config)
+
+    def set_irqbalance_bans(self, pid: int, irqs: frozenset[int]) -> None:
+        from tuitune.system.live.irqbalance import write_bans
+
+        write_bans(pid, irqs)
+
+    def run(self, *argv: str) -> None:
+        import subprocess
+
+        try:
+            # In a session of its own, so that Ctrl+C or a hang-up cannot stop it halfway.
+            finished = subprocess.run(
+                argv,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                timeout=_PROGRAM_SECONDS,
+                start_new_session=True,
+            )
+        except FileNotFoundError:
+            raise OSError(errno.ENOEXEC, f"{argv[0]} is not installed") from None
+        except subprocess.TimeoutExpired:
+            raise OSError(errno.ETIMEDOUT, f"{argv[0]} did not finish in {_PROGRAM_SECONDS} s") from None
+        if finished.returncode:
+            raise OSError(errno.ECANCELED, f"{argv[0]}: {' '.join(finished.stderr.split())}")
+
+    def detach(self, module: str, arguments: Sequence[str]) -> None:
+        import subprocess
+
+        # The module forks and its first process exits, so nothing is left for this one to reap.
+        started = subprocess.run(
+            [sys.executable, "-P", "-m", module, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        if not started.stdout:
+            raise OSError(errno.ECHILD, f"{module} did not start")

@@ -1,0 +1,1 @@
+"""Netlink, through pyroute2. Importing these modules is slow."""

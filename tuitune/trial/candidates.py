@@ -1,0 +1,121 @@
+"""The layouts of a trial: as given, built up one kind of change at a time, or with one value varied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tuitune.model.errors import InputError, did_you_mean
+from tuitune.model.layout import Layout, SettingKey, parse_placement
+from tuitune.model.selectors import Selector, parse_selector
+from tuitune.settings.keys import SUBJECT_EXAMPLES, find_setting, parse_subject
+from tuitune.settings.knobs.irqbalance import STOP_KEY
+from tuitune.settings.table import SECTIONS, declaration_of
+
+MAX_LAYOUTS = 32
+
+Key = Selector | SettingKey
+
+_IRQ_PINS, _THREAD_PINS = "IRQ pins", "thread pins"
+# From the wire inwards, with the words that give a setting's kind away. A step may need the ones before it.
+_KINDS = {
+    "channels": ("combined", "-channels"),
+    "rings": ("-ring",),
+    "MTU": ("mtu",),
+    "VFs": ("vfs", "vlan", "driver"),
+    "coalescing": ("adaptive-", "-usecs", "-frames"),
+    "RPS and XPS": ("rps", "xps"),
+    _IRQ_PINS: (),
+    _THREAD_PINS: (),
+    "cleared cores": ("clear",),
+    "halt polling": ("halt-poll", "haltpoll"),
+    "idle states": ("idle",),
+    "frequency": ("governor", "energy-"),
+    "hugepages": ("hugepages",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    name: str
+    layout: Layout
+    adds: str = ""  # what it has beyond the step before it
+    earlier: tuple["Candidate", ...] = ()
+
+    @property
+    def steps(self) -> tuple["Candidate", ...]:
+        return (*self.earlier, self) if self.earlier else ()
+
+
+def count_comparisons(candidates: Sequence[Candidate]) -> int:
+    return sum(1 + len(candidate.steps) for candidate in candidates)
+
+
+def in_steps(candidate: Candidate) -> Candidate:
+    layout = candidate.layout
+    keys: list[Key] = [*layout.pins, *(key for key in layout.settings if key != STOP_KEY)]
+    kinds = sorted({_kind_of(key) for key in keys}, key=[*_KINDS, "other settings"].index)
+    earlier = []
+    for count, kind in enumerate(kinds[:-1], 1):
+        # Stopping irqbalance is no gain by itself, but what lets the pins hold.
+        kept = {STOP_KEY, *(key for key in keys if _kind_of(key) in kinds[:count])}
+        part = replace(
+            layout,
+            pins={selector: place for selector, place in layout.pins.items() if selector in kept},
+            settings={key: value for key, value in layout.settings.items() if key in kept},
+        )
+        earlier.append(Candidate(f"{candidate.name} up to {kind}", part, kind))
+    return replace(candidate, adds=kinds[-1], earlier=tuple(earlier)) if kinds else candidate
+
+
+def swept(candidates: Sequence[Candidate], sweep: str) -> list[Candidate]:
+    """Each candidate with each value of KEY=V1,V2; without candidates, the values alone."""
+    name, equals, listed = (part.strip() for part in sweep.rpartition("="))
+    values = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
+    if not (name and equals and values):
+        raise InputError("write a sweep like nic.eth0.rx-usecs=1,8,64 or vm:pg/iothread=2,3,10")
+    if len(values) > MAX_LAYOUTS:
+        raise InputError(f"a sweep has at most {MAX_LAYOUTS} values")
+    try:
+        return [
+            Candidate(f"{base.name} {name}={value}".lstrip(), _with_value(base.layout, name, value))
+            for base in candidates or [Candidate("", Layout())]
+            for value in values
+        ]
+    except InputError as error:
+        raise InputError(f"--sweep {name}: {error}") from None
+
+
+def _kind_of(key: Key) -> str:
+    if isinstance(key, Selector):
+        return _IRQ_PINS if key.kind in ("nic", "pci", "irq") or key.part == "vfio" else _THREAD_PINS
+    text = f"{key.section} {key.name}"
+    return next((kind for kind, words in _KINDS.items() if any(word in text for word in words)), "other settings")
+
+
+def _with_value(layout: Layout, name: str, text: str) -> Layout:
+    if ":" in name:
+        selector = parse_selector(name)
+        is_spread = selector in layout.pins and layout.pins[selector].spread and text.lower() != "any"
+        return replace(layout, pins={**layout.pins, selector: parse_placement(text, spread=is_spread)})
+    values = {key: declaration_of(key).kind.parse(text) for key in _setting_keys(layout, name)}
+    # Later settings win where subjects overlap.
+    others = {key: value for key, value in layout.settings.items() if key not in values}
+    return replace(layout, settings=others | values)
+
+
+def _setting_keys(layout: Layout, name: str) -> list[SettingKey]:
+    """A bare name stands for every place where the layout has it, such as both ports of a bond."""
+    section, _, rest = name.partition(".")
+    section = section.lower()
+    if not rest:
+        keys = [key for key in layout.settings if key.name.lower() == section.replace("_", "-")]
+        if not keys:
+            raise InputError("no layout has this setting; say where it is, as in nic.eth0.rx-usecs")
+        return keys
+    if section not in SECTIONS:
+        raise InputError(f"a setting starts with one of {', '.join(SECTIONS)}{did_you_mean(section, SECTIONS)}")
+    if section not in SUBJECT_EXAMPLES:
+        return [SettingKey(section, "", find_setting(section, rest).name)]
+    subject, _, setting = rest.rpartition(".")
+    if not subject:
+        raise InputError(f"say where it is, as in {section}.{SUBJECT_EXAMPLES[section]}.{setting}")
+    return [SettingKey(section, parse_subject(section, subject.strip("\"'")), find_setting(section, setting).name)]

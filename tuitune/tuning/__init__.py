@@ -1,1 +1,0 @@
-"""Plans, applies, reverts and exports layouts."""

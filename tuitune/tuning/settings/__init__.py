@@ -1,1 +1,0 @@
-"""Settings other than pins. Each is declared once, in `table`."""

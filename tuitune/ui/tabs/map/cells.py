@@ -1,0 +1,124 @@
+"""One hardware thread's row, and one label, at each density."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.style import Style
+
+from tuitune.model.rates import CpuRates
+from tuitune.model.text import compact
+from tuitune.ui.tabs.map.geometry import Cell, Density
+from tuitune.ui.tabs.map.marks import FLOATING, PATH, STAGED, Mark
+from tuitune.ui.tabs.map.route import Cost
+from tuitune.ui.tabs.map.scene import BUSY_LOAD, Occupant
+from tuitune.ui.toolkit.lines import PLAIN, Line, Span, clip, fit, level, meter, over, under
+from tuitune.ui.toolkit.palette import Palette
+
+_ROOMY = 21
+_FIGURE = 6
+
+
+class Look(NamedTuple):
+    """All that decides how a hardware thread is drawn."""
+
+    cpu: int
+    rates: CpuRates | None
+    heat: float | None
+    cost: Cost | None  # shown in place of the rate
+    is_cost_of_path: bool
+    alert: Mark | None
+    trait: Mark | None
+    is_lit: bool
+    is_aimed_at: bool
+
+
+def thread_row(look: Look, cell: Cell, digits: int, palette: Palette) -> Line:
+    if cell.density >= Density.TILES:
+        return _tile(look, cell.width, palette)
+    alert = look.alert or (PATH if look.is_lit else None)
+    heat = None if look.heat is None or look.is_aimed_at else palette.heat(look.heat)
+    number = (
+        f"{look.cpu:>{digits}}",
+        heat or (palette.strong if look.is_aimed_at else palette.path if look.is_lit else palette.muted),
+    )
+    load = look.rates.load if look.rates else None
+    if cell.density == Density.NUMBERED:
+        line = [_mark(alert or look.trait, heat, palette), number]
+        line += [(" " * (cell.width > digits + 2), heat or PLAIN), _heat_bar(look.heat, 1, palette)]
+    else:
+        chip = [_mark(alert, heat, palette), number, _mark(look.trait, heat, palette)]
+        line = [*chip, *_readings(look, load, cell.width - digits - 2, cell.width >= _ROOMY, palette)]
+    return (
+        over(fit(line, cell.width), palette.cursor) if look.is_aimed_at else under(fit(line, cell.width), palette.tile)
+    )
+
+
+def _mark(mark: Mark | None, heat: Style | None, palette: Palette) -> Span:
+    return (mark.glyph if mark else " ", heat or (mark.style(palette) if mark else PLAIN))
+
+
+def _load_glyph(load: float | None, palette: Palette) -> Span:
+    return (level(load), palette.glow(load)) if load and load >= BUSY_LOAD else (" ", PLAIN)
+
+
+def _readings(look: Look, load: float | None, width: int, is_roomy: bool, palette: Palette) -> Line:
+    margin = " " * (width > _FIGURE + 2)
+    figure = _figure(look, is_roomy, palette)
+    figure = (f"{figure[0]:>{_FIGURE}}{margin}", figure[1])
+    room = width - len(figure[0])
+    if load is None:
+        return [(" " * room, PLAIN), figure]
+    if room < 4:
+        return [*fit([(" " * (room > 1), PLAIN), _load_glyph(load, palette)], room), figure]
+    if room < 10:
+        return [(" ", PLAIN), *meter(load, room - 1, palette), figure]
+    percent = (f"{load:5.0%}", palette.glow(load)) if load >= BUSY_LOAD else (" " * 5, PLAIN)
+    return [(" ", PLAIN), *meter(load, room - 6, palette), percent, figure]
+
+
+def _figure(look: Look, is_roomy: bool, palette: Palette) -> Span:
+    if look.cost:
+        text = f" {look.cost.text}" if is_roomy else look.cost.short
+        return (text, palette.path if look.is_cost_of_path else PLAIN)
+    if look.rates is None:
+        return ("", PLAIN)
+    if look.rates.irqs < 0.5:
+        return ("·", palette.faint)
+    return (compact(look.rates.irqs), PLAIN if look.rates.irqs >= 1000 else palette.muted)
+
+
+def _tile(look: Look, width: int, palette: Palette) -> Line:
+    """A bar as high as the overlay's value. A mark takes its last column, or the place of an idle CPU's dot."""
+    mark = PATH if look.is_lit else look.alert or look.trait
+    has_room = width > 1 or look.heat is None or look.is_lit
+    return _marked(_heat_bar(look.heat, width, palette), mark if has_room else None, look.is_aimed_at, palette)
+
+
+@lru_cache(maxsize=512)
+def _marked(bar: Span, mark: Mark | None, is_aimed_at: bool, palette: Palette) -> Line:
+    line = [(bar[0][:-1], bar[1]), (mark.glyph, mark.style(palette))] if mark else [bar]
+    if is_aimed_at:
+        return [(text, palette.cursor + palette.strong) for text, _ in line]
+    return under(line, palette.tile)
+
+
+def _heat_bar(heat: float | None, width: int, palette: Palette) -> Span:
+    return ("·".ljust(width), palette.faint) if heat is None else (bar_glyph(heat) * width, palette.heat_ink(heat))
+
+
+def bar_glyph(share: float) -> str:
+    """From low enough to see to not quite touching the row above."""
+    return level(0.15 + 0.7 * min(share, 1))
+
+
+def label_text(occupant: Occupant, width: int, hidden: int) -> str:
+    """The owner's name gives way first: an interface's from its start, since ports differ at the end."""
+    prefix = FLOATING.glyph if occupant.floating else " "
+    suffix = STAGED.glyph * occupant.staged + (f" +{hidden}" if hidden else "")
+    owner, part = occupant.owner, f" {occupant.part}" if occupant.part else ""
+    if cell_len(f"{prefix}{owner}{part}{suffix}") > width:
+        part = part.replace("IOThread", "IO").replace("vCPU ", "v").replace("emulator", "emu")
+    room = max(width - cell_len(f"{prefix}{part}{suffix}"), 2)
+    owner = clip(owner[::-1], room)[::-1] if occupant.is_irq and part else clip(owner, room)
+    return clip(f"{prefix}{owner}{part}{suffix}", width)

@@ -1,0 +1,176 @@
+"""The selection in words: one line for the status row, and more for the pane under the map."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from rich.style import Style
+
+from tuitune.model.devices import Irq
+from tuitune.model.text import compact, counted, printable
+from tuitune.ui.tabs.map.chip import traits_in
+from tuitune.ui.tabs.map.geometry import Target
+from tuitune.ui.tabs.map.marks import DRIFT, FINDING, PATH
+from tuitune.ui.tabs.map.route import Cost, Stop
+from tuitune.ui.tabs.map.state import MapState
+from tuitune.ui.toolkit.canvas import Canvas
+from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, fit, pad, width_of
+from tuitune.ui.toolkit.palette import Palette
+
+if TYPE_CHECKING:
+    from tuitune.advice.finding import Finding
+
+
+def _facts(title: str, facts: Iterable[str], palette: Palette) -> Line:
+    return [
+        (title, palette.strong),
+        *(span for fact in facts if fact for span in ((" · ", palette.faint), (fact, PLAIN))),
+    ]
+
+
+def _style_of(cost: Cost, palette: Palette) -> Style:
+    return palette.warning if cost.shares_a_core else palette.glow(cost.share)
+
+
+def move_line(state: MapState, palette: Palette, width: int) -> Line:
+    """The cost at the pointer beside the present one."""
+    verb = "Moving " if state.is_moving else "Click to move "
+    if state.target is None:
+        return [(verb, palette.muted), (state.title, palette.strong), (" to a CPU, a core or an L3 box", palette.muted)]
+    target, here = state.target, state.here
+    place = [(" to ", palette.muted), (state.name_target(target), palette.accent)]
+
+    def costs(is_brief: bool) -> Line:
+        line: Line = []
+        for stop in state.neighbours:
+            name = state.scene.name(stop.key)[1] if is_brief else ""
+            cost = state.cost_at(target, stop.cpu)
+            now = None if here is None else state.cost(here, stop.cpu)
+            line += [(", " if line else ": ", palette.muted), (cost.text, _style_of(cost, palette))]
+            line.append((f" {'from' if cost.text.endswith('ns') else 'to'} {name or state.name_of(stop.key)}", PLAIN))
+            line.append((f" (now {now.text})" if now else "", palette.muted))
+        return line
+
+    start = [(verb, palette.muted), (state.title, palette.strong), *place]
+    return first_that_fits([start + costs(False), start + costs(True), place[1:] + costs(True)], width)
+
+
+def path_line(state: MapState, palette: Palette, width: int) -> Line:
+    def chain(is_brief: bool) -> Line:
+        def hop(stop: Stop) -> Line:
+            name = (state.scene.name(stop.key)[1] if is_brief else "") or state.name_of(stop.key)
+            style = palette.path + palette.strong.without_color if stop.key in state.keys else palette.path
+            return [
+                (name, style),
+                (f" {'' if is_brief else 'CPU '}{stop.cpu}".replace(" ", "@", is_brief), palette.muted),
+            ]
+
+        line = hop(state.route.stops[0])
+        for start, to in pairwise(state.route.stops):
+            cost = state.cost(start.cpu, to.cpu)
+            line += [(" ─ ", palette.muted), (cost.text, _style_of(cost, palette)), (" → ", palette.muted), *hop(to)]
+        return line
+
+    if len(state.route.stops) < 2:
+        return []
+    others = f", and {counted(state.route.other_paths, 'more path')}" if state.route.other_paths else ""
+    via = [(f"  via {printable(state.route.via)}{others}", palette.muted)]
+    full = chain(False)
+    return first_that_fits([full + via, full], width) if width_of(full) <= width else chain(True)
+
+
+def subject_line(state: MapState, palette: Palette) -> Line:
+    if not state.subject:
+        return []
+    scene = state.scene
+    hops = [scene.inventory.hops[key] for key in state.keys]
+    facts = []
+    if len(hops) == 1:
+        hop, cpu = hops[0], state.here
+        facts.append(f"IRQ {hop.number}" if isinstance(hop, Irq) else f"thread {hop.tid}")
+        facts.append(f"allowed {scene.topology.describe(hop.allowed)}")
+        if hop.key in scene.staged:
+            facts.append(f"staged for {scene.topology.describe(scene.allowed(hop))}")
+        elif cpu is not None:
+            facts.append(f"on CPU {cpu}")
+    elif hops:
+        irqs = sum(isinstance(hop, Irq) for hop in hops)
+        facts += [counted(count, noun) for count, noun in ((irqs, "IRQ"), (len(hops) - irqs, "thread")) if count]
+    if reason := state.why_not_move():
+        return [(reason, palette.warning)]
+    if fixed := sum(hop.movable is False for hop in hops):
+        facts.append(f"{fixed} cannot move")
+    return _facts(
+        state.title, [*facts, printable(str(state.selectors[0])) if len(state.selectors) == 1 else ""], palette
+    )
+
+
+def cpu_line(state: MapState, target: Target, palette: Palette) -> Line:
+    scene = state.scene
+    cpus = target.cpus(scene.topology)
+    seen = [scene.rates.cpus[cpu] for cpu in cpus if cpu in scene.rates.cpus and scene.rates.seconds]
+    facts = [] if target.reach == "domain" else [scene.topology.domain_of[target.cpu].label]
+    if seen and seen[0].load is not None:
+        load, softirq = (sum(getattr(one, name) or 0 for one in seen) / len(seen) for name in ("load", "softirq_load"))
+        facts.append(f"{load:.0%} busy, {softirq:.0%} softirq")
+    if seen:
+        facts.append(f"{compact(sum(one.irqs for one in seen))} irq/s")
+    if drops := sum(one.drops for one in seen):
+        facts.append(f"{compact(drops)} drops/s")
+    facts += [mark.word for mark in traits_in(scene.fixtures).get(target.cpu, ())]
+    facts.append(", ".join(f"{one.owner} {one.part}".strip() for one in scene.occupants(cpus)))
+    return _facts(state.name_target(target), facts, palette)
+
+
+class Inspector(Canvas):
+    """Takes whatever room the map leaves."""
+
+    def __init__(self, state: MapState) -> None:
+        super().__init__(id="inspector", classes="pane")
+        self.state = state
+        self.border_title = "Selection"
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        state, palette = self.state, self.palette
+        lines = [subject_line(state, palette) or [("Select something to see its path", palette.muted)]]
+        lines += [
+            [(f"{DRIFT.glyph} ", palette.error), (f"{drift.change.label}: {drift.cause}", PLAIN)]
+            for drift in self.session.drift
+            if drift.change.hop in state.keys
+        ]
+        faults = sorted(self.shell.faults, key=lambda finding: state.keys.isdisjoint(finding.hops))
+        if len(state.route.stops) > 1 and height >= len(lines) + len(state.route.stops) + 1 + bool(faults):
+            lines += [*self._stops(), []]
+        lines += [self._finding(finding) for finding in faults]
+        return [fit(line, width) for line in lines[:height]]
+
+    def _stops(self) -> list[Line]:
+        state, palette, scene = self.state, self.palette, self.state.scene
+        stops = state.route.stops
+        names = [state.name_of(stop.key) for stop in stops]
+        name_width = max(map(len, names))
+        lines: list[Line] = []
+        for name, stop, previous in zip(names, stops, (None, *stops), strict=False):
+            activity = scene.activity(stop.key)
+            figure = f"{compact(activity)}/s" if stop.key[0] == "irq" else f"{activity:.0%}"
+            place = f"CPU {stop.cpu:<4}{scene.topology.domain_of[stop.cpu].label:8}"
+            line = [
+                (f"{PATH.glyph} {pad(name, name_width)}", palette.path),
+                (f"{figure:>9}  ", PLAIN),
+                (place, palette.muted),
+            ]
+            if previous:
+                cost = state.cost(stop.cpu, previous.cpu)
+                line.append((f"↳ {cost.text}", _style_of(cost, palette)))
+            lines.append(line)
+        return lines
+
+    def _finding(self, finding: "Finding") -> Line:
+        """Brighter where it concerns the selection."""
+        palette = self.palette
+        style = palette.muted if self.state.keys.isdisjoint(finding.hops) else PLAIN
+        return [
+            (f"{FINDING.glyph} ", palette.warning),
+            (finding.title, style),
+            (f" · {finding.subject}", palette.muted),
+        ]

@@ -1,0 +1,107 @@
+"""The path through a selection, and what each step along it costs."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from tuitune.latency.heatmap.scale import Scale
+from tuitune.latency.matrix import LatencyMatrix
+from tuitune.model.inventory import HopKey, Path
+from tuitune.model.topology import Distance, Topology
+from tuitune.ui.tabs.map.scene import Scene
+
+# Lighting more hops of one stage than this would light the whole machine, so its busiest stands for it.
+MOST_LIT = 16
+
+
+class Cost(NamedTuple):
+    share: float  # from 0 for the nearest to 1 for the farthest
+    text: str
+    shares_a_core: bool = False  # near, but two busy hops there starve each other
+    ns: float | None = None
+
+    @property
+    def short(self) -> str:
+        """At most six characters."""
+        return self.text.replace("same CPU", "here").removeprefix("same ").replace(" ", "")
+
+
+_DISTANCES = (
+    Cost(0, "same CPU", True),
+    Cost(0, "same core", True),
+    Cost(0.2, "same L3"),
+    Cost(0.7, "same node"),
+    Cost(1, "remote"),
+)
+scale_of = lru_cache(maxsize=1)(Scale.of)
+
+
+def cost_between(one: int, other: int, topology: Topology, matrix: LatencyMatrix | None) -> Cost:
+    """Nanoseconds only where there is a measurement."""
+    ns = matrix.between(one, other) if matrix else None
+    if matrix is None or ns is None:
+        return cost_of(topology.distance(one, other))
+    text = f"{'~' if matrix.is_estimate(one, other) else ''}{ns:.0f} ns"
+    return Cost(scale_of(matrix).share(ns), text, other in topology.core_of[one], ns)
+
+
+def cost_of(distance: Distance) -> Cost:
+    return _DISTANCES[distance]
+
+
+class Stop(NamedTuple):
+    """The hop that stands for one stage of a path: the busiest, or the selected one."""
+
+    key: HopKey
+    cpu: int
+
+
+class Route(NamedTuple):
+    lit: frozenset[HopKey] = frozenset()
+    stops: tuple[Stop, ...] = ()
+    via: str = ""
+    other_paths: int = 0
+
+    def neighbours(self, moving: frozenset[HopKey]) -> list[Stop]:
+        """The stops next to those that move."""
+        moves = [stop.key in moving for stop in self.stops]
+        return [
+            stop
+            for index, stop in enumerate(self.stops)
+            if not moves[index] and any(moves[max(index - 1, 0) : index + 2])
+        ]
+
+
+def route_through(selected: frozenset[HopKey], scene: Scene) -> Route:
+    """Where several paths pass through the selection, the busiest."""
+    paths = [path for path, members in scene.fixtures.path_members if not members.isdisjoint(selected)]
+    if not paths:
+        return Route(selected)
+    path = max(paths, key=lambda path: _traffic(path, scene)) if len(paths) > 1 else paths[0]
+    lit, stops = set(selected), []
+    for stage in path.stages:
+        chosen = [key for key in stage if key in selected]
+        if not chosen:
+            busy = [key for key in stage if key[0] == "thread" or scene.is_busy(key)]
+            lit.update(busy if len(busy) <= MOST_LIT else ())
+        if (key := scene.busiest(chosen or stage)) and (cpu := scene.cpu_of(key)) is not None:
+            stops.append(Stop(key, cpu))
+            lit.add(key)
+    return Route(frozenset(lit), tuple(stops), path.via, len(paths) - 1)
+
+
+def busiest_path_cost(scene: Scene, matrix: LatencyMatrix | None) -> str | None:
+    """From end to end where it is measured, and otherwise its longest step."""
+    stops = route_through(scene.fixtures.on_any_path, scene).stops
+    costs = [cost_between(start.cpu, end.cpu, scene.topology, matrix) for start, end in pairwise(stops)]
+    if not costs:
+        return None
+    measured = [cost.ns for cost in costs if cost.ns is not None]
+    return f"{sum(measured):.0f}ns" if len(measured) == len(costs) else max(costs, key=lambda cost: cost.share).short
+
+
+def _traffic(path: Path, scene: Scene) -> float:
+    """Judged by the first threads on it, since many paths share the same queues."""
+    threads: Sequence[HopKey] = path.stages[1] if len(path.stages) > 1 else ()
+    return sum(map(scene.weight, threads))

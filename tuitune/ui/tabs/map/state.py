@@ -1,0 +1,122 @@
+"""What is selected on the Map, what is being moved, and where it would land."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from tuitune.model.assignment import Assignment
+from tuitune.model.inventory import HopKey
+from tuitune.model.selectors import Selector
+from tuitune.model.text import counted
+from tuitune.model.topology import Domain
+from tuitune.session import Session
+from tuitune.ui.tabs.map.geometry import Target
+from tuitune.ui.tabs.map.route import Cost, Route, Stop, cost_between, route_through
+from tuitune.ui.tabs.map.scene import Fixtures, Occupant, Scene
+from tuitune.ui.tabs.map.sources import Source, source_of
+
+OverlayName = Literal["interrupts", "load", "latency"]
+OVERLAYS: tuple[OverlayName, ...] = ("interrupts", "load", "latency")
+
+
+class MapState:
+    def __init__(self, session: Session) -> None:
+        self.overlay: OverlayName = OVERLAYS[0]
+        self.zoom: int | None = None  # a CPU of the one box that is shown
+        self.marked: dict[str, Source] = {}
+        self.subject: Sequence[Source] = ()
+        self.keys: frozenset[HopKey] = frozenset()
+        self.route = Route()
+        self.here: int | None = None  # where the busiest of the selection is
+        self.is_moving = False
+        self.is_armed = False  # just clicked, so that a click on a core moves it there
+        self.target: Target | None = None
+        self._session = session
+        self._assignments: dict[HopKey, Assignment] = session.assignments
+        self.scene = Scene(Fixtures(session.inventory), session.rates, self._assignments)
+
+    def follow_session(self) -> None:
+        session, old = self._session, self.scene
+        inventory, rates, assignments = session.inventory, session.rates, session.assignments
+        if inventory is old.inventory and rates is old.rates and assignments is self._assignments:
+            return
+        self._assignments = assignments
+        self.scene = Scene(old.fixtures if inventory is old.inventory else Fixtures(inventory), rates, assignments)
+        online = inventory.topology.by_id
+        if self.zoom not in online:
+            self.zoom = None
+        if self.target and self.target.cpu not in online:
+            self.target = Target(self.domains[0].cores[0][0])
+        self.select(self.subject)
+
+    def select(self, sources: Sequence[Source]) -> None:
+        hops = self.scene.inventory.hops
+        self.subject = sources
+        self.keys = frozenset(key for source in sources for key in source.keys if key in hops)
+        self.route = route_through(self.keys, self.scene)
+        on_route = next((stop.key for stop in self.route.stops if stop.key in self.keys), None)
+        busiest = on_route or self.scene.busiest(self.keys)
+        self.here = None if busiest is None else self.scene.cpu_of(busiest)
+
+    def source_for(self, occupant: Occupant) -> Source:
+        inventory = self.scene.inventory
+        hops = [inventory.hops[key] for key in occupant.keys if key in inventory.hops]
+        return source_of(hops, inventory, title=f"{occupant.owner} {occupant.part}".strip())
+
+    @property
+    def domains(self) -> Sequence[Domain]:
+        topology = self.scene.topology
+        return topology.domains if self.zoom is None else (topology.domain_of[self.zoom],)
+
+    @property
+    def title(self) -> str:
+        return self.subject[0].title if len(self.subject) == 1 else counted(len(self.subject), "item")
+
+    @property
+    def selectors(self) -> tuple[Selector, ...]:
+        """Of what can move."""
+        return tuple(
+            dict.fromkeys(each for source in self.subject if not source.why_fixed for each in source.selectors)
+        )
+
+    def why_not_move(self) -> str | None:
+        if not self.subject:
+            return "Select a queue, a thread or a process first"
+        if not self.keys and not any(source.pid in self.scene.inventory.process_by_pid for source in self.subject):
+            return f"{self.title} {'has gone' if self.subject[0].hops else 'has no queue IRQs (is it down?)'}"
+        if all(source.why_fixed for source in self.subject):
+            return f"{self.title} cannot move: {self.subject[0].why_fixed}"
+        return None
+
+    @property
+    def neighbours(self) -> list[Stop]:
+        return self.route.neighbours(self.keys)
+
+    @property
+    def first_occupant(self) -> Occupant | None:
+        """Of the CPU or the core under the map's cursor."""
+        if self.target is None or self.target.reach == "domain":
+            return None
+        return next(iter(self.scene.occupants(self.target.cpus(self.scene.topology))), None)
+
+    @property
+    def is_aiming(self) -> bool:
+        return self.is_moving or self.is_armed
+
+    def cost(self, one: int, other: int) -> Cost:
+        return cost_between(one, other, self.scene.topology, self._session.latency)
+
+    def cost_at(self, target: Target, neighbour: int) -> Cost:
+        """In a box, the cost of a core other than the neighbour's own."""
+        topology = self.scene.topology
+        others = (core[0] for core in topology.domain_of[target.cpu].cores if neighbour not in core)
+        return self.cost(next(others, target.cpu) if target.reach == "domain" else target.cpu, neighbour)
+
+    def name_of(self, key: HopKey) -> str:
+        return " ".join(filter(None, self.scene.name(key)))
+
+    def name_target(self, target: Target) -> str:
+        topology = self.scene.topology
+        if target.reach == "domain":
+            return topology.domain_of[target.cpu].label
+        cpus = sorted(target.cpus(topology))
+        return f"CPU{'s' if len(cpus) > 1 else ''} {','.join(map(str, cpus))}"

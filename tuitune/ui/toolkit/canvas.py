@@ -1,0 +1,118 @@
+"""A Line API widget that repaints only the rows that changed."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import zip_longest
+from typing import TYPE_CHECKING, cast
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from textual.filter import ANSIToTruecolor, LineFilter
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from tuitune.ui.toolkit.lines import PLAIN, Line, width_of
+from tuitune.ui.toolkit.palette import Palette
+
+if TYPE_CHECKING:
+    from tuitune.session import Session
+    from tuitune.ui.app import TuituneApp
+
+
+class Wired:
+    """Gives a widget or a screen typed access to the app, its session and its colours."""
+
+    @cached_property
+    def shell(self) -> "TuituneApp":
+        return cast("TuituneApp", cast(Widget, self).app)
+
+    @property
+    def session(self) -> "Session":
+        return self.shell.session
+
+    @property
+    def palette(self) -> Palette:
+        return self.shell.palette
+
+
+class Canvas(Wired, Widget):
+    ALLOW_SELECT = False
+
+    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self._lines: list[Line] = []
+        self._strips: dict[int, Strip] = {}
+        self._drawn_for: tuple[Size, Palette] | None = None
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        """The whole content. Rows are cut or padded to the width."""
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        """Call when what `draw` shows may have changed. A new size or theme needs no call."""
+        if self._drawn_for is None or not self._drawn_for[0]:
+            return
+        size = self._drawn_for[0]
+        old, self._lines = self._lines, self.draw(*size)
+        changed = [y for y, (before, after) in enumerate(zip_longest(old, self._lines)) if before != after]
+        for y in changed:
+            self._strips.pop(y, None)
+        if changed:
+            self.refresh(*(Region(0, y, size.width, 1) for y in changed))
+
+    def finished_rows(self, regions: set[Region]) -> dict[Region, str] | None:
+        """The terminal's text for `regions`, if each is one row of the content and Textual would add nothing."""
+        x, top, width, height = self.content_region
+        if self._drawn_for != ((width, height), self.palette) or self.get_line_filters():
+            return None
+        rows, palette, console = {}, self.palette, self.shell.console
+        for region in regions:
+            if region != (x, region.y, width, 1) or not top <= region.y < top + height:
+                return None
+            line = self._line(region.y - top)
+            if (spare := width - width_of(line)) < 0:
+                return None
+            spans = (*line, (" " * spare, PLAIN))
+            rows[region] = "".join([_encoded(text, style, palette, console) for text, style in spans if text])
+        return rows
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        # A palette has no ANSI colours that need converting.
+        return [each for each in super().get_line_filters() if not isinstance(each, ANSIToTruecolor)]
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        size = self.size
+        if self._drawn_for != (size, self.palette):
+            self._drawn_for = (size, self.palette)
+            self._lines = self.draw(*size) if size else []
+            self._strips.clear()
+        if size != self.outer_size or self.get_line_filters():
+            return super().render_lines(crop)
+        # With no border and no filter, Textual's pass over every segment would add nothing.
+        strips = [self.render_line(y) for y in crop.line_range]
+        return strips if crop.size == size else [strip.crop(*crop.column_span) for strip in strips]
+
+    def render_line(self, y: int) -> Strip:
+        if y not in self._strips:
+            assert self._drawn_for, "render_lines comes first"
+            (width, _), palette = self._drawn_for
+            segments = [_segment(text, style, palette) for text, style in self._line(y) if text]
+            used = cell_len("".join([segment.text for segment in segments]))
+            self._strips[y] = Strip(segments, used).adjust_cell_length(width, palette.text)
+        return self._strips[y]
+
+    def _line(self, y: int) -> Line:
+        return self._lines[y] if y < len(self._lines) else []
+
+
+@lru_cache(maxsize=4096)
+def _segment(text: str, style: Style, palette: Palette) -> Segment:
+    return Segment(text, palette.text + style)
+
+
+@lru_cache(maxsize=4096)
+def _encoded(text: str, style: Style, palette: Palette, console: Console) -> str:
+    return Strip([_segment(text, style, palette)]).render(console)

@@ -1,0 +1,1 @@
+"""Text that the TUI and the commands both show."""
