@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import os
 
 from tests.discover.sysroot import CARD, CPU, Sysroot
@@ -131,7 +132,7 @@ def test_netlink_answers_inside_an_event_loop_and_leaks_nothing():
     async def ask():
         return "lo" in network.interfaces(), network.route("127.0.0.1"), network.ethtool("no-such-nic")
 
-    assert asyncio.run(ask()) == (True, "lo", Ethtool())
+    assert asyncio.run(ask()) == (True, "lo", Ethtool({}, {}, errno.ENODEV))
     before = len(os.listdir("/proc/self/fd"))
     for _ in range(3):
         asyncio.run(ask())

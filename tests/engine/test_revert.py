@@ -54,13 +54,22 @@ def test_a_leftover_does_not_block_older_applies_or_outlive_their_original(bench
 
 
 def test_threads_born_from_a_pinned_one_are_released_and_no_others(bench):
-    bench.move(bench.workers[0], 1)
+    bench.move(bench.workers[0], 2)
     apply_layout(bench.system, pins({MAIN: "1"}))
     with bench.kernel.outside():
         heir, rebel = (bench.kernel.tasks.clone(bench.db, name) for name in ("heir", "rebel"))
     bench.move(rebel, 4)
     assert revert(bench.system).ok
-    assert (heir.allowed, rebel.allowed, bench.workers[0].allowed) == (ALL, {4}, {1})
+    assert (heir.allowed, rebel.allowed, bench.workers[0].allowed) == (ALL, {4}, {2})
+
+
+def test_a_thread_that_an_unpinned_one_may_have_started_is_named_and_left(bench):
+    bench.move(bench.workers[0], 1)
+    apply_layout(bench.system, pins({MAIN: "1"}))
+    born = bench.clone(bench.workers[0], "born")
+    report = revert(bench.system)
+    assert born.allowed == {1}
+    assert "a thread that was not pinned has the same mask" in str(report)
 
 
 def test_a_reused_id_is_left_alone(bench):

@@ -178,8 +178,8 @@ def test_a_dash_is_standard_input(monkeypatch):
 
 def test_pins_alone_do_not_load_the_settings():
     program = (
-        "import sys; from tuitune.tuning import layout_file, planner\n"
-        "planner.scope_for(layout_file.parse_layout('version = 1\\n[pin]\\n\"pid:1\" = 1'))\n"
+        "import sys; from tuitune.layouts import layout_file; from tuitune.engine import resolve\n"
+        "resolve.scope_for(layout_file.parse_layout('version = 1\\n[pin]\\n\"pid:1\" = 1'))\n"
         "assert not {'tuitune.settings.table', 'pyroute2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

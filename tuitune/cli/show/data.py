@@ -99,7 +99,7 @@ def _irq(irq: Irq, rates: Rates, total: int | None) -> Data:
 def _nic(nic: Nic, inventory: Inventory, rates: Rates) -> Data:
     own, sriov = rates.nics.get(nic.name), nic.sriov
     return {
-        **nic._asdict(),
+        **{name: value for name, value in nic._asdict().items() if name != "identity"},
         "ports": inventory.ports_of(nic.name),
         "ethtool": dict(nic.ethtool),
         "limits": dict(nic.limits),
