@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tuitune.discover.scope import Part, Scope
 from tuitune.discover.tasks.processes import TaskReader, find_pids, read_thread, read_threads
 from tuitune.discover.tasks.threads import parse_stat, read_cpuset
+from tuitune.model.selectors import Selector
 from tuitune.simulator.kernel.cpus import Processor
 from tuitune.simulator.kernel.machine import Kernel
 from tuitune.system.live.system import LiveSystem
@@ -79,7 +80,7 @@ def test_only_processes_in_scope_get_their_threads():
     def with_threads(scope):
         return {each.name: each.threads for each in TaskReader(kernel.system).read(scope)[0] if each.threads}
 
-    assert with_threads(Scope(names=frozenset({"named"}))).keys() == {"named"}
+    assert with_threads(Scope(selectors=frozenset({Selector("process", "named")}))).keys() == {"named"}
     assert with_threads(Scope(Part.PLACED)).keys() == {"pinned", "ovs-vswitchd", "napi/eth0-8193"}
     assert not with_threads(Scope(Part.ALL_THREADS))["ksoftirqd/9"][0].movable
 
@@ -90,7 +91,8 @@ import sys
 from tuitune.discover.scope import Scope
 from tuitune.discover.tasks.processes import TaskReader
 from tuitune.system.live.system import LiveSystem
-TaskReader(LiveSystem()).read(Scope(names=frozenset({"x"})))
+from tuitune.model.selectors import Selector
+TaskReader(LiveSystem()).read(Scope(selectors=frozenset({Selector("process", "x")})))
 print(*{"psutil", "asyncio", "qemu.qmp", "numpy", "tuitune.discover.vm.vms"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

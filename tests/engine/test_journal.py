@@ -18,7 +18,7 @@ from tuitune.engine.report import ReportRow
 from tuitune.engine.revert import revert
 from tuitune.engine.transaction import Transaction
 from tuitune.model.layout import SettingKey
-from tuitune.settings.knobs.table import KNOBS
+from tuitune.settings.knobs.base import KNOBS, UnknownKnob
 from tuitune.system.files import os_error
 
 LAYOUT = pins(
@@ -190,4 +190,4 @@ def test_a_journal_of_each_version_opens_whole(bench, version):
     assert not entry.is_damaged
     assert all(ReportRow.of_history(step).before for step in entry.writes)
     if version == VERSION:
-        assert {type(step.knob) for step in entry.steps} >= set(KNOBS)
+        assert {type(step.knob) for step in entry.steps} >= set(KNOBS.values()) - {UnknownKnob}

@@ -13,11 +13,11 @@ from tests.discover.test_irqs import DRIVERS
 from tests.export.support import confined, demo, pins, run
 from tuitune.discover.inventory import discover
 from tuitune.discover.irq.interrupts import read_irq_tails
-from tuitune.discover.irq.queue_names import NAMINGS
 from tuitune.discover.scope import Part, Scope
 from tuitune.export.formats import render
 from tuitune.model.assignment import assign
 from tuitune.model.cpus import format_cpus
+from tuitune.model.drivers import NAMINGS
 from tuitune.model.errors import InputError
 from tuitune.model.naming import selector_for
 from tuitune.model.selectors import Selector

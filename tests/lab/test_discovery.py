@@ -10,6 +10,7 @@ from tests.lab import kernel, vms
 from tests.lab.shell import background, run, sh, wait_until
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import OVERVIEW
+from tuitune.model.selectors import Selector
 from tuitune.system.live.system import LiveSystem
 
 
@@ -150,7 +151,7 @@ def test_a_look_alike_cannot_capture_a_vm(tuitune, vm, start, tmp_path):
 
 
 def test_established_sockets_link_a_process_to_its_nic(traffic):
-    inventory = discover(LiveSystem(), OVERVIEW._replace(names=frozenset({"iperf3"})))
+    inventory = discover(LiveSystem(), OVERVIEW._replace(selectors=frozenset({Selector("process", "iperf3")})))
     assert [path.nic for path in inventory.paths if path.consumer == "process:iperf3"] == ["eth0"]
 
 

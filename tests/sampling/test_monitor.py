@@ -5,6 +5,7 @@ import pytest
 
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Scope
+from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import Monitor, observe
 from tuitune.simulator.demos.parts import connect
 from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
@@ -124,7 +125,9 @@ def test_a_thread_that_wakes_is_seen_at_once(watched):
 def test_watching_a_name_gives_its_threads_at_once(watched):
     task = watched.after(lambda: watched.kernel.tasks.spawn("cron"))
     assert ("thread", task.tid) not in watched.inventory.hops
-    assert ("thread", task.tid) in watched.monitor.watch(Scope(names=frozenset({"cron"}))).inventory.hops
+    assert ("thread", task.tid) in watched.monitor.watch(
+        Scope(selectors=frozenset({Selector("process", "cron")}))
+    ).inventory.hops
 
 
 def test_a_reused_pid_is_another_thread(watched):

@@ -1,9 +1,11 @@
 import errno
+from dataclasses import replace
 
 import pytest
 
 from tests.settings.support import apply, layout, machine, plan_of, state_of
 from tuitune.discover.inventory import discover
+from tuitune.engine.resolve import make_plan
 from tuitune.engine.revert import revert
 from tuitune.export.setting_calls import script_steps
 from tuitune.model.assignment import overlay
@@ -204,3 +206,13 @@ def test_a_refusal_by_the_driver_is_put_in_words(kernel):
     kernel.intercept = refuse
     with pytest.raises(TuituneError, match="RSS table or ntuple rule"):
         apply(kernel.system, "[nic.eth0]\ncombined = 2")
+
+
+@pytest.mark.parametrize("driver", ["i40e", "ice", "iavf", "idpf"])
+def test_a_delay_that_the_driver_refuses_while_it_adapts_is_refused_first(kernel, driver):
+    found = discover(kernel.system)
+    inventory = replace(found, nics=tuple(nic._replace(driver=driver) for nic in found.nics))
+    (problem,) = make_plan(layout("[nic.eth0]\nrx-usecs = 4"), inventory).problems
+    assert problem == f"eth0 rx-usecs: {driver} takes no delay while adaptive-rx is on; turn that off too"
+    assert not make_plan(layout("[nic.eth0]\nrx-usecs = 4\nadaptive-rx = false"), inventory).problems
+    assert not make_plan(layout("[nic.eth0]\nrx-usecs = 4"), found).problems

@@ -3,9 +3,10 @@ import pytest
 from tuitune.layouts.layout_file import parse_layout
 from tuitune.model.errors import InputError
 from tuitune.model.layout import SettingKey
+from tuitune.settings.declaration import Topic
 from tuitune.settings.knobs.irqbalance import STOP_KEY
 from tuitune.settings.table import SETTINGS
-from tuitune.trial.candidates import Candidate, _kind_of, in_steps, swept
+from tuitune.trial.candidates import Candidate, in_steps, swept
 
 PG = Candidate(
     "pg.toml",
@@ -27,8 +28,7 @@ def test_steps_add_one_kind_each_and_end_at_the_layout():
 
 
 def test_every_setting_has_a_kind():
-    keys = [SettingKey(setting.section, "", setting.name) for setting in SETTINGS]
-    assert [key for key in keys if _kind_of(key) == "other settings"] == [STOP_KEY]
+    assert [setting.name for setting in SETTINGS if setting.topic in (None, Topic.OTHER)] == [STOP_KEY.name]
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,12 @@ from typing import TypeVar
 
 from tuitune.model.assignment import assign
 from tuitune.model.cpus import CpuSet, parse_cpus
-from tuitune.model.devices import Irq, Nic
-from tuitune.model.host import CpuPower, Host, Hugepages
+from tuitune.model.devices import Irq
 from tuitune.model.inventory import HopKey, Inventory
-from tuitune.model.layout import Layout, SettingKey, SettingValue
+from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.settings.change import Plan
-from tuitune.settings.declaration import Planning, ResolvedSetting
-from tuitune.settings.kinds.cpu import disabled_states
-from tuitune.settings.kinds.host import HugepageCount
-from tuitune.settings.kinds.nic import shrinking_above
-from tuitune.settings.knobs.irqbalance import STOP_KEY
+from tuitune.settings.declaration import Planning, Projection, ResolvedSetting
 from tuitune.settings.overlaps import resolve
 from tuitune.settings.planning import plan_settings
 from tuitune.settings.table import declaration_of
@@ -27,7 +22,9 @@ def project(inventory: Inventory, layout: Layout) -> Inventory:
     """Queues that a channel change would create are not invented. Raises InputError."""
     if not layout:
         return inventory
-    masks = _cleared(layout, inventory) | {key: each.cpus for key, each in assign(layout.pins, inventory).items()}
+    masks = _placed_by_settings(layout, inventory) | {
+        key: each.cpus for key, each in assign(layout.pins, inventory).items()
+    }
     entries = resolve(layout.settings, inventory)
     if not masks:
         return _with_settings(inventory, entries)
@@ -52,10 +49,10 @@ def reach(thread: Thread, inventory: Inventory) -> CpuSet:
     return inventory.topology.online if thread.cpuset is None or (vm and vm.manager == "libvirt") else thread.cpuset
 
 
-def _cleared(layout: Layout, inventory: Inventory) -> dict[HopKey, CpuSet]:
+def _placed_by_settings(layout: Layout, inventory: Inventory) -> dict[HopKey, CpuSet]:
     plan = Plan()
-    clearing = {key: value for key, value in layout.settings.items() if key.name == "clear"}
-    plan_settings(Layout(settings=clearing), inventory, plan)
+    placing = {key: value for key, value in layout.settings.items() if declaration_of(key).is_placement}
+    plan_settings(Layout(settings=placing), inventory, plan)
     return {change.hop: parse_cpus(change.after) for change in plan.changes if change.hop}
 
 
@@ -76,40 +73,10 @@ def _with_threads(holder: Holder, masks: dict[HopKey, CpuSet], inventory: Invent
 
 
 def _with_settings(inventory: Inventory, entries: dict[SettingKey, ResolvedSetting]) -> Inventory:
-    nics, power, host = dict(inventory.nic_by_name), dict(inventory.power), inventory.host
+    if not entries:
+        return inventory
     planning = Planning(inventory, entries)
-    for key, (_, _, value) in entries.items():
-        if key.section == "nic" and key.subject in nics and isinstance(value, int):
-            _set_nic(nics, key.subject, key.name, int(value))
-        elif key.section == "cpu" and (cpu := int(key.subject)) in power:
-            power[cpu] = _with_idle_states(power[cpu], disabled_states(cpu, planning))
-        else:
-            host = _set_host(host, key, value)
-    return replace(inventory, nics=tuple(nics.values()), power=power, host=host) if entries else inventory
-
-
-def _set_nic(nics: dict[str, Nic], name: str, setting: str, value: int) -> None:
-    nic = nics[name]
-    if setting == "mtu":
-        shrunk = [upper.name for upper in shrinking_above(nic, value, nics.values())]
-        for each in (name, *(nic.lower if nic.kind == "bond" else ()), *shrunk):
-            if each in nics:
-                nics[each] = nics[each]._replace(mtu=value)
-    elif setting in nic.ethtool:
-        nics[name] = nic._replace(ethtool={**nic.ethtool, setting: value})
-
-
-def _with_idle_states(power: CpuPower, disabled: list[str]) -> CpuPower:
-    states = (state._replace(disabled=state.name in disabled) for state in power.idle_states)
-    return power._replace(idle_states=tuple(states))
-
-
-def _set_host(host: Host, key: SettingKey, value: SettingValue) -> Host:
-    if key == STOP_KEY:
-        return host._replace(irqbalance=None)
-    if (key.section, key.name) == ("haltpoll", "enabled"):
-        return host._replace(idle_driver="haltpoll" if value else "none")
-    if isinstance(setting := declaration_of(key), HugepageCount) and isinstance(value, int):
-        pool = Hugepages(int(key.subject.removeprefix("node")), setting.size_kib, value, value)
-        return host._replace(hugepages=(*(other for other in host.hugepages if other[:2] != pool[:2]), pool))
-    return host
+    machine = Projection(dict(inventory.nic_by_name), dict(inventory.power), inventory.host)
+    for key, entry in entries.items():
+        declaration_of(key).project(entry, planning, machine)
+    return replace(inventory, nics=tuple(machine.nics.values()), power=machine.power, host=machine.host)

@@ -4,6 +4,7 @@ import shlex
 from typing import Literal, NamedTuple
 
 from tuitune.discover.scope import OVERVIEW, Scope
+from tuitune.model.selectors import Selector
 
 Goal = Literal["latency", "throughput", "spread"]
 
@@ -29,7 +30,7 @@ class Request(NamedTuple):
 
     @property
     def scope(self) -> Scope:
-        return OVERVIEW._replace(names=frozenset([self.process] if self.process else []))
+        return OVERVIEW._replace(selectors=frozenset([Selector("process", self.process)] if self.process else []))
 
     @property
     def command(self) -> str:

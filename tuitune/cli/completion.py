@@ -11,7 +11,8 @@ from tuitune.discover.inventory import discover
 from tuitune.discover.scope import scope_of
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import selector_for
-from tuitune.model.selectors import PARTS, Selector
+from tuitune.model.selector_kinds import KINDS
+from tuitune.model.selectors import Selector
 from tuitune.system.base import System
 
 # The shell puts a completion on the command line as it is, so a name that it would expand is not offered.
@@ -57,11 +58,11 @@ def sources_starting_with(start: str) -> list[Any]:
 def selectors_starting_with(start: str, system: System) -> list[str]:
     """A shell ends a lone match with a space, so a kind or a thing with parts comes with what may follow it."""
     kind, colon, rest = start.partition(":")
-    kinds = [f"{kind}:" for kind in PARTS if f"{kind}:".startswith(start) or start.startswith(f"{kind}:")]
+    kinds = [f"{kind}:" for kind in KINDS if f"{kind}:".startswith(start) or start.startswith(f"{kind}:")]
     if not colon or not kinds:
         return selectors_starting_with(kinds[0], system) if len(kinds) == 1 else kinds
     name, slash, _ = rest.partition("/")
-    inventory = discover(system, scope_of([Selector(kind, "0" if kind == "pid" else name, "vfio")]))
+    inventory = discover(system, scope_of(Selector(kind, name, part) for part in (None, *KINDS[kind].parts)))
     matches = _matching(start, (selector for selector in _selectors(inventory) if slash or not selector.part))
     if len(matches) == 1 and not slash:
         return matches + selectors_starting_with(f"{matches[0]}/", system)
@@ -76,9 +77,11 @@ def _selectors(inventory: Inventory) -> set[Selector]:
     narrowest = {selector_for(hop, inventory) for hop in inventory.hops.values()}
     return {
         *narrowest,
-        *(selector._replace(detail=None) for selector in narrowest if selector.kind == "vm"),
-        *(Selector(selector.kind, selector.name) for selector in narrowest),
-        *(Selector("nic", nic.name) for nic in inventory.nics if inventory.ports_of(nic.name)),
-        *(Selector("irq", irq.name) for irq in inventory.irqs),
-        *(Selector("process", process.name) for process in inventory.processes if not process.kernel),
+        *(
+            each._replace(detail=None)
+            for each in narrowest
+            if each.part and not each.traits.parts[each.part].needs_detail
+        ),
+        *(selector.whole for selector in narrowest),
+        *(Selector(kind.word, name) for kind in KINDS.values() for name in kind.offered_names(inventory)),
     }

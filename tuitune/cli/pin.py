@@ -4,8 +4,11 @@ import click
 
 from tuitune.cli.changing import apply_and_tell, change_options, preview
 from tuitune.cli.options import complete_selector, open_system
+from tuitune.model.selector_kinds import KINDS
+from tuitune.model.selectors import parse_selector, usage
 
-_EXAMPLES = """\b
+_SELECTORS = "\n  ".join(map(usage, KINDS.values()))
+_EXAMPLES = f"""\b
 Examples:
   tuitune pin nic:eth0/queue:3 5
   tuitune pin nic:bond0 1-3 --spread
@@ -14,9 +17,7 @@ Examples:
 
 \b
 Selectors:
-  nic:NAME[/queue:N]   pci:ADDRESS[/vector:N]   irq:HANDLER
-  vm:NAME[/vcpu[:N] | /iothread[:ID] | /vhost | /emulator | /vfio]
-  process:NAME[/thread:GLOB]   pid:N[/thread:GLOB]
+  {_SELECTORS}
 """
 
 
@@ -28,7 +29,6 @@ Selectors:
 def command(selector: str, cpus: str, spread: bool, dry_run: bool, stop_irqbalance: bool, **options: Any) -> None:
     """Move what SELECTOR matches to CPUS: a list such as 0-3,8, or "any" to unpin."""
     from tuitune.model.layout import Layout, parse_placement
-    from tuitune.model.selectors import parse_selector
     from tuitune.session.tuner import Tuner
     from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 

@@ -5,7 +5,9 @@ from enum import Flag, auto
 from typing import NamedTuple
 
 from tuitune.model.layout import Link
+from tuitune.model.selector_kinds import KINDS
 from tuitune.model.selectors import Selector
+from tuitune.model.tasks import Process, Vm
 
 
 class Part(Flag):
@@ -23,22 +25,28 @@ class Part(Flag):
 
 
 class Scope(NamedTuple):
-    """Processes get their threads when they are named here."""
-
     parts: Part = Part.NONE
-    names: frozenset[str] = frozenset()
-    pids: frozenset[int] = frozenset()
+    # Without their parts. Such a process gets its threads, and a narrow discovery asks only such a VM's monitor.
+    selectors: frozenset[Selector] = frozenset()
+    pids: frozenset[int] = frozenset()  # these get their threads too
     links: frozenset[Link] = frozenset()
-    vms: frozenset[str] = frozenset()  # where some are named, a narrow discovery leaves other VMs' monitors alone
 
     def union(self, other: "Scope") -> "Scope":
-        return Scope(
-            self.parts | other.parts,
-            self.names | other.names,
-            self.pids | other.pids,
-            self.links | other.links,
-            self.vms | other.vms,
-        )
+        selectors = self.selectors | other.selectors
+        return Scope(self.parts | other.parts, selectors, self.pids | other.pids, self.links | other.links)
+
+    def names_process(self, process: Process) -> bool:
+        if process.pid in self.pids:
+            return True
+        names = ((word, kind.name_of(process)) for word, kind in KINDS.items() if kind.names_a == "process")
+        return bool(self.selectors) and any(Selector(word, name) in self.selectors for word, name in names if name)
+
+    def names_vm(self, vm: Vm) -> bool:
+        return any(Selector("vm", name) in self.selectors for name in (vm.name, vm.vmid) if name)
+
+    @property
+    def names_any_vm(self) -> bool:
+        return any(selector.traits.names_a == "vm" for selector in self.selectors)
 
 
 OVERVIEW = Scope(~Part.ALL_THREADS)
@@ -46,15 +54,12 @@ OVERVIEW = Scope(~Part.ALL_THREADS)
 
 def scope_of(selectors: Iterable[Selector]) -> Scope:
     """The least that resolves these selectors."""
-    parts, names, pids, vms = Part.NONE, set(), set(), set()
+    parts, named = Part.NONE, set()
     for selector in selectors:
-        if selector.kind == "process":
-            names.add(selector.name)
-        elif selector.kind == "pid":
-            pids.add(int(selector.name))
-        if selector.kind == "vm":
-            parts |= Part.VMS
-            vms.add(selector.name)
-        if selector.kind in ("nic", "pci", "irq") or selector.part == "vfio":
+        if selector.moves_irqs:
             parts |= Part.IRQS
-    return Scope(parts, frozenset(names), frozenset(pids), vms=frozenset(vms))
+        if selector.traits.names_a == "vm":
+            parts |= Part.VMS
+        if selector.traits.names_a != "device":
+            named.add(selector.whole)
+    return Scope(parts, frozenset(named))

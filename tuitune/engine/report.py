@@ -9,13 +9,13 @@ from typing import NamedTuple
 from tuitune.engine.journal.entry import Step
 from tuitune.model.text import counted, printable
 from tuitune.settings.change import Change
-from tuitune.settings.knobs.base import Knob, Outcome, Value
+from tuitune.settings.knobs.base import UNSUPPORTED, Knob, Outcome, Value
 
 _ANY_REFUSAL = {
     errno.EROFS: "/proc or /sys is mounted read-only here",
     errno.EACCES: "it needs root",
     errno.EPERM: "it needs root",
-    errno.EOPNOTSUPP: "not supported by this driver",
+    errno.EOPNOTSUPP: UNSUPPORTED,
 }
 _WIDEST_ALIGNED_VALUE = 24
 

@@ -14,7 +14,7 @@ from tuitune.model.selectors import Selector
 from tuitune.model.shape import why_different
 from tuitune.model.text import printable
 from tuitune.settings.change import Phase, Plan
-from tuitune.settings.knobs.irqbalance import STOP_KEY, plan_irqbalance
+from tuitune.settings.knobs.irqbalance import plan_irqbalance
 from tuitune.settings.pins import plan_pins
 from tuitune.settings.planning import plan_settings, setting_scope
 
@@ -24,11 +24,7 @@ _NAMED_IN_A_MESSAGE = 3
 def scope_for(layout: Layout) -> Scope:
     link_ends = [end for link in layout.links for end in link]
     scope = scope_of([*layout.pins, *link_ends]).union(setting_scope(layout))
-    if layout.made_for:
-        scope = scope.union(Scope(Part.TOPOLOGY))
-    # A setting may recreate IRQs, whose pins must then be kept.
-    needs_irqs = STOP_KEY in layout.settings or Part.NIC_DETAILS in scope.parts
-    return scope.union(Scope(Part.IRQS)) if needs_irqs else scope
+    return scope.union(Scope(Part.TOPOLOGY)) if layout.made_for else scope
 
 
 def make_plan(layout: Layout, inventory: Inventory, *, uid: int = 0) -> Plan:
@@ -67,7 +63,7 @@ def _unmatched_links(layout: Layout, inventory: Inventory) -> Iterator[str]:
 
 def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:
     """Returns the numbers of the IRQs that must stay where they are put."""
-    rebuilt = _rebuilt_ports(plan)
+    rebuilt = {change.interrupts for change in plan.changes if change.renumbers_queues}
     pins = {}
     for selector, placement in layout.pins.items():
         _check_online(selector, placement, inventory, plan)
@@ -96,20 +92,11 @@ def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:
     }
 
 
-def _rebuilt_ports(plan: Plan) -> set[str]:
-    """Those whose number of queues may change. Rings and MTU bring back the same ones."""
-    return {
-        change.interrupts
-        for change in plan.changes
-        if change.interrupts and change.phase == Phase.PORTS and str(change.source).endswith(("combined", "-channels"))
-    }
-
-
-def _waits_for_irqs(selector: Selector, rebuilt: set[str], inventory: Inventory, plan: Plan) -> bool:
-    if selector.kind == "nic" and rebuilt.intersection(inventory.ports_of(selector.name)):
+def _waits_for_irqs(selector: Selector, rebuilt: set[str | None], inventory: Inventory, plan: Plan) -> bool:
+    if rebuilt and rebuilt.intersection(selector.traits.ports(selector.name, inventory)):
         return True
     may_appear = rebuilt or any(change.reshapes and change.phase < Phase.HOST for change in plan.changes)
-    return bool(may_appear) and selector.kind in ("nic", "pci", "irq") and not match_slots(selector, inventory)
+    return bool(may_appear) and selector.traits.names_a == "device" and not match_slots(selector, inventory)
 
 
 def _check_online(selector: Selector, placement: Placement, inventory: Inventory, plan: Plan) -> None:

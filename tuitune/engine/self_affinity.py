@@ -9,6 +9,7 @@ from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.model.tasks import Thread
+from tuitune.settings.table import declaration_of
 
 
 def cpus_to_run_on(applied: Layout, inventory: Inventory, given: CpuSet, pid: int) -> CpuSet | None:
@@ -18,7 +19,7 @@ def cpus_to_run_on(applied: Layout, inventory: Inventory, given: CpuSet, pid: in
         assignments = assign(applied.pins, inventory).values()
     except InputError:
         return None
-    if any(key.name == "clear" for key in applied.settings) or any(
+    if any(declaration_of(key).is_placement for key in applied.settings) or any(
         isinstance(hop, Thread) and hop.pid == pid for hop, _, _ in assignments
     ):
         return None

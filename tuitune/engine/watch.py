@@ -18,6 +18,7 @@ from tuitune.engine.restoring.offspring import spent_steps
 from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
+from tuitune.model.tasks import Process
 from tuitune.settings.knobs.base import Outcome
 from tuitune.system.base import System
 
@@ -76,9 +77,8 @@ class _Signs:
         self._ages = dict.fromkeys(list_ids(self._files, "/proc"), _SETTLING_TICKS)
 
     def follow(self, inventory: Inventory) -> None:
-        pids = set(self._scope.pids)
-        pids.update(process.pid for process in inventory.processes if process.name in self._scope.names)
-        pids.update(vm.pid for name in self._scope.vms for vm in inventory.vms_by_name.get(name, ()))
+        pids = {process.pid for process in inventory.processes if self._scope.names_process(process)}
+        pids.update(vm.pid for vm in inventory.vms if self._scope.names_vm(vm))
         processes = (inventory.process_by_pid[pid] for pid in pids & inventory.process_by_pid.keys())
         self._threads = {process.pid: {thread.tid for thread in process.threads} for process in processes}
         self._ports = [nic.name for nic in inventory.nics if nic.kind in ("port", "bond")]
@@ -109,7 +109,8 @@ class _Signs:
         if stat is None:
             return False
         is_of_vm = stat.name.startswith("vhost-") or is_qemu(self._files.link(f"/proc/{pid}/exe") or stat.name)
-        return stat.name in ("irqbalance", *self._scope.names) or (is_of_vm and Part.VMS in self._scope.parts)
+        is_named = self._scope.names_process(Process(pid, stat.name))
+        return is_named or stat.name == "irqbalance" or (is_of_vm and Part.VMS in self._scope.parts)
 
 
 def _compact(system: System, journal: Journal) -> None:

@@ -2,9 +2,10 @@
 
 from shlex import join, quote
 
-from tuitune.discover.irq.queue_names import CONTROL_WORDS, NAMINGS, Naming, parse_queue_name
+from tuitune.discover.irq.queue_names import parse_queue_name
 from tuitune.export.library import function
 from tuitune.model.devices import Irq
+from tuitune.model.drivers import CONTROL_WORDS, NAMINGS, Naming
 from tuitune.model.inventory import Hop, Inventory
 
 
@@ -28,7 +29,7 @@ def needs_netlink(hop: Hop, inventory: Inventory) -> bool:
     named = parse_queue_name(hop.name, is_nic=True, ports=[hop.nic])
     if named is None:
         return len(inventory.queues[hop.nic]) > 1 and not hop.name.startswith("iavf-")
-    return named.family == "mlx4" or (
+    return _family(named.naming) == "mlx4" or (
         inventory.nic_by_name[hop.nic].driver == "bnxt_en" and named.direction is not None
     )
 
@@ -36,4 +37,9 @@ def needs_netlink(hop: Hop, inventory: Inventory) -> bool:
 def _call(naming: Naming) -> list[str]:
     before, after = naming.template.format(queue="\n", nic="*", any="*").split("\n")
     matcher = "vaguely_named_like" if naming.is_vague else "named_like"
-    return [matcher, before, after, *filter(None, [naming.family or naming.direction])]
+    return [matcher, before, after, *filter(None, [_family(naming) or naming.direction])]
+
+
+def _family(naming: Naming) -> str:
+    is_plain = naming.numbering == "from zero" and naming.driver not in ("mlx5_core", "virtio_net", "tg3")
+    return "" if is_plain else (naming.driver or "").partition("_")[0]

@@ -7,12 +7,14 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from tuitune.layouts.toml_text import explain_syntax, toml_key, toml_value
-from tuitune.model.cpus import format_cpu_order, parse_cpus
+from tuitune.model.cpus import format_cpu_order
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import Layout, Link, Placement, SettingKey, SettingValue, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
+from tuitune.model.shape import SHAPE_WORDS
+from tuitune.model.subjects import SUBJECT_KINDS, example_header, parse_subject
 from tuitune.model.text import binary_size, printable
-from tuitune.settings.values import OFF, CpusOrOff, cpu_list_text, quoted
+from tuitune.settings.values import cpu_list_text, quoted
 
 VERSION = 1
 # A pin for every IRQ and thread of a 512-CPU host, each with a comment, is half of this.
@@ -22,9 +24,7 @@ MAX_LISTED_CPUS = 4_096_000
 
 Table = Mapping[str, Any]
 
-_SETTING_SECTIONS = ("nic", "vf", "cpu", "host", "haltpoll", "hugepages")
-_SECTIONS = ("pin", *_SETTING_SECTIONS, "link", "made-for")
-_SHAPE_KEYS = ("cpus", "cores", "l3", "nodes")
+_SECTIONS = ("pin", *SUBJECT_KINDS, "link", "made-for")
 _DOTS_A_NAME = 7
 _DOTS_A_LINE = 100
 _STRING_COMMENT_OR_MASK = re.compile(r""""(?:\\.|[^"\\\n])*+"?|'[^'\n]*'?|#.*|(?<![\w.-])(0[xob]\w+)""")
@@ -70,7 +70,8 @@ def dump_tables(layout: Layout) -> list[str]:
         value = f"{{ spread = {cpus} }}" if placement.spread else cpus
         add("pin", str(selector), value, layout.reasons.get(selector, ""))
     for key, setting in layout.settings.items():
-        subject = toml_value(key.subject) if key.section == "cpu" else toml_key(key.subject)
+        is_quoted = SUBJECT_KINDS[key.section].example.startswith('"')
+        subject = toml_value(key.subject) if is_quoted else toml_key(key.subject)
         header = f"{key.section}.{subject}" if key.subject else key.section
         add(header, key.name, toml_value(setting), layout.reasons.get(key, ""))
     consumers: dict[Selector, list[str]] = {}
@@ -156,7 +157,7 @@ class _Reader:
         _check_version(document)
         for key, value in document.items():
             section = _word(key)
-            if section in _SETTING_SECTIONS:
+            if section in SUBJECT_KINDS:
                 self._read_section(section, value)
             elif section in _SECTIONS:
                 self._read_entries(section, value)
@@ -188,19 +189,18 @@ class _Reader:
             self._links[Link(source, parse_selector(consumer))] = None
 
     def _read_shape(self, name: str, value: object) -> None:
-        if name not in _SHAPE_KEYS:
-            raise InputError(f"unknown key{did_you_mean(name[:40], _SHAPE_KEYS)}")
+        if name not in SHAPE_WORDS:
+            raise InputError(f"unknown key{did_you_mean(name[:40], SHAPE_WORDS)}")
         if not isinstance(value, str):
             raise InputError(f"expected CPU lists in quotes, not {quoted(value)}")
         self._made_for[name] = " ".join(value.split())
 
     def _read_section(self, section: str, table: object) -> None:
-        from tuitune.settings.keys import SUBJECT_EXAMPLES, example_header, parse_subject
         from tuitune.settings.table import SECTIONS
 
         with _at(section):
             entries = _table(table, example_header(section))
-        if section not in SUBJECT_EXAMPLES:
+        if not SUBJECT_KINDS[section].example:
             self._read_settings(section, "", f"[{section}]", entries)
             return
         for name, subtable in entries.items():
@@ -209,18 +209,18 @@ class _Reader:
             for written, settings in _subjects(name, subtable, SECTIONS[section]):
                 with _at(header := f"[{section}.{toml_key(written)}]"):
                     subject = parse_subject(section, written)
-                    self._count(parse_cpus(subject) if section == "cpu" else ())
+                    self._count(SUBJECT_KINDS[section].cpus(subject))
                 self._read_settings(section, subject, header, settings)
 
     def _read_settings(self, section: str, subject: str, header: str, entries: Table) -> None:
-        from tuitune.settings.keys import find_setting
+        from tuitune.settings.table import find_setting
 
         for name, value in entries.items():
             with _at(place := f"{header} {toml_key(name)}"):
                 setting = find_setting(section, name)
                 self._claim(key := SettingKey(section, subject, setting.name), place)
                 parsed = self._settings[key] = setting.kind.parse(value)
-                self._count(parse_cpus(str(parsed)) if isinstance(setting.kind, CpusOrOff) and parsed != OFF else ())
+                self._count(setting.kind.cpus(parsed))
 
     def _count(self, cpus: Sized) -> None:
         self._listed_cpus += len(cpus)

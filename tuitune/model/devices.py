@@ -9,6 +9,8 @@ from tuitune.model.port_identity import PortIdentity
 
 HOT_CELSIUS = 70
 
+Direction = Literal["rx", "tx"]
+
 
 class Irq(NamedTuple):
     number: int
@@ -22,7 +24,7 @@ class Irq(NamedTuple):
     node: int | None = None
     nic: str | None = None
     queue: int | None = None  # None on a control vector
-    direction: Literal["rx", "tx"] | None = None  # None where one IRQ serves both
+    direction: Direction | None = None  # None where one IRQ serves both
 
     @property
     def key(self) -> tuple[str, int]:
@@ -95,7 +97,7 @@ class Nic(NamedTuple):
     bond_mode: str | None = None
     active_port: str | None = None
     vlan: int | None = None
-    # In ethtool's words (rx-usecs, adaptive-rx, combined, rx-ring), and only what the driver supports.
+    # Under the names of ethtool.FIELDS, and only what the driver supports.
     ethtool: Mapping[str, int] = MappingProxyType({})
     limits: Mapping[str, int] = MappingProxyType({})  # maxima under the same words, with mtu and min-mtu
     rps: Mapping[int, CpuSet] = MappingProxyType({})  # by receive queue

@@ -1,5 +1,6 @@
 """Settings of the host as a whole and of each CPU. None is unknown or absent."""
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
@@ -48,3 +49,8 @@ class Host(NamedTuple):
     idle_governor: str | None = None
     haltpoll: Mapping[str, str] = MappingProxyType({})  # the guest governor's parameters
     mitigations: Mapping[str, str] = MappingProxyType({})  # vulnerability to the kernel's line
+
+
+def kernel_release(kernel: str | None) -> tuple[int, ...]:
+    """(6, 12) for 6.12.9-pve. What is unknown compares as old."""
+    return tuple(map(int, re.findall(r"[0-9]{1,4}", kernel or "")[:2]))

@@ -4,24 +4,12 @@ import re
 from typing import NamedTuple
 
 from tuitune.model.errors import InputError, did_you_mean
+from tuitune.model.selector_kinds import KINDS, SelectorKind, parse_number
 
 MAX_SELECTOR_LENGTH = 512
 
-PARTS = {
-    "nic": ("queue",),
-    "pci": ("vector",),
-    "irq": (),
-    "vm": ("vcpu", "iothread", "vhost", "emulator", "vfio"),
-    "process": ("thread",),
-    "pid": ("thread",),
-}
-_NUMBERED_PARTS = ("queue", "vector", "vcpu")
-_PARTS_NEEDING_DETAIL = ("queue", "vector", "thread")
-_PARTS_WITHOUT_DETAIL = ("vhost", "emulator", "vfio")
-
 _NAME_AND_PART = re.compile(r"((?:\\.|[^/])*+)(?:/(.*))?", re.DOTALL)
 _PADDED = re.compile(r"\s*+((?:\s*+(?:\\.|\S))*+)\s*", re.DOTALL)
-_PCI_ADDRESS = re.compile(r"([0-9a-f]{4,8}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
 
 class Selector(NamedTuple):
@@ -36,6 +24,29 @@ class Selector(NamedTuple):
         part = f"/{self.part}" if self.part else ""
         detail = "" if self.detail is None else f":{_escape(self.detail)}"
         return f"{self.kind}:{_escape(self.name)}{part}{detail}"
+
+    @property
+    def traits(self) -> SelectorKind:
+        return KINDS[self.kind]
+
+    @property
+    def moves_irqs(self) -> bool:
+        """Otherwise it moves threads."""
+        kind = self.traits
+        return kind.names_a == "device" or (self.part is not None and kind.parts[self.part].moves_irqs)
+
+    @property
+    def whole(self) -> "Selector":
+        return Selector(self.kind, self.name)
+
+
+def usage(kind: SelectorKind) -> str:
+    """As in a manual: nic:NAME[/queue:N]."""
+    parts = []
+    for word, syntax in kind.parts.items():
+        detail = f":{syntax.detail}" if syntax.needs_detail else f"[:{syntax.detail}]" if syntax.detail else ""
+        parts.append(f"/{word}{detail}")
+    return f"{kind.word}:{kind.placeholder}" + (f"[{' | '.join(parts)}]" if parts else "")
 
 
 def parse_selector(text: str) -> Selector:
@@ -52,18 +63,15 @@ def parse_selector(text: str) -> Selector:
 def _parse(text: str) -> Selector:
     kind, colon, rest = text.partition(":")
     kind = kind.strip().lower()
-    if not colon or kind not in PARTS:
-        hint = did_you_mean(kind, PARTS) if colon else _with_a_kind(text.strip())
-        raise InputError(f"it must start with one of {', '.join(f'{kind}:' for kind in PARTS)}{hint}")
+    if not colon or kind not in KINDS:
+        hint = did_you_mean(kind, KINDS) if colon else _with_a_kind(text.strip())
+        raise InputError(f"it must start with one of {', '.join(f'{kind}:' for kind in KINDS)}{hint}")
     pieces = _NAME_AND_PART.fullmatch(rest)
     assert pieces, "the pattern matches any text"
     name = _unescape(pieces[1])
     if not name:
         raise InputError(f"a name must follow {kind}:")
-    if kind == "pid":
-        name = _number(name, "pid")
-    elif kind == "pci":
-        name = _pci_address(name)
+    name = KINDS[kind].parse_name(name)
     return Selector(kind, name) if pieces[2] is None else Selector(kind, name, *_parse_part(kind, pieces[2]))
 
 
@@ -76,30 +84,19 @@ def _with_a_kind(name: str) -> str:
 def _parse_part(kind: str, text: str) -> tuple[str, str | None]:
     part, colon, detail = text.partition(":")
     part, detail = part.strip().lower(), _unescape(detail)
-    if part not in PARTS[kind]:
-        offered = " or ".join(f"/{part}" for part in PARTS[kind]) or "no part"
-        hint = did_you_mean(part, PARTS[kind]) or "; a slash inside a name is written \\/"
+    parts = KINDS[kind].parts
+    if part not in parts:
+        offered = " or ".join(f"/{part}" for part in parts) or "no part"
+        hint = did_you_mean(part, parts) or "; a slash inside a name is written \\/"
         raise InputError(f"{kind}: takes {offered}{hint}")
-    if colon and part in _PARTS_WITHOUT_DETAIL:
+    syntax = parts[part]
+    if colon and syntax.detail is None:
         raise InputError(f"nothing may follow /{part}")
     if not detail:
-        if colon or part in _PARTS_NEEDING_DETAIL:
-            raise InputError(f"say which {part}, as in /{part}:{'0' if part in _NUMBERED_PARTS else 'NAME'}")
+        if colon or syntax.needs_detail:
+            raise InputError(f"say which {part}, as in /{part}:{'0' if syntax.detail == 'N' else 'NAME'}")
         return part, None
-    return part, _number(detail, part) if part in _NUMBERED_PARTS else detail
-
-
-def _number(text: str, what: str) -> str:
-    if not (text.isascii() and text.isdigit()):
-        raise InputError(f"a {what} is one number, not {text!r}")
-    return str(int(text))
-
-
-def _pci_address(text: str) -> str:
-    address = _PCI_ADDRESS.fullmatch(text.lower())
-    if not address:
-        raise InputError("a PCI address looks like 0000:2d:00.1")
-    return (address[1] or "0000:") + address[2]
+    return part, parse_number(detail, part) if syntax.detail == "N" else detail
 
 
 def _escape(name: str) -> str:

@@ -1,25 +1,143 @@
-"""What the subject of a setting stands for on a machine: ports, CPUs, or just itself."""
+"""The subjects of settings, by their table in a layout: how each is spelt, and what it stands for on a machine."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
-from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
+from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
 
 Settings = Mapping[SettingKey, SettingValue]
 
+# What the kernel allows, with the length of an alternative name.
+_INTERFACE = re.compile(r"(?!\.\.?\Z)[^/:\s\x00]{1,127}")
+
+
+class SubjectKind:
+    """This base is for a table without a subject, such as [host]."""
+
+    example = ""  # as in a table's header
+    is_on_a_nic = False
+
+    def __init__(self, label: str = "") -> None:
+        self._label = label
+
+    def parse(self, text: str) -> str:
+        return text
+
+    def targets(self, key: SettingKey, inventory: Inventory) -> tuple[str, ...]:
+        """In the order in which they are set. What is absent stands for itself."""
+        return (key.subject,)
+
+    def narrowed(self, subject: str, targets: Iterable[str]) -> str:
+        """The subject that stands for only these of its targets, where there is one."""
+        return subject
+
+    def cpus(self, subject: str) -> CpuSet:
+        return frozenset()
+
+    def height(self, subject: str, inventory: Inventory) -> int:
+        """How many layers are beneath it."""
+        return 0
+
+    def label(self, subject: str, targets: Iterable[str]) -> str:
+        return f"{self._label} {subject}".strip()
+
+
+class _Interface(SubjectKind):
+    example = "eth0"
+    is_on_a_nic = True
+
+    def parse(self, text: str) -> str:
+        if not _INTERFACE.fullmatch(text):
+            raise InputError(f"no interface can be named {text[:40]!r}")
+        return text
+
+    def targets(self, key: SettingKey, inventory: Inventory) -> tuple[str, ...]:
+        nic = inventory.nic_by_name.get(key.subject)
+        if nic is None:
+            return (key.subject,)
+        if key.name == "mtu":
+            # A VLAN or a bridge has an MTU of its own, and its neighbours on the same ports keep theirs.
+            return (*inventory.ports_of(nic.name), nic.name) if nic.kind == "bond" else (nic.name,)
+        return inventory.ports_of(nic.name) or (nic.name,)
+
+    def height(self, subject: str, inventory: Inventory) -> int:
+        height, seen, layer = -1, set[str](), {subject}
+        while layer:
+            height, seen = height + 1, seen | layer
+            layer = {lower for nic in map(inventory.nic_by_name.get, layer) if nic for lower in nic.lower} - seen
+        return height
+
+    def label(self, subject: str, targets: Iterable[str]) -> str:
+        return ", ".join(targets)
+
+
+class _Function(SubjectKind):
+    example = '"eth0/0"'
+    is_on_a_nic = True
+
+    def parse(self, text: str) -> str:
+        if not (function := re.fullmatch(r"([^/]+)/\s*([0-9]{1,5})", text)):
+            raise InputError('name a port and the number of its VF, as in [vf."eth0/0"]')
+        return f"{parse_subject('nic', function[1])}/{int(function[2])}"
+
+    def label(self, subject: str, targets: Iterable[str]) -> str:
+        return subject.replace("/", " VF ")
+
+
+class _CpuList(SubjectKind):
+    example = '"1-2"'
+
+    def parse(self, text: str) -> str:
+        if not (cpus := parse_cpus(text)):
+            raise InputError("the CPU list is empty")
+        return format_cpus(cpus)
+
+    def targets(self, key: SettingKey, inventory: Inventory) -> tuple[str, ...]:
+        return tuple(map(str, sorted(self.cpus(key.subject))))
+
+    def narrowed(self, subject: str, targets: Iterable[str]) -> str:
+        return format_cpus(map(int, targets))
+
+    def cpus(self, subject: str) -> CpuSet:
+        return parse_cpus(subject)
+
+    def label(self, subject: str, targets: Iterable[str]) -> str:
+        return f"CPU {self.narrowed(subject, targets)}"
+
+
+class _Node(SubjectKind):
+    example = "node0"
+
+    def parse(self, text: str) -> str:
+        if not (node := re.fullmatch(r"(?:node ?)?([0-9]{1,4})", text.lower())):
+            raise InputError("name a NUMA node, as in [hugepages.node0]")
+        return f"node{int(node[1])}"
+
+
+SUBJECT_KINDS = {
+    "nic": _Interface(),
+    "vf": _Function(),
+    "cpu": _CpuList(),
+    "host": SubjectKind(),
+    "haltpoll": SubjectKind("haltpoll"),
+    "hugepages": _Node("hugepages"),
+}
+
+
+def parse_subject(section: str, text: str) -> str:
+    return SUBJECT_KINDS[section].parse(text.strip())
+
+
+def example_header(section: str) -> str:
+    example = SUBJECT_KINDS[section].example
+    return f"[{section}.{example}]" if example else f"[{section}]"
+
 
 def targets_of(key: SettingKey, inventory: Inventory) -> tuple[str, ...]:
-    """In the order in which they are set. An interface that is absent stands for itself."""
-    if key.section == "cpu":
-        return tuple(map(str, sorted(parse_cpus(key.subject))))
-    nic = inventory.nic_by_name.get(key.subject) if key.section == "nic" else None
-    if nic is None:
-        return (key.subject,)
-    if key.name == "mtu":
-        # A VLAN or a bridge has an MTU of its own, and its neighbours on the same ports keep theirs.
-        return (*inventory.ports_of(nic.name), nic.name) if nic.kind == "bond" else (nic.name,)
-    return inventory.ports_of(nic.name) or (nic.name,)
+    return SUBJECT_KINDS[key.section].targets(key, inventory)
 
 
 def overlay_settings(base: Settings, top: Settings, inventory: Inventory) -> dict[SettingKey, SettingValue]:
@@ -30,7 +148,6 @@ def overlay_settings(base: Settings, top: Settings, inventory: Inventory) -> dic
     kept: dict[SettingKey, SettingValue] = {}
     # The widest first, so that a narrower one still wins where both shrink to the same CPUs.
     for key in sorted(base, key=lambda key: -len(targets_of(key, inventory))):
-        left = set(targets_of(key, inventory)) - covered.get((key.section, key.name), set())
-        if left:
-            kept[key._replace(subject=format_cpus(map(int, left))) if key.section == "cpu" else key] = base[key]
+        if left := set(targets_of(key, inventory)) - covered.get((key.section, key.name), set()):
+            kept[key._replace(subject=SUBJECT_KINDS[key.section].narrowed(key.subject, left))] = base[key]
     return {**{key: kept[key] for key in base if key in kept}, **kept, **top}

@@ -65,8 +65,8 @@ class Tracker:
         if self.scope.parts != old.parts:
             self.survey()
         elif self.scope != old:
-            named = self.inventory.processes_by_name
-            pids = {process.pid for name in scope.names - old.names for process in named.get(name, ())}
+            named = (each for each in self.inventory.processes if scope.names_process(each))
+            pids = {process.pid for process in named if not old.names_process(process)}
             self._update_tasks(pids | scope.pids - old.pids, set())
             self._update_paths()
 

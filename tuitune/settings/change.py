@@ -33,9 +33,9 @@ class Change(NamedTuple):
     owner: int | None = 0  # the user who may make it, beside root
     interrupts: str | None = None  # the port whose traffic it interrupts, and whose IRQs it may recreate
     reshapes: bool = False  # makes or removes something that a later phase sets; implied by `interrupts`
-    keeps: tuple[
-        tuple[Knob, str], ...
-    ] = ()  # other knobs that it may reset, with labels; revert restores them after it
+    renumbers_queues: bool = False  # of the port that it interrupts, whose pins must then wait
+    # Other knobs that it may reset, with labels. A revert restores them after it.
+    keeps: tuple[tuple[Knob, str], ...] = ()
 
 
 @dataclass

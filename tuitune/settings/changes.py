@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey
-from tuitune.model.subjects import Settings
+from tuitune.model.subjects import SUBJECT_KINDS, Settings
 from tuitune.model.text import printable
 from tuitune.settings.change import Change, Plan
 from tuitune.settings.declaration import AbsentError, DeferredError, Note, Planning, ResolvedSetting
@@ -32,23 +31,14 @@ def add_changes(settings: Settings, inventory: Inventory, plan: Plan) -> None:
     for (key, (kind, text)), targets in remarks.items():
         lists[kind].append(printable(f"{describe(key, targets)}: {text}"))
     known = inventory.topology.online | inventory.topology.offline
-    plan.is_misspelt |= any(key.section == "cpu" and int(key.subject) not in known for key in planning.entries)
+    plan.is_misspelt |= not all(SUBJECT_KINDS[key.section].cpus(key.subject) <= known for key in settings)
 
 
 def describe(key: SettingKey, targets: Iterable[str]) -> str:
     """A key in the words of a change's label: "eth0 rx-usecs", "CPU 1-2 governor"."""
-    match key.section:
-        case "cpu" if key.name == "clear":  # its CPUs are planned as one
-            return f"CPU {key.subject} clear"
-        case "cpu":
-            return f"CPU {format_cpus(map(int, targets))} {key.name}"
-        case "nic":
-            return f"{', '.join(targets)} {key.name}"
-        case "vf":
-            return f"{key.subject.replace('/', ' VF ')} {key.name}"
-        case "host":
-            return key.name
-    return " ".join(filter(None, key))
+    if declaration_of(key).is_placement:
+        return f"CPU {key.subject} {key.name}"
+    return f"{SUBJECT_KINDS[key.section].label(key.subject, targets)} {key.name}".lstrip()
 
 
 def _results(entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Remark]:

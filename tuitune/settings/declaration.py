@@ -2,17 +2,38 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
-from tuitune.discover.scope import Part
+from tuitune.discover.scope import Part, Scope
 from tuitune.model.cpus import CpuSet
+from tuitune.model.devices import Nic
 from tuitune.model.errors import InputError
+from tuitune.model.host import CpuPower, Host
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.values import ValueType
+
+
+class Topic(StrEnum):
+    """From the wire inwards: the order in which `trial --each` adds a layout's entries."""
+
+    CHANNELS = "channels"
+    RINGS = "rings"
+    MTU = "MTU"
+    VFS = "VFs"
+    COALESCING = "coalescing"
+    STEERING = "RPS and XPS"
+    IRQ_PINS = "IRQ pins"
+    THREAD_PINS = "thread pins"
+    CLEARING = "cleared cores"
+    HALT_POLLING = "halt polling"
+    IDLE_STATES = "idle states"
+    FREQUENCY = "frequency"
+    HUGEPAGES = "hugepages"
+    OTHER = "other settings"
 
 
 class ResolvedSetting(NamedTuple):
@@ -27,19 +48,27 @@ class ResolvedSetting(NamedTuple):
 class Planning:
     inventory: Inventory
     entries: Mapping[SettingKey, ResolvedSetting]  # under keys whose subject is the target
+    _switched_on: dict[str, CpuSet] = field(default_factory=dict)
 
-    @cached_property
-    def cleared(self) -> CpuSet:
-        entries = self.entries.values()
-        return frozenset(int(entry.target) for entry in entries if entry.key.name == "clear" and entry.value)
+    def cpus_with(self, name: str) -> CpuSet:
+        """Those for which this setting is switched on."""
+        if name not in self._switched_on:
+            entries = (entry for key, entry in self.entries.items() if (key.section, key.name) == ("cpu", name))
+            self._switched_on[name] = frozenset(int(entry.target) for entry in entries if entry.value)
+        return self._switched_on[name]
 
     def wanted(self, section: str, target: str, name: str) -> SettingValue | None:
         entry = self.entries.get(SettingKey(section, target, name))
         return entry.value if entry else None
 
-    def vf_count_changes(self, port: str) -> bool:
-        nic = self.inventory.nic_by_name.get(port)
-        return bool(nic and nic.sriov and self.wanted("nic", port, "vfs") not in (None, len(nic.sriov.functions)))
+
+@dataclass
+class Projection:
+    """The parts of an inventory that settings change, as a layout would leave them."""
+
+    nics: dict[str, Nic]
+    power: dict[int, CpuPower]
+    host: Host
 
 
 class Note(str):
@@ -60,7 +89,10 @@ class Setting(ABC):
     section: str
     phase: Phase
     parts: Part  # what discovery must read for it
+    topic: Topic | None = Topic.OTHER  # None where it gains nothing by itself, and only lets pins hold
     interrupts = False  # whether it always interrupts traffic
+    concerns_irqs = False  # a link-up or a new irqbalance can undo it, as they can the pin of an IRQ
+    is_placement = False  # it moves IRQs and threads, and all its targets are planned as one
 
     def __init__(self, name: str, kind: ValueType, summary: str) -> None:
         self.name, self.kind, self.summary = name, kind, summary
@@ -76,6 +108,12 @@ class Setting(ABC):
     @abstractmethod
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         """The exported script's function and its arguments, or nothing. `values` are all of the subject's settings."""
+
+    def scope(self, key: SettingKey) -> Scope:
+        return Scope(self.parts)
+
+    def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:  # noqa: B027
+        """Gives `machine` the value, where findings depend on it. The target may be absent."""
 
     def require(self, target: str, planning: Planning) -> None:  # noqa: B027
         """Raises AbsentError or DeferredError."""

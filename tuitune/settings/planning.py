@@ -1,19 +1,28 @@
 """The planner's way in. The declarations are imported only for a layout that has settings."""
 
-from tuitune.discover.scope import Part, Scope
+from functools import reduce
+
+from tuitune.discover.scope import Scope
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.settings.change import Plan
+from tuitune.settings.knobs.base import KNOBS, Knob
 
 
 def setting_scope(layout: Layout) -> Scope:
-    parts = Part.NONE
-    if layout.settings:
-        from tuitune.settings.table import declaration_of
+    if not layout.settings:
+        return Scope()
+    from tuitune.settings.table import declaration_of
 
-        for key in layout.settings:
-            parts |= declaration_of(key).parts
-    return Scope(parts)
+    return reduce(Scope.union, (declaration_of(key).scope(key) for key in layout.settings))
+
+
+def knob_class(kind: str) -> type[Knob]:
+    """Raises KeyError."""
+    if kind not in KNOBS:
+        # Each knob is known once the setting that uses it has been imported.
+        import tuitune.settings.table  # noqa: F401
+    return KNOBS[kind]
 
 
 def plan_settings(layout: Layout, inventory: Inventory, plan: Plan) -> None:

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 
-from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import SettingValue
 
@@ -59,6 +59,10 @@ class ValueType(ABC):
     @abstractmethod
     def parse(self, raw: object) -> SettingValue:
         """Raises InputError."""
+
+    def cpus(self, value: SettingValue) -> CpuSet:
+        """Those that a parsed value names."""
+        return frozenset()
 
     def _wrong(self, raw: object, hint: str = "") -> InputError:
         return InputError(f"expected {self.expected}, not {quoted(raw)}{hint}")
@@ -141,3 +145,9 @@ class CpusOrOff(ValueType):
             raise InputError('to the kernel 0 is off; write "off", or "0" for CPU 0')
         text = OFF if raw is False else cpu_list_text(raw)
         return OFF if text.strip().lower() in (OFF, "none") else format_cpus(parse_cpus(text)) or OFF
+
+    def cpus(self, value: SettingValue) -> CpuSet:
+        return frozenset() if value == OFF else parse_cpus(str(value))
+
+
+USECS = Number(unit="µs")

@@ -39,11 +39,7 @@ class Interface(NamedTuple):
 
 
 class Ethtool(NamedTuple):
-    """Only what the driver supports, under these names.
-
-    adaptive-rx, adaptive-tx (0 or 1), rx-usecs, tx-usecs, rx-frames, tx-frames, combined, rx-channels, tx-channels,
-    rx-ring, tx-ring.
-    """
+    """Only what the driver supports, under the names of `model.ethtool.FIELDS`."""
 
     values: Mapping[str, int] = MappingProxyType({})
     limits: Mapping[str, int] = MappingProxyType({})

@@ -6,31 +6,13 @@ from dataclasses import dataclass, replace
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import Layout, SettingKey, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
-from tuitune.settings.keys import SUBJECT_EXAMPLES, find_setting, parse_subject
-from tuitune.settings.knobs.irqbalance import STOP_KEY
-from tuitune.settings.table import SECTIONS, declaration_of
+from tuitune.model.subjects import SUBJECT_KINDS, parse_subject
+from tuitune.settings.declaration import Topic
+from tuitune.settings.table import SECTIONS, declaration_of, find_setting
 
 MAX_LAYOUTS = 32
 
 Key = Selector | SettingKey
-
-_IRQ_PINS, _THREAD_PINS = "IRQ pins", "thread pins"
-# From the wire inwards, with the words that give a setting's kind away. A step may need the ones before it.
-_KINDS = {
-    "channels": ("combined", "-channels"),
-    "rings": ("-ring",),
-    "MTU": ("mtu",),
-    "VFs": ("vfs", "vlan", "driver"),
-    "coalescing": ("adaptive-", "-usecs", "-frames"),
-    "RPS and XPS": ("rps", "xps"),
-    _IRQ_PINS: (),
-    _THREAD_PINS: (),
-    "cleared cores": ("clear",),
-    "halt polling": ("halt-poll", "haltpoll"),
-    "idle states": ("idle",),
-    "frequency": ("governor", "energy-"),
-    "hugepages": ("hugepages",),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +33,12 @@ def count_comparisons(candidates: Sequence[Candidate]) -> int:
 
 def in_steps(candidate: Candidate) -> Candidate:
     layout = candidate.layout
-    keys: list[Key] = [*layout.pins, *(key for key in layout.settings if key != STOP_KEY)]
-    kinds = sorted({_kind_of(key) for key in keys}, key=[*_KINDS, "other settings"].index)
+    keys: list[Key] = [*layout.pins, *layout.settings]
+    topics = {key: _topic_of(key) for key in keys}
+    kinds = [topic.value for topic in Topic if topic in topics.values()]
     earlier = []
     for count, kind in enumerate(kinds[:-1], 1):
-        # Stopping irqbalance is no gain by itself, but what lets the pins hold.
-        kept = {STOP_KEY, *(key for key in keys if _kind_of(key) in kinds[:count])}
+        kept = {key for key, topic in topics.items() if topic is None or topic in kinds[:count]}
         part = replace(
             layout,
             pins={selector: place for selector, place in layout.pins.items() if selector in kept},
@@ -84,11 +66,10 @@ def swept(candidates: Sequence[Candidate], sweep: str) -> list[Candidate]:
         raise InputError(f"--sweep {name}: {error}") from None
 
 
-def _kind_of(key: Key) -> str:
+def _topic_of(key: Key) -> Topic | None:
     if isinstance(key, Selector):
-        return _IRQ_PINS if key.kind in ("nic", "pci", "irq") or key.part == "vfio" else _THREAD_PINS
-    text = f"{key.section} {key.name}"
-    return next((kind for kind, words in _KINDS.items() if any(word in text for word in words)), "other settings")
+        return Topic.IRQ_PINS if key.moves_irqs else Topic.THREAD_PINS
+    return declaration_of(key).topic
 
 
 def _with_value(layout: Layout, name: str, text: str) -> Layout:
@@ -113,9 +94,9 @@ def _setting_keys(layout: Layout, name: str) -> list[SettingKey]:
         return keys
     if section not in SECTIONS:
         raise InputError(f"a setting starts with one of {', '.join(SECTIONS)}{did_you_mean(section, SECTIONS)}")
-    if section not in SUBJECT_EXAMPLES:
+    if not (example := SUBJECT_KINDS[section].example):
         return [SettingKey(section, "", find_setting(section, rest).name)]
     subject, _, setting = rest.rpartition(".")
     if not subject:
-        raise InputError(f"say where it is, as in {section}.{SUBJECT_EXAMPLES[section]}.{setting}")
+        raise InputError(f"say where it is, as in {section}.{example}.{setting}")
     return [SettingKey(section, parse_subject(section, subject.strip("\"'")), find_setting(section, setting).name)]

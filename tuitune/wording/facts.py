@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq, Nic, PciLink, Sriov
+from tuitune.model.ethtool import CHANNEL_GROUP, FIELDS, RING_GROUP, Group, values_in
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import Rates
 from tuitune.model.text import compact, counted
@@ -83,8 +84,8 @@ def hardware_facts(nic: Nic, inventory: Inventory, rates: Rates) -> Iterator[Fac
         *(_link(link, is_first=link is nic.links[0]) for link in nic.links),
         Fact("Temperature", _temperature(nic), nic.is_hot),
         Fact("Queues", _queues(nic.name, inventory, rates)),
-        Fact("Channels", _settings(nic, {"combined": "combined", "rx-channels": "rx", "tx-channels": "tx"})),
-        Fact("Rings", _settings(nic, {"rx-ring": "rx", "tx-ring": "tx"})),
+        Fact("Channels", _settings(nic, CHANNEL_GROUP)),
+        Fact("Rings", _settings(nic, RING_GROUP)),
         Fact("Coalescing", joined(_coalescing(nic.ethtool, "rx"), _coalescing(nic.ethtool, "tx"))),
         Fact("Steering", joined(_steering("RPS", nic.rps), _steering("XPS", nic.xps))),
         Fact("SR-IOV", _sriov(nic.sriov) if nic.sriov else ""),
@@ -120,10 +121,10 @@ def _queues(name: str, inventory: Inventory, rates: Rates) -> str:
     return joined(f"{len(queues)}{place}", rate, polled and f"{polled} busy with polling")
 
 
-def _settings(nic: Nic, words: Mapping[str, str]) -> str:
-    values = {key: value for key in words if (value := nic.ethtool.get(key))}
+def _settings(nic: Nic, group: Group) -> str:
+    values = {key: value for key, value in values_in(group, nic.ethtool).items() if value}
     limits = {key: f" of {limit}" for key in values if (limit := nic.limits.get(key))}
-    return joined(*(f"{words[key]} {value}{limits.get(key, '')}" for key, value in values.items()))
+    return joined(*(f"{FIELDS[key].argument} {value}{limits.get(key, '')}" for key, value in values.items()))
 
 
 def _coalescing(values: Mapping[str, int], way: str) -> str:

@@ -8,7 +8,7 @@ from tuitune.advice.request import Request
 from tuitune.advice.situation import Situation
 from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq, Nic
-from tuitune.model.drivers import THROTTLES, usecs_mode
+from tuitune.model.drivers import driver_named, usecs_mode
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.text import compact, counted
 from tuitune.settings.calculator import Window, coalescing_window, irq_ceiling
@@ -70,7 +70,7 @@ class _Timer(NamedTuple):
 
 def _shortest_time(nic: Nic) -> int:
     """Below it, some drivers have modes."""
-    throttle = THROTTLES.get(nic.driver or "")
+    throttle = driver_named(nic.driver).throttle
     return throttle.shortest if throttle else 1
 
 

@@ -39,15 +39,10 @@ def _rounded(values: Mapping[str, object]) -> Data:
 def _host(host: Host) -> Data:
     daemon = host.irqbalance
     return {
-        "name": host.name,
-        "kernel": host.kernel,
-        "hypervisor": host.hypervisor,
+        **{name: value for name, value in host._asdict().items() if name not in ("cmdline", "haltpoll", "mitigations")},
         "default_irq_cpus": _listed(host.default_irq_cpus),
         "irqbalance": daemon and {"pid": daemon.pid, "banned": _listed(daemon.banned)},
         "hugepages": [pool._asdict() for pool in host.hugepages],
-        "halt_poll_ns": host.halt_poll_ns,
-        "idle_driver": host.idle_driver,
-        "idle_governor": host.idle_governor,
     }
 
 

@@ -10,6 +10,7 @@ from tuitune.discover.net.pci import numa_node
 from tuitune.discover.sysfs import PCI_ADDRESS, PCI_DIR, cpu_set, numbered
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
+from tuitune.model.host import kernel_release
 from tuitune.system.base import System
 from tuitune.system.files import Files
 
@@ -85,8 +86,7 @@ def _writable(files: Files, irqs: Sequence[Irq], kernel: str | None) -> Mapping[
     """By the files' modes, or nothing where they are all alike: on an old kernel, or in a copy that lost them."""
     stats = {irq.number: files.stat(f"/proc/irq/{irq.number}/smp_affinity_list") for irq in irqs}
     writable = {number: bool(found.mode & stat.S_IWUSR) for number, found in stats.items() if found}
-    version = tuple(map(int, re.findall(r"[0-9]{1,4}", kernel or "")[:2]))
-    tells = any(writable.values()) and (not all(writable.values()) or version >= _MODE_TELLS_FROM)
+    tells = any(writable.values()) and (not all(writable.values()) or kernel_release(kernel) >= _MODE_TELLS_FROM)
     return writable if tells else {}
 
 

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from tuitune.discover.irq.queue_names import QueueName, is_control_name, is_usual_interface_name, parse_queue_name
 from tuitune.discover.sysfs import NET_DIR, numbered
 from tuitune.model.devices import Irq, Nic
+from tuitune.model.drivers import DRIVERS, Driver, driver_named
 from tuitune.system.base import System
 from tuitune.system.files import Files
 
-# iavf cuts its names off here, and a long interface name takes the queue's number with it.
-_IAVF_NAME_LENGTH = 24
+_DEVICE_PREFIXES = tuple(driver.device_prefix for driver in DRIVERS.values() if driver.device_prefix)
+_LONGEST_NAMES = {name: driver.longest_irq_name for name, driver in DRIVERS.items() if driver.longest_irq_name}
 
 
 def assign_queues(system: System, irqs: Sequence[Irq], nics: Sequence[Nic]) -> list[Irq]:
@@ -43,8 +44,7 @@ def _of_device(files: Files, irqs: Sequence[Irq], ports: Sequence[Nic]) -> list[
     result = []
     for irq, found in zip(irqs, _queue_names(irqs, ports[0].driver, names, is_nic=True), strict=True):
         nic = only or next((name for name in (found and found.nic, *irq.name.split(", ")) if name in names), None)
-        # These drivers keep the IRQs of channels that are no longer in use.
-        is_spare = found and found.family in ("mlx5", "virtio") and channels and found.queue >= channels
+        is_spare = found and channels and found.queue >= channels and driver_named(found.naming.driver).keeps_spare_irqs
         result.append(_placed(irq, nic, None if is_spare or nic is None else found))
     return result
 
@@ -53,7 +53,7 @@ def _of_names(files: Files, irqs: Sequence[Irq], ports: Mapping[str, Nic] | None
     """IRQs that sysfs gives to no interface. `ports` is None where the source lists no interfaces at all."""
     found_names = _queue_names(irqs, None, ports or (), is_nic=False)
     mentioned = {found.nic for found in found_names if found}
-    aliases = _aliases(files, ports or {}) if any(irq.name.startswith(("virtio", "vif")) for irq in irqs) else {}
+    aliases = _aliases(files, ports or {}) if any(irq.name.startswith(_DEVICE_PREFIXES) for irq in irqs) else {}
     result = []
     for irq, found in zip(irqs, found_names, strict=True):
         stem = irq.name.partition("-")[0]
@@ -71,30 +71,34 @@ def _queue_names(
     irqs: Sequence[Irq], driver: str | None, ports: Collection[str], *, is_nic: bool
 ) -> list[QueueName | None]:
     parsed = [parse_queue_name(irq.name, is_nic=is_nic, ports=ports) for irq in irqs]
-    blocks = sum(found is not None and found.family == "gve" for found in parsed)
-    # Of the drivers that write -txrx-, only tg3 starts at 1.
-    like_tg3 = [found for found in parsed if found and found.family == "tg3"]
-    tg3 = {found.nic for found in like_tg3} - {found.nic for found in like_tg3 if found.queue == 0}
+    named = [found for found in parsed if found]
+    blocks = sum(found.naming.numbering == "transmit, then receive" for found in named)
+    # Where the driver is unknown its names tell, though others may write the same and count from zero.
+    likely = [found for found in named if driver is None and driver_named(found.naming.driver).counts_from_one]
+    from_zero = {found.nic for found in likely if found.queue == 0}
+    guessed = {found.nic: found.naming.driver for found in likely if found.nic not in from_zero}
     return [
-        _as_queue(irq, found, driver or ("tg3" if found and found.nic in tg3 else None), blocks)
+        _as_queue(irq, found, driver_named(guessed.get(found.nic, driver) if found else driver), blocks)
         for irq, found in zip(irqs, parsed, strict=True)
     ]
 
 
-def _as_queue(irq: Irq, found: QueueName | None, driver: str | None, gve_blocks: int) -> QueueName | None:
+def _as_queue(irq: Irq, found: QueueName | None, driver: Driver, blocks: int) -> QueueName | None:
     """Some drivers number their vectors, not their queues."""
-    if irq.name.startswith("iavf-") and len(irq.name) >= _IAVF_NAME_LENGTH and irq.vector:
+    longest = _LONGEST_NAMES.get(irq.name.partition("-")[0])
+    if longest and len(irq.name) >= longest and irq.vector:
         return (found or QueueName(0))._replace(queue=irq.vector - 1)
     if found is None:
-        return QueueName(0) if driver == "virtio_net" and irq.name.endswith("-virtqueues") else None
-    if driver == "tg3" and found.queue == 0 and found.direction is None and found.family is None:
+        return QueueName(0) if driver.shared_irq_suffix and irq.name.endswith(driver.shared_irq_suffix) else None
+    numbering = "from one" if driver.counts_from_one else found.naming.numbering
+    if driver.counts_from_one and found.queue == 0 and found.direction is None and found.naming.driver is None:
         return None
-    if driver == "tg3" or found.family == "mlx4":
+    if numbering == "from one":
         return found._replace(queue=max(found.queue - 1, 0))
-    if found.family == "hns3":
-        return found._replace(queue=found.queue // 2)  # it counts in twos
-    if found.family == "gve" and gve_blocks > 1:
-        is_receive, queue = divmod(found.queue, gve_blocks // 2)
+    if numbering == "in twos":
+        return found._replace(queue=found.queue // 2)
+    if numbering == "transmit, then receive" and blocks > 1:
+        is_receive, queue = divmod(found.queue, blocks // 2)
         return found._replace(queue=queue, direction="rx" if is_receive else "tx")
     return found
 
@@ -119,8 +123,8 @@ def _is_plain(irq: Irq) -> bool:
 
 
 def _is_settled(irqs: Sequence[Irq], ports: Sequence[Nic]) -> bool:
-    # bnxt numbers separate receive and transmit vectors in one run, and mlx4 deals its vectors out as it likes.
-    if any(irq.name.startswith("mlx4-") or (ports[0].driver == "bnxt_en" and irq.direction) for irq in irqs):
+    needs_netlink = driver_named(ports[0].driver).needs_netlink
+    if needs_netlink and any(needs_netlink(irq.name, irq.direction) for irq in irqs):
         return False
     return len(irqs) == 1 or any(irq.queue is not None for irq in irqs) or all(port.up is False for port in ports)
 

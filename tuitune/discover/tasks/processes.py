@@ -71,10 +71,11 @@ class TaskReader:
                 self._stats.pop(pid, None)
                 self._processes.pop(pid, None)
                 continue
-            wanted = Part.ALL_THREADS in scope.parts or pid in scope.pids or stat.name in scope.names
+            process = Process(pid, stat.name, kernel=stat.kernel)
+            wanted = Part.ALL_THREADS in scope.parts or scope.names_process(process)
             wanted = wanted or (unpinned is not None and self._is_placed(pid, stat, unpinned))
             self._stats[pid] = stat
-            self._processes[pid] = Process(pid, stat.name, threads.all(pid) if wanted else (), stat.kernel)
+            self._processes[pid] = process._replace(threads=threads.all(pid)) if wanted else process
         self._vms = self._vm_reader.update(scope, self._stats, pids, threads) if Part.VMS in scope.parts else {}
         self._threads.update(threads.by_pid)
         return self._tasks()

@@ -128,8 +128,8 @@ class VmReader:
 
     def _ask(self, vm: Vm, threads: tuple[Thread, ...], scope: Scope) -> bool:
         qemu = self._qemus[vm.pid]
-        is_named = vm.name in scope.vms or vm.vmid in scope.vms
-        wants_all = not scope.vms or Part.PLACED in scope.parts
+        is_named = scope.names_vm(vm)
+        wants_all = Part.PLACED in scope.parts or not scope.names_any_vm
         if not (qemu.question.is_due and (is_named or (wants_all and self._system.now() < self._deadline))):
             return False
         # A connection would start a VM that is waiting for its owner's.

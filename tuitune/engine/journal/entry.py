@@ -2,15 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
 from time import localtime, strftime
 from typing import Literal
 
 from tuitune.engine.journal.lines import Event
 from tuitune.settings.knobs.base import Knob, Outcome, UnknownKnob, Value
-from tuitune.settings.knobs.irq_affinity import IrqAffinity
-from tuitune.settings.knobs.irqbalance import IrqbalanceBans, IrqbalanceService
-from tuitune.settings.knobs.thread_affinity import LibvirtPin, ThreadAffinity
+from tuitune.settings.planning import knob_class
 
 State = Literal[
     "applying",
@@ -25,8 +22,6 @@ State = Literal[
     "merged",
     "note",
 ]
-
-_PIN_KNOBS = {knob.kind: knob for knob in (IrqAffinity, ThreadAffinity, LibvirtPin, IrqbalanceBans, IrqbalanceService)}
 
 
 @dataclass
@@ -133,7 +128,7 @@ class Entry:
     def absorb(self, event: Event) -> None:
         match event["event"]:
             case "step":
-                knob = _knob_class(event["kind"]).from_journal(dict(event["knob"]))
+                knob = knob_class(event["kind"]).from_journal(dict(event["knob"]))
                 details = (event[name] for name in ("label", "original", "wanted", "kept_for", "interrupts"))
                 # Version 1 numbers its steps by their place in the file.
                 step = Step(event.get("number", len(self.steps)), knob, *details)
@@ -164,12 +159,3 @@ class Entry:
         while len(self.steps) <= number:
             self.add_damaged_step("a change", f"its line is missing from the journal of apply {self.id}")
         return self.steps[number]
-
-
-@cache
-def _knob_class(kind: str) -> type[Knob]:
-    if kind in _PIN_KNOBS:
-        return _PIN_KNOBS[kind]
-    from tuitune.settings.knobs.table import KNOBS
-
-    return {knob.kind: knob for knob in KNOBS}[kind]

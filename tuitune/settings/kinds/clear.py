@@ -11,10 +11,11 @@ from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.model.naming import label_for
 from tuitune.model.text import counted
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import Note, Planning, ResolvedSetting
+from tuitune.settings.declaration import Note, Planning, ResolvedSetting, Topic
 from tuitune.settings.kinds.cpu import CpuSetting
 from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
 from tuitune.settings.pins import pin_change, why_unmovable
+from tuitune.settings.values import Switch
 
 _NAMED_IN_A_NOTE = 3
 
@@ -24,6 +25,8 @@ class Clear(CpuSetting):
 
     phase = Phase.PINS
     parts = Part.TOPOLOGY | Part.HOST | Part.IRQS | Part.VMS | Part.ALL_THREADS
+    topic = Topic.CLEARING
+    concerns_irqs = is_placement = True
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
         default = inventory.host.default_irq_cpus
@@ -34,7 +37,7 @@ class Clear(CpuSetting):
             if self.current(entry.target, planning.inventory):
                 yield Note("turning this off moves nothing back; a revert does")
             return
-        inventory, cleared = planning.inventory, planning.cleared
+        inventory, cleared = planning.inventory, planning.cpus_with(self.name)
         if any(sibling not in cleared for sibling in inventory.topology.core_of[int(entry.target)]):
             yield Note("an SMT sibling is not cleared, and what runs there still competes for the core")
         if int(entry.target) != min(cleared):
@@ -82,3 +85,8 @@ def _is_kernels_own(hop: Hop, inventory: Inventory) -> bool:
         return False
     process = inventory.process_by_pid.get(hop.pid)
     return process is not None and process.kernel
+
+
+SETTINGS = (
+    Clear("clear", Switch(), "Moves every movable IRQ and user thread off these CPUs, and keeps new IRQs away."),
+)

@@ -9,9 +9,9 @@ from tuitune.model.host import CpuPower, IdleState
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import Note, Planning, ResolvedSetting, Setting, number
+from tuitune.settings.declaration import Note, Planning, Projection, ResolvedSetting, Setting, Topic, number
 from tuitune.settings.knobs.host import CPUS, GovernorTunables, IdleStates, TextFile
-from tuitune.settings.values import Names, ValueType, Word
+from tuitune.settings.values import USECS, Names, ValueType, Word
 
 BY_LATENCY = "max-idle-latency-us"
 BY_NAME = "disable-idle-states"
@@ -39,6 +39,8 @@ class CpuSetting(Setting):
 class _IdleSetting(CpuSetting):
     """Together the two keys say which states are off. The rest are switched on, so that a limit can be loosened."""
 
+    topic = Topic.IDLE_STATES
+
     def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Note]:
         if self.name == BY_NAME and planning.wanted("cpu", entry.target, BY_LATENCY) is not None:
             return
@@ -51,6 +53,12 @@ class _IdleSetting(CpuSetting):
                 "an SMT sibling keeps these states, and a core stays out of a state only if it is disabled on all "
                 "its CPUs; add the siblings for the full effect"
             )
+
+    def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:
+        if power := machine.power.get(cpu := int(entry.target)):
+            disabled = disabled_states(cpu, planning)
+            states = (state._replace(disabled=state.name in disabled) for state in power.idle_states)
+            machine.power[cpu] = power._replace(idle_states=tuple(states))
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         if self.name == BY_NAME and BY_LATENCY in values:
@@ -119,6 +127,7 @@ class Governor(CpuSetting):
     """The pstate drivers change the energy preference with it, so it goes a phase before that."""
 
     phase = Phase.DEVICES
+    topic = Topic.FREQUENCY
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
         governor = _power(target, inventory).governor
@@ -151,6 +160,8 @@ class Governor(CpuSetting):
 
 
 class EnergyPreference(CpuSetting):
+    topic = Topic.FREQUENCY
+
     def current(self, target: str, inventory: Inventory) -> SettingValue:
         preference = _power(target, inventory).energy_preference
         if preference is None:
@@ -176,3 +187,15 @@ class EnergyPreference(CpuSetting):
 
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("set_cpufreq", subject, _PREFERENCE_FILE, str(values[self.name]).replace("-", "_"))
+
+
+SETTINGS = (
+    IdleLatency(BY_LATENCY, USECS, "Disables every idle state that takes longer to leave, and enables the rest."),
+    IdleNames(BY_NAME, Names(), "Disables these idle states, and enables the rest."),
+    Governor("governor", Word(expected='a name such as "performance"'), "The frequency governor."),
+    EnergyPreference(
+        "energy-preference",
+        Word("performance", "balance_performance", "balance_power", "power"),
+        "How the processor itself trades speed for power.",
+    ),
+)

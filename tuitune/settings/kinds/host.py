@@ -9,11 +9,13 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.model.text import counted
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import Note, Planning, ResolvedSetting, Setting, number
+from tuitune.settings.declaration import Note, Planning, Projection, ResolvedSetting, Setting, Topic, number
 from tuitune.settings.knobs.base import Kept
 from tuitune.settings.knobs.host import CPUS, HALTPOLL, HaltpollDriver, HugepagePool, IdleStates, TextFile
-from tuitune.settings.values import Number
+from tuitune.settings.knobs.irqbalance import STOP_KEY
+from tuitune.settings.values import Number, Switch, Word
 
+_NSECS = Number(unit="ns")
 _GIGANTIC_KIB = 512 * 1024
 _IDLE_GOVERNOR = TextFile(f"{CPUS}/cpuidle/current_governor")
 
@@ -28,6 +30,7 @@ class _Parameter(_HostSetting):
     """A module's parameter, under the kernel's own name."""
 
     module: str
+    topic = Topic.HALT_POLLING
 
     def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change]:
         before = self.current(entry.target, planning.inventory)
@@ -78,6 +81,7 @@ class GuestHaltPolling(_HostSetting):
     section = HALTPOLL
     phase = Phase.DEVICES
     parts = Part.TOPOLOGY | Part.HOST
+    topic = Topic.HALT_POLLING
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
         _require_guest(inventory)
@@ -99,6 +103,9 @@ class GuestHaltPolling(_HostSetting):
         if entry.value:
             yield Change(_IDLE_GOVERNOR, "idle governor", host.idle_governor, HALTPOLL, entry.key, Phase.HOST)
 
+    def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:
+        machine.host = machine.host._replace(idle_driver=HALTPOLL if entry.value else "none")
+
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("set_haltpoll", "on" if values[self.name] else "off")
 
@@ -107,6 +114,8 @@ class StopIrqbalance(_HostSetting):
     """The planner makes this change, with the bans that it replaces."""
 
     parts = Part.IRQS
+    topic = None
+    concerns_irqs = True
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
         return "running" if inventory.host.irqbalance else "stopped"
@@ -114,12 +123,16 @@ class StopIrqbalance(_HostSetting):
     def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterable[Change]:
         return ()
 
+    def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:
+        machine.host = machine.host._replace(irqbalance=None)
+
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("stop_irqbalance",)
 
 
 class HugepageCount(_HostSetting):
     section = "hugepages"
+    topic = Topic.HUGEPAGES
 
     def __init__(self, name: str) -> None:
         super().__init__(name, Number(), f"Hugepages of {name[:-1]} {name[-1]}iB on this NUMA node.")
@@ -138,6 +151,11 @@ class HugepageCount(_HostSetting):
             self._knob(entry.target), f"node {pool.node} {self.name} pages", pool.total, count, entry.key, self.phase
         )
 
+    def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:
+        pool = Hugepages(self._knob(entry.target).node, self.size_kib, number(entry.value), number(entry.value))
+        others = (other for other in machine.host.hugepages if other[:2] != pool[:2])
+        machine.host = machine.host._replace(hugepages=(*others, pool))
+
     def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
         return ("set_hugepages", self._knob(subject).path, str(values[self.name]))
 
@@ -149,3 +167,20 @@ class HugepageCount(_HostSetting):
         if self.size_kib not in pools:
             raise InputError("this machine has no pages of that size" if pools else f"{target} has no hugepages")
         return pools[self.size_kib]
+
+
+SETTINGS = (
+    HostHaltPolling("halt-poll-ns", _NSECS, "How long KVM polls before it lets a halted vCPU sleep."),
+    StopIrqbalance(
+        STOP_KEY.name, Word("stop"), "Stops irqbalance, where it cannot be told to leave pinned IRQs alone."
+    ),
+    GuestHaltPolling("enabled", Switch(), "Loads cpuidle-haltpoll and selects its governor: idle vCPUs poll first."),
+    GuestParameter("guest-halt-poll-ns", _NSECS, "The longest that an idle vCPU polls."),
+    GuestParameter("guest-halt-poll-grow-start", _NSECS, "The polling time that growth starts from."),
+    GuestParameter(
+        "guest-halt-poll-grow", Number(), "Multiplies the polling time after a wake-up that it just missed."
+    ),
+    GuestParameter("guest-halt-poll-shrink", Number(), "Divides the polling time after a long sleep."),
+    GuestParameter("guest-halt-poll-allow-shrink", Switch(), "Whether the polling time may shrink."),
+    *map(HugepageCount, ("2M", "1G", "64K", "16M", "32M", "512M", "16G")),
+)

@@ -4,17 +4,27 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tuitune.discover.scope import Part
 from tuitune.model.devices import Sriov, VirtualFunction
+from tuitune.model.drivers import driver_named
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.model.text import counted, printable
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import AbsentError, DeferredError, Note, Planning, ResolvedSetting, Setting, number
-from tuitune.settings.kinds.nic import UNSUPPORTED, NicSetting, require_nic
-from tuitune.settings.knobs.base import Knob, Value
-from tuitune.settings.knobs.net.vf import VfDriver, VfVlan, driver_word
+from tuitune.settings.declaration import (
+    AbsentError,
+    DeferredError,
+    Note,
+    Planning,
+    ResolvedSetting,
+    Setting,
+    Topic,
+    number,
+)
+from tuitune.settings.kinds.nic import NicSetting, require_nic, vf_count_changes
+from tuitune.settings.knobs.base import UNSUPPORTED, Knob, Value
+from tuitune.settings.knobs.net.vf import DEFAULT_DRIVER, VFIO, VfDriver, VfVlan, driver_word
 from tuitune.settings.knobs.net.vf_count import LAG_SECONDS, VfCount
-from tuitune.settings.values import Number, ValueType
+from tuitune.settings.values import Number, ValueType, Word
 
 _PARTS = Part.IRQS | Part.NIC_DETAILS | Part.VMS
 
@@ -35,6 +45,7 @@ def _refuse_if_held(functions: Iterable[VirtualFunction]) -> None:
 class FunctionCount(NicSetting):
     phase = Phase.FUNCTIONS
     parts = _PARTS
+    topic = Topic.VFS
     interrupts = True
 
     def current(self, target: str, inventory: Inventory) -> SettingValue:
@@ -73,13 +84,14 @@ class _FunctionSetting(Setting):
     section = "vf"
     phase = Phase.DEVICES
     parts = _PARTS
+    topic = Topic.VFS
 
     def require(self, target: str, planning: Planning) -> None:
         port, index = split_function(target)
         sriov = require_nic(port, planning).sriov
         if sriov is None:
             raise InputError(f"{port} cannot have VFs")
-        if planning.vf_count_changes(port):
+        if vf_count_changes(port, planning):
             count = number(planning.wanted("nic", port, "vfs"))
             if index >= count:
                 raise InputError(f"the layout gives {port} {counted(count, 'VF')}, numbered from 0")
@@ -112,8 +124,8 @@ class FunctionVlan(_FunctionSetting):
 
     def changes(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Note]:
         (port, index), inventory = split_function(entry.target), planning.inventory
-        is_mlx5 = inventory.nic_by_name[port].driver == "mlx5_core"
-        if entry.value and is_mlx5 and _sriov(port, inventory).eswitch == "switchdev":
+        can_tag = driver_named(inventory.nic_by_name[port].driver).tags_vfs_in_switchdev
+        if entry.value and not can_tag and _sriov(port, inventory).eswitch == "switchdev":
             raise InputError(f"{UNSUPPORTED} in switchdev mode; tag the VF's representor in the bridge instead")
         knob = VfVlan(inventory.nic_by_name[port].port, index)
         yield self._change(entry, knob, self.current(entry.target, inventory), inventory)
@@ -133,3 +145,10 @@ class FunctionDriver(_FunctionSetting):
         yield self._change(entry, knob, before, planning.inventory)._replace(reshapes=True)
         if function.nic:
             yield Note(f"this removes the interface {function.nic} until a revert")
+
+
+SETTINGS = (
+    FunctionCount("vfs", Number(0, 65535), "The number of SR-IOV virtual functions."),
+    FunctionVlan("vlan", Number(0, 4094), "The VLAN that the card puts the VF on; 0 is none."),
+    FunctionDriver("driver", Word(VFIO, DEFAULT_DRIVER), "vfio-pci readies the VF for a VM; default is the host's."),
+)

@@ -13,6 +13,10 @@ Value = Any
 # Knobs with their labels, in the order in which a revert restores them.
 Kept = list[tuple["Knob", str]]
 
+# By their `kind`, as far as they have been imported.
+KNOBS: dict[str, type["Knob"]] = {}
+UNSUPPORTED = "not supported by this driver"
+
 
 class Outcome(StrEnum):
     EFFECTIVE = "effective"
@@ -40,6 +44,10 @@ class Knob(ABC):
     """A subclass's `kind` and fields are the journal's format: a field that is added needs a default."""
 
     kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KNOBS[cls.kind] = cls
 
     @classmethod
     def from_journal(cls, fields: dict[str, Any]) -> Self:

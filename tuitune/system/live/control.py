@@ -30,9 +30,7 @@ class LiveControl(Control):
         os.setpriority(os.PRIO_PROCESS, tid, nice)
 
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
-        from tuitune.system.live.netlink.changes import set_ethtool
-
-        set_ethtool(nic, values)
+        ethtool_ioctl.set_ethtool(nic, values)
 
     def set_queue_coalescing(self, nic: str, queue: int, values: Mapping[str, int]) -> None:
         ethtool_ioctl.set_queue_coalescing(nic, queue, values)

@@ -1,4 +1,4 @@
-"""What ethtool can do and pyroute2 cannot. The numbers and structures are those of linux/ethtool.h."""
+"""ethtool's ioctl. The numbers and structures are those of linux/ethtool.h."""
 
 import errno
 import fcntl
@@ -8,8 +8,9 @@ import struct
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 
+from tuitune.model.ethtool import COALESCING_GROUP, FIELDS, GROUPS, fields_of, values_in
+
 _SIOCETHTOOL = 0x8946
-_GCOALESCE, _SCOALESCE = 0x0E, 0x0F
 _GPFLAGS, _SPFLAGS = 0x27, 0x28
 _GRXCLSRLCNT = 0x2E
 _GRXFHINDIR, _SRXFHINDIR = 0x38, 0x39
@@ -21,11 +22,16 @@ _KEEP_THE_TABLE = 0xFFFFFFFF
 _RSS_HEADER_WORDS = 6
 _FEATURE_BLOCKS = 8
 _QUEUE_MASK_WORDS = 128
-_COALESCE_WORDS = 23
-_COALESCE_FIELDS = {"rx-usecs": 1, "rx-frames": 2, "tx-usecs": 5, "tx-frames": 6, "adaptive-rx": 10, "adaptive-tx": 11}
 _PRIVATE_FLAGS, _RSS_KEY, _FEATURES = "private flags", "RSS key", "features"
 
 Words = Sequence[int]
+
+
+def set_ethtool(nic: str, values: Mapping[str, int]) -> None:
+    for group in GROUPS:
+        if wanted := values_in(group, values):
+            words = _with_values(_call(nic, [group.ioctl_get, *[0] * (group.words - 1)]), wanted)
+            _call(nic, [group.ioctl_set, *words[1:]])
 
 
 def read_rss_table(nic: str) -> list[int]:
@@ -44,15 +50,15 @@ def count_ntuple_rules(nic: str) -> int:
 
 
 def read_queue_coalescing(nic: str, queue: int) -> dict[str, int]:
-    words = _query(nic, _for_queue(_GCOALESCE, queue, [0] * _COALESCE_WORDS))
-    return {name: words[place - _COALESCE_WORDS] for name, place in _COALESCE_FIELDS.items()} if words else {}
+    group = COALESCING_GROUP
+    words = _query(nic, _for_queue(group.ioctl_get, queue, [0] * group.words))
+    return {field.name: words[field.position - group.words] for field in fields_of(group)} if words else {}
 
 
 def set_queue_coalescing(nic: str, queue: int, values: Mapping[str, int]) -> None:
-    words = list(_call(nic, _for_queue(_GCOALESCE, queue, [0] * _COALESCE_WORDS))[-_COALESCE_WORDS:])
-    for name, value in values.items():
-        words[_COALESCE_FIELDS[name]] = value
-    _call(nic, _for_queue(_SCOALESCE, queue, words))
+    group = COALESCING_GROUP
+    words = _call(nic, _for_queue(group.ioctl_get, queue, [0] * group.words))[-group.words :]
+    _call(nic, _for_queue(group.ioctl_set, queue, _with_values(words, values)))
 
 
 def read_driver_options(nic: str) -> dict[str, str]:
@@ -77,6 +83,13 @@ def set_driver_option(nic: str, name: str, value: str) -> None:
     else:
         blocks = zip((available for available, _ in _features(nic)), words, strict=True)
         _call(nic, [_SFEATURES, len(words), *(word for block in blocks for word in block)])
+
+
+def _with_values(structure: Words, values: Mapping[str, int]) -> Words:
+    words = list(structure)
+    for name, value in values.items():
+        words[FIELDS[name].position] = value
+    return words
 
 
 def _features(nic: str) -> list[tuple[int, int]]:

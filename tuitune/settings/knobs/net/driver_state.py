@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tuitune.discover.sysfs import NET_DIR
+from tuitune.model.ethtool import FIELDS, settable_coalescing
 from tuitune.settings.knobs.base import Value
 from tuitune.settings.knobs.file_table import TableKnob
 from tuitune.settings.knobs.net.base import PortKnob, at_port
@@ -86,16 +87,14 @@ class QueueCoalescing(PortKnob, TableKnob):
         for queue in range(max(count_queues(system, nic, direction) for direction in _DIRECTIONS)):
             if not (own := system.network.queue_coalescing(nic, queue)):
                 break
-            # A driver may show the delay that it has picked for the moment.
-            settable = (name for name in own if not own.get(f"adaptive-{name[:2]}"))
-            values |= {f"queue {queue} {name}": own[name] for name in settable}
+            values |= {f"queue {queue} {name}": value for name, value in settable_coalescing(own).items()}
         return values
 
     @at_port
     def write(self, system: System, nic: str, value: Value) -> None:
         now = self.read(system)
-        # Intel's drivers take a delay only while adaptive coalescing is off.
-        for key in sorted(value, key=lambda key: "adaptive" not in key):
+        # Some drivers take a delay only while adaptive coalescing is off.
+        for key in sorted(value, key=lambda key: FIELDS[key.split()[-1]].role != "switch"):
             _, queue, name = key.split()
             if now.get(key) != value[key] and f"queue {queue} adaptive-rx" in now:
                 system.control.set_queue_coalescing(nic, int(queue), {name: value[key]})

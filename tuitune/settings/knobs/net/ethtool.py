@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from tuitune.discover.sysfs import NET_DIR
 from tuitune.model.cpus import CpuSet, format_cpus, format_mask, parse_cpus, parse_mask
+from tuitune.model.ethtool import CHANNEL_GROUP, FIELDS, governed_by, settable_coalescing, values_in
 from tuitune.model.port_identity import PortIdentity
 from tuitune.settings.knobs.base import Kept, Value
 from tuitune.settings.knobs.irq_affinity import movable_vectors
@@ -18,11 +19,6 @@ from tuitune.settings.knobs.net.link_wait import link_returning
 from tuitune.settings.knobs.net.port_files import QueueFiles
 from tuitune.settings.knobs.net.port_threads import PortThreads
 from tuitune.system.base import System
-
-CHANNELS = ("combined", "rx-channels", "tx-channels")
-RINGS = ("rx-ring", "tx-ring")
-TIMERS = ("rx-usecs", "tx-usecs", "rx-frames", "tx-frames")
-ADAPTIVE = ("adaptive-rx", "adaptive-tx")
 
 
 def queue_state(system: System, port: PortIdentity) -> Kept:
@@ -38,9 +34,7 @@ def queue_state(system: System, port: PortIdentity) -> Kept:
 
 
 def coalescing_state(system: System, nic: str, port: PortIdentity) -> Kept:
-    values = read_ethtool(system, nic)
-    # A driver may show the delay that it has picked for the moment, and refuses another while it does.
-    names = [name for name in (*ADAPTIVE, *TIMERS) if name in values and not values.get(f"adaptive-{name[:2]}")]
+    names = settable_coalescing(read_ethtool(system, nic))
     return [(Coalescing(port, name), f"{port.name} {name}") for name in names]
 
 
@@ -96,19 +90,22 @@ class Coalescing(ResettingKnob):
 
     @at_port
     def side_effects(self, system: System, nic: str, wanted: Value) -> Kept:
-        kept: Kept = []
-        if self.name in ADAPTIVE:  # mlx5 resets its timers when this is switched
-            names = [name for name in TIMERS if name in read_ethtool(system, nic) and name[:2] == self.name[-2:]]
-            kept += [(Coalescing(self.port, name), f"{nic} {name}") for name in names]
+        # mlx5 resets its timers when adaptive coalescing is switched.
+        timers = governed_by(self.name, read_ethtool(system, nic)) if self._is_switch else []
+        kept: Kept = [(Coalescing(self.port, name), f"{nic} {name}") for name in timers]
         return kept + (
             queue_state(system, self.port) if self.may_reset else [(QueueCoalescing(self.port), f"{nic} coalescing")]
         )
 
     def show(self, value: Value) -> str:
-        return super().show(bool(value) if self.name in ADAPTIVE else value)
+        return super().show(bool(value) if self._is_switch else value)
 
     def explain(self, error: OSError) -> str | None:
         return _explain_ethtool(error)
+
+    @property
+    def _is_switch(self) -> bool:
+        return FIELDS[self.name].role == "switch"
 
     @at_port
     def _set(self, system: System, nic: str, value: Value, *, insist: bool) -> None:
@@ -138,7 +135,7 @@ class Ring(ResettingKnob):
 
 
 def channels_of(ethtool: Mapping[str, int]) -> dict[str, int]:
-    return {name: ethtool[name] for name in CHANNELS if name in ethtool}
+    return values_in(CHANNEL_GROUP, ethtool)
 
 
 @dataclass(frozen=True)
@@ -173,7 +170,7 @@ class Channels(ResettingKnob):
     def show(self, value: Value) -> str:
         if value.keys() == {"combined"}:
             return str(value["combined"])
-        return ", ".join(f"{count} {name.removesuffix('-channels')}" for name, count in value.items() if count)
+        return ", ".join(f"{count} {FIELDS[name].argument}" for name, count in value.items() if count)
 
     def explain(self, error: OSError) -> str | None:
         if error.errno == errno.EINVAL:

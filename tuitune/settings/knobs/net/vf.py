@@ -8,7 +8,7 @@ from tuitune.discover.net.port_identity import read_driver, read_identities
 from tuitune.discover.sysfs import NET_DIR
 from tuitune.model.port_identity import PortIdentity
 from tuitune.model.text import printable
-from tuitune.settings.knobs.base import Kept, Knob, Outcome, Value, VanishedError
+from tuitune.settings.knobs.base import UNSUPPORTED, Kept, Knob, Outcome, Value, VanishedError
 from tuitune.settings.knobs.net.base import PortKnob, at_port
 from tuitune.settings.knobs.net.link_wait import wait_until
 from tuitune.settings.knobs.net.vf_interface import interface_state, why_interfaces_must_stay
@@ -110,7 +110,7 @@ class VfVlan(PortKnob):
         return str(value or "none")
 
     def explain(self, error: OSError) -> str | None:
-        return "not supported by this driver in this eswitch mode" if error.errno == errno.EOPNOTSUPP else None
+        return f"{UNSUPPORTED} in this eswitch mode" if error.errno == errno.EOPNOTSUPP else None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from posixpath import basename
 from tuitune.discover.net.port_identity import REPRESENTOR
 from tuitune.discover.sysfs import NET_DIR
 from tuitune.model.port_identity import PortIdentity
-from tuitune.settings.knobs.base import Kept, Outcome, Value
+from tuitune.settings.knobs.base import UNSUPPORTED, Kept, Outcome, Value
 from tuitune.settings.knobs.net.base import PortKnob, at_port
 from tuitune.settings.knobs.net.ethtool import (
     Channels,
@@ -103,7 +103,7 @@ class VfCount(PortKnob):
     def explain(self, error: OSError) -> str | None:
         return {
             errno.ENOMEM: "the firmware left no PCI address space or bus numbers for VFs; enable SR-IOV there",
-            errno.ENOENT: "not supported by this driver",
+            errno.ENOENT: UNSUPPORTED,
         }.get(error.errno or 0)
 
     def _interfaces(self, system: System, pf: str) -> list[PortIdentity]:

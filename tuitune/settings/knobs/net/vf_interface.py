@@ -5,19 +5,12 @@ from functools import partial
 
 from tuitune.discover.net.port_identity import read_identities
 from tuitune.discover.sysfs import NET_DIR
+from tuitune.model.ethtool import RING_GROUP, values_in
 from tuitune.model.port_identity import PortIdentity
 from tuitune.settings.knobs.base import Kept
 from tuitune.settings.knobs.net.base import other_namespaces
 from tuitune.settings.knobs.net.driver_state import DriverOptions, LinkOptions
-from tuitune.settings.knobs.net.ethtool import (
-    RINGS,
-    Channels,
-    Ring,
-    channels_of,
-    coalescing_state,
-    queue_state,
-    read_ethtool,
-)
+from tuitune.settings.knobs.net.ethtool import Channels, Ring, channels_of, coalescing_state, queue_state, read_ethtool
 from tuitune.settings.knobs.net.mtu import Mtu
 from tuitune.settings.knobs.net.port_files import Ipv6Mtu, LinkFiles, Sysctls
 from tuitune.system.base import System
@@ -29,7 +22,7 @@ def interface_state(system: System, port: PortIdentity) -> Kept:
     ethtool = read_ethtool(system, nic)
     kept: Kept = [(LinkOptions(port), f"{nic} link"), (DriverOptions(port), f"{nic} offloads")]
     kept += [(Channels(port), f"{nic} channels")] if channels_of(ethtool) else []
-    kept += [(Ring(port, name), f"{nic} {name}") for name in RINGS if name in ethtool]
+    kept += [(Ring(port, name), f"{nic} {name}") for name in values_in(RING_GROUP, ethtool)]
     kept += [(Mtu(port), f"{nic} mtu"), (Sysctls(port), f"{nic} sysctls"), (LinkFiles(port), f"{nic} link")]
     return [*kept, (Ipv6Mtu(port), f"{nic} IPv6 mtu"), *coalescing_state(system, nic, port), *queue_state(system, port)]
 

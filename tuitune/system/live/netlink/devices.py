@@ -5,31 +5,26 @@ from socket import if_nameindex
 
 from pyroute2.netlink.exceptions import NetlinkError
 
+from tuitune.model.ethtool import GROUPS, Group, fields_of
 from tuitune.system.live.netlink.sockets import Attributes, message_type, open_family
 from tuitune.system.network import Ethtool, QueueIrq
 
 _HEADER: Attributes = {1: ("header", {2: ("name", "asciiz")})}
 _LIMIT = "most "
 
-# Each "get" command's attributes, in ethtool's words. The kernel leaves out what a driver does not support.
-_ETHTOOL_WORDS = {
-    15: {2: "most rx-ring", 5: "most tx-ring", 6: "rx-ring", 9: "tx-ring"},
-    17: {
-        2: "most rx-channels",
-        3: "most tx-channels",
-        5: "most combined",
-        6: "rx-channels",
-        7: "tx-channels",
-        9: "combined",
-    },
-    19: {2: "rx-usecs", 3: "rx-frames", 6: "tx-usecs", 7: "tx-frames", 11: "adaptive-rx", 12: "adaptive-tx"},
-}
-_ETHTOOL_MESSAGES = {
-    command: message_type(
-        {**_HEADER, **{number: (word, "uint8" if "adaptive" in word else "uint32") for number, word in words.items()}}
-    )
-    for command, words in _ETHTOOL_WORDS.items()
-}
+
+def _ethtool_attributes(group: Group) -> dict[int, tuple[str, str]]:
+    """The kernel leaves out what a driver does not support."""
+    attributes = {}
+    for field in fields_of(group):
+        attributes[field.position + 1] = (field.name, "uint8" if field.role == "switch" else "uint32")
+        if field.limit_position:
+            attributes[field.limit_position + 1] = (_LIMIT + field.name, "uint32")
+    return dict(sorted(attributes.items()))
+
+
+_ETHTOOL_ATTRIBUTES = {group.netlink_get: _ethtool_attributes(group) for group in GROUPS}
+_ETHTOOL_MESSAGES = {command: message_type({**_HEADER, **own}) for command, own in _ETHTOOL_ATTRIBUTES.items()}
 
 _QUEUE_GET, _NAPI_GET = 10, 11
 _QUEUE = message_type({1: ("id", "uint32"), 2: ("ifindex", "uint32"), 3: ("type", "uint32"), 4: ("napi", "uint32")})
@@ -44,11 +39,12 @@ async def read_ethtool(nic: str) -> Ethtool:
     found: dict[str, int] = {}
     failure = None
     async with open_family("ethtool") as ethtool:
-        for command, words in _ETHTOOL_WORDS.items():
+        for command, attributes in _ETHTOOL_ATTRIBUTES.items():
             try:
                 header = {"header": {"attrs": [("name", nic)]}}
                 reply = await ethtool.request(_ETHTOOL_MESSAGES[command], command, header)
-                found.update({word: value for word in words.values() if (value := reply.get_attr(word)) is not None})
+                values = {word: reply.get_attr(word) for word, _ in attributes.values()}
+                found |= {word: value for word, value in values.items() if value is not None}
             except NetlinkError as error:
                 if error.code not in (errno.EOPNOTSUPP, errno.EINVAL):
                     failure = error.code

@@ -11,9 +11,9 @@ from textual.widgets import Input, Static
 from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.layout import Layout, SettingValue
+from tuitune.model.subjects import parse_subject
 from tuitune.model.text import printable
 from tuitune.settings.changes import describe
-from tuitune.settings.keys import parse_subject
 from tuitune.settings.values import show_value
 from tuitune.ui.dialogs.base import Dialog, Prompt, plain
 from tuitune.ui.dialogs.settings.calculator import Calculation, calculate, draw_calculation, draw_rates

@@ -1,0 +1,240 @@
+"""The kinds of selector: what each takes, and what it matches. Other modules ask for their traits."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+from tuitune.model.devices import Irq
+from tuitune.model.errors import InputError
+from tuitune.model.inventory import Hop, Inventory
+from tuitune.model.tasks import Process, Thread, Vm
+from tuitune.model.text import natural_key
+
+# What a spread puts on one CPU: a thread, an IRQ, or a queue's receive and transmit IRQs.
+Slot = tuple[Hop, ...]
+
+_PCI_ADDRESS = re.compile(r"([0-9a-f]{4,8}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
+_ROLE_ORDER = ("vcpu", "iothread", "vhost", "emulator", "unknown")
+_COMM_BYTES = 15
+
+
+class PartSyntax(NamedTuple):
+    """What may follow a name's slash: `vcpu` in vm:pg/vcpu:2, whose detail is 2."""
+
+    detail: Literal["N", "ID", "GLOB"] | None = None
+    needs_detail: bool = False
+    moves_irqs: bool = False  # although its kind moves threads
+
+
+class SelectorKind(ABC):
+    word: str
+    placeholder = "NAME"
+    parts: Mapping[str, PartSyntax] = MappingProxyType({})
+    names_a: Literal["device", "vm", "process"]  # which says what discovery must read, and what it moves
+    survives_reboot = True
+
+    @abstractmethod
+    def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
+        """In the order in which a spread deals out its CPUs."""
+
+    def parse_name(self, text: str) -> str:
+        return text
+
+    def known_names(self, inventory: Inventory) -> Collection[str]:
+        """Those that a misspelt name is compared with."""
+        return ()
+
+    def offered_names(self, inventory: Inventory) -> Iterable[str]:
+        """For the shell's Tab key, beside the names of the narrowest selectors."""
+        return ()
+
+    def ports(self, name: str, inventory: Inventory) -> tuple[str, ...]:
+        """Those whose queues it matches, however many they come to have."""
+        return ()
+
+    def name_of(self, process: Process) -> str | None:
+        """The name under which this kind would match a process. Its threads have not been read."""
+        return None
+
+    def why_empty(self, name: str, inventory: Inventory) -> str:
+        """What follows "matches nothing"."""
+        return ""
+
+
+class _NicKind(SelectorKind):
+    word = "nic"
+    parts = MappingProxyType({"queue": PartSyntax("N", needs_detail=True)})
+    names_a = "device"
+
+    def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
+        return [
+            irqs
+            for port in self.ports(name, inventory)
+            for queue, irqs in inventory.queues.get(port, {}).items()
+            if detail in (None, str(queue))
+        ]
+
+    def known_names(self, inventory: Inventory) -> Collection[str]:
+        return [*inventory.nic_by_name, *inventory.queues]
+
+    def offered_names(self, inventory: Inventory) -> Iterable[str]:
+        return filter(inventory.ports_of, inventory.nic_by_name)
+
+    def ports(self, name: str, inventory: Inventory) -> tuple[str, ...]:
+        return inventory.ports_of(name)
+
+    def why_empty(self, name: str, inventory: Inventory) -> str:
+        if not inventory.irqs or name not in self.known_names(inventory):
+            return ""
+        queues = max((len(inventory.queues.get(port, ())) for port in self.ports(name, inventory)), default=0)
+        return f": {name} has {queues or 'no'} queue IRQs{'' if queues else ' (is it down?)'}"
+
+
+class _PciKind(SelectorKind):
+    word = "pci"
+    placeholder = "ADDRESS"
+    parts = MappingProxyType({"vector": PartSyntax("N", needs_detail=True)})
+    names_a = "device"
+
+    def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
+        return [(irq,) for irq in _irqs_of([name], inventory) if detail in (None, str(irq.vector))]
+
+    def parse_name(self, text: str) -> str:
+        address = _PCI_ADDRESS.fullmatch(text.lower())
+        if not address:
+            raise InputError("a PCI address looks like 0000:2d:00.1")
+        return (address[1] or "0000:") + address[2]
+
+
+class _HandlerKind(SelectorKind):
+    word = "irq"
+    placeholder = "HANDLER"
+    names_a = "device"
+
+    def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
+        return [(irq,) for irq in inventory.irqs_by_handler.get(name, ())]
+
+    def known_names(self, inventory: Inventory) -> Collection[str]:
+        return inventory.irqs_by_handler
+
+    def offered_names(self, inventory: Inventory) -> Iterable[str]:
+        return (irq.name for irq in inventory.irqs)
+
+
+class _VmKind(SelectorKind):
+    word = "vm"
+    parts = MappingProxyType(
+        {
+            "vcpu": PartSyntax("N"),
+            "iothread": PartSyntax("ID"),
+            "vhost": PartSyntax(),
+            "emulator": PartSyntax(),
+            "vfio": PartSyntax(moves_irqs=True),
+        }
+    )
+    names_a = "vm"
+
+    def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
+        vm = find_vm(name, inventory)
+        if vm is None:
+            return []
+        if part == "vfio":
+            return [(irq,) for irq in _irqs_of(vm.vfio, inventory)]
+        in_role = (thread for thread in vm.threads if part in (None, thread.role))
+        chosen = (thread for thread in in_role if detail is None or detail in _ids(thread, vm))
+        return [(thread,) for thread in sorted(chosen, key=_place_in_vm)]
+
+    def known_names(self, inventory: Inventory) -> Collection[str]:
+        return inventory.vms_by_name
+
+    def why_empty(self, name: str, inventory: Inventory) -> str:
+        vm = find_vm(name, inventory)
+        if vm and any(thread.role == "unknown" for thread in vm.threads):
+            return ": some of its threads have no name, and its QMP socket could not be asked"
+        return ""
+
+
+class _ProcessesKind(SelectorKind):
+    parts = MappingProxyType({"thread": PartSyntax("GLOB", needs_detail=True)})
+    names_a = "process"
+
+    @abstractmethod
+    def processes(self, name: str, inventory: Inventory) -> Iterable[Process]: ...
+
+    def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
+        threads = sorted(thread for process in self.processes(name, inventory) for thread in process.threads)
+        return [(thread,) for thread in threads if detail is None or fnmatchcase(thread.name, detail)]
+
+
+class _ProcessNameKind(_ProcessesKind):
+    word = "process"
+
+    def processes(self, name: str, inventory: Inventory) -> Iterable[Process]:
+        return inventory.processes_by_name.get(name, ())
+
+    def name_of(self, process: Process) -> str:
+        return process.name
+
+    def known_names(self, inventory: Inventory) -> Collection[str]:
+        return inventory.processes_by_name
+
+    def offered_names(self, inventory: Inventory) -> Iterable[str]:
+        return (process.name for process in inventory.processes if not process.kernel)
+
+    def why_empty(self, name: str, inventory: Inventory) -> str:
+        return (
+            f" (the kernel keeps {_COMM_BYTES} bytes of a process's name)" if len(name.encode()) > _COMM_BYTES else ""
+        )
+
+
+class _PidKind(_ProcessesKind):
+    word = "pid"
+    placeholder = "N"
+    survives_reboot = False
+
+    def processes(self, name: str, inventory: Inventory) -> Iterable[Process]:
+        return filter(None, [inventory.process_by_pid.get(int(name))])
+
+    def name_of(self, process: Process) -> str:
+        return str(process.pid)
+
+    def parse_name(self, text: str) -> str:
+        return parse_number(text, "pid")
+
+
+KINDS: dict[str, SelectorKind] = {
+    kind.word: kind for kind in (_NicKind(), _PciKind(), _HandlerKind(), _VmKind(), _ProcessNameKind(), _PidKind())
+}
+
+
+def parse_number(text: str, what: str) -> str:
+    if not (text.isascii() and text.isdigit()):
+        raise InputError(f"a {what} is one number, not {text!r}")
+    return str(int(text))
+
+
+def find_vm(name: str, inventory: Inventory) -> Vm | None:
+    named = inventory.vms_by_name.get(name, [])
+    candidates = [vm for vm in named if vm.manager] or named
+    if len(candidates) > 1:
+        choices = " or ".join(f"vm:{vm.vmid}" if vm.vmid else f"pid:{vm.pid}" for vm in candidates)
+        raise InputError(f"{len(candidates)} VMs are named {name!r}; say {choices}")
+    return candidates[0] if candidates else None
+
+
+def _irqs_of(addresses: Iterable[str], inventory: Inventory) -> list[Irq]:
+    return [irq for address in sorted(addresses) for irq in inventory.irqs_by_pci.get(address, ())]
+
+
+def _place_in_vm(thread: Thread) -> tuple[int, int, list[str], int]:
+    return _ROLE_ORDER.index(thread.role or "unknown"), thread.vcpu or 0, natural_key(thread.iothread or ""), thread.tid
+
+
+def _ids(thread: Thread, vm: Vm) -> tuple[str, ...]:
+    if thread.iothread is None:
+        return (str(thread.vcpu),)
+    # libvirt's IOThread 1 is "iothread1" to QEMU.
+    return (thread.iothread, thread.iothread.removeprefix("iothread") if vm.manager == "libvirt" else thread.iothread)
