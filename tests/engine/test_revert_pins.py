@@ -335,5 +335,6 @@ def test_a_newborn_is_left_where_an_unpinned_thread_of_its_process_has_the_same_
     bench.move(bench.workers[0], 1, 2)
     apply_layout(bench.system, pins({"process:db/thread:worker-0": "any"}))
     born = bench.clone(bench.db, "born")
-    assert revert(bench.system).ok
+    report = revert(bench.system)
     assert (bench.workers[0].allowed, len(born.allowed)) == ({1, 2}, 8)
+    assert (report.ok, report.rows[-1].outcome) == (True, Outcome.SKIPPED)

@@ -1,6 +1,7 @@
 """One seeded round trip: applies, whatever happens meanwhile, and a revert, judged by the wide snapshot."""
 
 import os
+import re
 import signal
 import traceback
 from contextlib import ExitStack, contextmanager
@@ -22,7 +23,7 @@ class RoundTrip:
     def __init__(self, seed, host, folder):
         self.random, self.host, self.folder = Random(f"trip {seed}"), host, folder
         self.story, self.faults = [], []
-        self.has_written = False
+        self.has_written, self.doubtful = False, 0
         self._parents = {}  # of what was forked meanwhile, by thread id
         folder.mkdir()
 
@@ -90,11 +91,14 @@ class RoundTrip:
                 self.story.append(f"# {service.name} starts the {kind} {tid}")
 
     def _expected_of_offspring(self, before):
-        """Without the applies, each would have inherited what its parent had."""
+        """Without the applies, each would have inherited what its parent had. One that was named as doubtful stays."""
         expected = {}
         for tid, service in self._parents.items():
-            parent = f"thread {service.pid} {service.name} "
-            inherited = {key.removeprefix(parent): value for key, value in before.items() if key.startswith(parent)}
+            is_doubtful = re.search(rf"^born {tid} .* skipped: it may have inherited", "\n".join(self.story), re.M)
+            parent = f"thread {tid} born " if is_doubtful else f"thread {service.pid} {service.name} "
+            state = wide_snapshot() if is_doubtful else before
+            inherited = {key.removeprefix(parent): value for key, value in state.items() if key.startswith(parent)}
+            self.doubtful += bool(is_doubtful)
             expected |= {f"thread {tid} born {key}": value for key, value in inherited.items()}
         return expected
 

@@ -54,6 +54,7 @@ NOT_PCI_SETTINGS = re.compile(
       | config | resource\d.* | rom | vpd           # the card's own registers and memory
       | msi_irqs | net | ptp                        # named by ids; IRQs and interfaces have their own keys
       | vfio-dev                                    # the same
+      | power_state | waiting_for_supplier          # only say whether any driver has ever looked at it
     """,
     re.VERBOSE,
 )

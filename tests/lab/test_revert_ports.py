@@ -220,6 +220,15 @@ def test_what_was_set_since_the_apply_comes_through_the_revert(tuitune, igb):
     )
 
 
+@pytest.mark.parametrize("layout", ["[nic.eth0]\nrx-ring = 512", "[nic.bond0]\nmtu = 1400"])
+def test_a_bond_keeps_its_active_port(tuitune, bond, layout):
+    def check():
+        assert read("/sys/class/net/bond0/bonding/active_slave") == "eth0"
+
+    sh("cd /sys/class/net/bond0/bonding; echo >primary; echo eth0 >active_slave")
+    round_trip(tuitune, layout, check)
+
+
 def test_queues_in_traffic_classes_are_not_changed(tuitune, igb):
     sh("tc qdisc add dev eth0 root mqprio num_tc 2 map 0 1 queues 4@0 4@4 hw 0")
     assert_refused(tuitune, "[nic.eth0]\ncombined = 2", "traffic classes")

@@ -36,7 +36,7 @@ def test_a_revert_leaves_no_trace(seeds, wanted, igb, e1000e, cleanup, tmp_path)
         state = trip.run(state)
         written += trip.has_written
         outcome = "counted" if trip.has_written else f"not counted: {trip.story[-1].splitlines()[-1]}"
-        print(f"=== Seed {seed}, {time.monotonic() - started:.0f} s, {outcome}", flush=True)
+        print(f"=== Seed {seed}, {time.monotonic() - started:.0f} s, {outcome}, {trip.doubtful} doubtful", flush=True)
         if trip.faults:
             failed.append(seed)
             print(*trip.story, *trip.faults, sep="\n", flush=True)

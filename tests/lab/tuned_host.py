@@ -88,6 +88,9 @@ class TunedHost:
 
     def configure_again(self, link):
         """What taking it down, or to another namespace, has wiped."""
+        # IPv6 takes the link's MTU when the link first comes up.
+        sh(f"ip link set {link} up")
+        wait_until(lambda: read(f"/sys/class/net/{link}/operstate") == "up", f"{link}'s link")
         sh(self._configurations[link])
 
     def probe_hidden_state(self):

@@ -114,12 +114,13 @@ class Inheritance:
         heir = self._source(thread, _Clue(thread.allowed, cpuset, thread.started - bool(own)))
         if heir is None or heir.pin.is_held:
             return None
+        if heir.doubt and thread.pid in self._pinned_pids:
+            return None  # a reused id has its row already
+        if not heir.doubt and thread.allowed in self._unpinned_masks(heir.pin.thread.pid):
+            heir = heir._replace(doubt="a thread that was not pinned has the same mask")
         if heir.doubt:
-            # A reused id has its row already.
-            return None if thread.pid in self._pinned_pids or cpuset <= thread.allowed else heir
-        if thread.allowed in self._unpinned_masks(heir.pin.thread.pid):
-            doubt = "a thread that was not pinned has the same mask"
-            return None if cpuset <= thread.allowed else heir._replace(doubt=doubt)
+            is_as_released = cpuset <= thread.allowed and self._followed_cpuset(heir.pin, cpuset)
+            return None if is_as_released else heir
         # A thread that was pinned later may itself have inherited its original.
         while True:
             pin = heir.pin
@@ -158,10 +159,13 @@ class Inheritance:
         if of_parent and not is_adopted:
             return Heir(thread, of_parent)
         pins = [pin for pin in self._with_mask(clue.mask, clue.cpuset) if pin.ticks <= clue.born]
-        if clue.cpuset <= clue.mask:  # which any stranger has too, so it must not be narrowed
-            pins = [pin for pin in pins if followed_cpuset(pin.step.original, clue.cpuset, self._online)]
         cgroup = self._cgroup(pid, pid)
         near = [pin for pin in pins if self._cgroup_of(pin) == cgroup]
+        if clue.cpuset <= clue.mask:  # which any stranger has too, so it must not be narrowed
+            unpinned = [pin for pin in near if not self._followed_cpuset(pin, clue.cpuset)]
+            if unpinned and is_adopted:
+                return Heir(thread, unpinned[-1], "any new process has the same mask")
+            pins, near = ([pin for pin in each if self._followed_cpuset(pin, clue.cpuset)] for each in (pins, near))
         if not is_adopted:
             return Heir(thread, near[-1], "its parent was not pinned") if near else None
         in_session = [pin for pin in near if pin.step.original.get("session") == process.session]
@@ -174,6 +178,9 @@ class Inheritance:
         if near:
             return Heir(thread, near[-1], "it comes from another session")
         return Heir(thread, pins[-1], "it is in another cgroup") if pins else None
+
+    def _followed_cpuset(self, pin: Pin, cpuset: CpuSet) -> bool:
+        return bool(followed_cpuset(pin.step.original, cpuset, self._online))
 
     def _pin_in(self, pid: int, clue: _Clue) -> Pin | None:
         pins = (pin for pin in self._by_pid.get(pid, ()) if pin.ticks <= clue.born)

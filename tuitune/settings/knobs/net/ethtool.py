@@ -14,6 +14,7 @@ from tuitune.model.port_identity import PortIdentity
 from tuitune.settings.knobs.base import Kept, Value
 from tuitune.settings.knobs.irq_affinity import movable_vectors
 from tuitune.settings.knobs.net.base import PortKnob, at_port
+from tuitune.settings.knobs.net.bond import bond_state
 from tuitune.settings.knobs.net.driver_state import QueueCoalescing, RssTable, count_queues, make_room_in_rss_table
 from tuitune.settings.knobs.net.link_wait import link_returning
 from tuitune.settings.knobs.net.port_files import QueueFiles
@@ -22,7 +23,7 @@ from tuitune.system.base import System
 
 
 def queue_state(system: System, port: PortIdentity) -> Kept:
-    """What a driver may forget whenever it rebuilds its queues."""
+    """What may be lost whenever a driver rebuilds its queues."""
     irqs = movable_vectors(system, port.device) if port.device and port.driver else []
     return [
         (RssTable(port), f"{port.name} RSS table"),
@@ -30,6 +31,7 @@ def queue_state(system: System, port: PortIdentity) -> Kept:
         (QueueCoalescing(port), f"{port.name} coalescing"),
         (PortThreads(port), f"{port.name} threads"),
         *((irq, f"{port.name} vector {irq.index}") for irq in irqs),
+        *bond_state(system, port),
     ]
 
 
