@@ -36,6 +36,9 @@ class Process(NamedTuple):
     name: str
     threads: tuple[Thread, ...] = ()  # empty unless the discovery's scope covers it
     kernel: bool = False
+    unit: str | None = None  # the systemd service or scope that it runs in, as `unit:` names it
+    container: str | None = None  # as `container:` names it
+    cgroup: str | None = None  # its path under /sys/fs/cgroup
 
 
 class Disk(NamedTuple):

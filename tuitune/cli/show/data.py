@@ -7,8 +7,9 @@ from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.host import CpuPower, Host
 from tuitune.model.inventory import Inventory
+from tuitune.model.notable import notable_processes
 from tuitune.model.rates import Rates
-from tuitune.model.tasks import Thread, Vm
+from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.model.topology import Cpu, Topology
 
 Data = dict[str, object]
@@ -23,6 +24,7 @@ def as_data(provenance: str, inventory: Inventory, rates: Rates, totals: Mapping
         "irqs": [_irq(irq, rates, totals.get(irq.number)) for irq in inventory.irqs],
         "nics": [_nic(nic, inventory, rates) for nic in inventory.nics],
         "vms": [_vm(vm, rates) for vm in inventory.vms],
+        "processes": [_process(process, rates) for process in notable_processes(inventory, rates)],
         "paths": [{"nic": path.nic, "consumer": path.consumer, "via": path.via} for path in inventory.paths],
     }
 
@@ -121,12 +123,22 @@ def _vm(vm: Vm, rates: Rates) -> Data:
     }
 
 
+def _process(process: Process, rates: Rates) -> Data:
+    return {
+        "name": process.name,
+        "pid": process.pid,
+        "unit": process.unit,
+        "container": process.container,
+        "threads": [_thread(thread, [], rates) for thread in process.threads],
+    }
+
+
 def _thread(thread: Thread, iothreads: list[int], rates: Rates) -> Data:
     own = rates.threads.get(thread.tid)
     return {
         "tid": thread.tid,
         "name": thread.name,
-        "role": thread.role or "unknown",
+        "role": thread.role,
         "index": iothreads.index(thread.tid) if thread.role == "iothread" else thread.vcpu,
         "iothread": thread.iothread,
         "allowed": _listed(thread.allowed),

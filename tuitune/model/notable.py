@@ -1,0 +1,26 @@
+"""The processes that are worth a row: those that are busy or pinned, apart from VMs."""
+
+from tuitune.model.inventory import Inventory
+from tuitune.model.rates import Rates
+from tuitune.model.tasks import Process
+from tuitune.model.topology import Topology
+
+BUSY_LOAD = 0.1
+
+
+def is_pinned(process: Process, topology: Topology) -> bool:
+    """Clearing a core narrows every process a little, which is no pin."""
+    if process.kernel and not process.name.startswith("napi/"):
+        return False
+    few = len(topology.online) // 2
+    return any(thread.movable and thread.allowed and len(thread.allowed) <= few for thread in process.threads)
+
+
+def notable_processes(inventory: Inventory, rates: Rates) -> list[Process]:
+    in_vms = {thread.pid for vm in inventory.vms for thread in vm.threads}
+    return [
+        process
+        for process in inventory.processes
+        if process.pid not in in_vms
+        and (rates.processes.get(process.pid, 0) >= BUSY_LOAD or is_pinned(process, inventory.topology))
+    ]
