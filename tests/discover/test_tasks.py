@@ -28,7 +28,7 @@ print(flush=True)
 @given(st.text(max_size=15))
 def test_no_name_shifts_the_fields_of_stat(name):
     stat = parse_stat(f"7 ({name}) S " + " ".join(map(str, range(4, 53))))
-    assert stat == (name, False, 9, 14 + 15, 20, 22, 39, 41, 4, 6)
+    assert stat == (name, False, 9, 14 + 15, 20, 22, 39, 41, 4, 6, 40, 19, False)
 
 
 @given(st.text("0 ()SZ-\n", max_size=200))

@@ -15,11 +15,39 @@ class CpuRates(NamedTuple):
     drops: float = 0.0
     squeezes: float = 0.0
     idle_residency: Mapping[str, float] = MappingProxyType({})  # share of the time, by state name
+    timers: float | None = None  # local timer interrupts
+    ipis: float | None = None
+    steal: float | None = None  # the share that the hypervisor kept, where this machine is a guest
+    mhz: float | None = None
 
 
 class ThreadRates(NamedTuple):
     load: float
-    cpu: int  # where it last ran
+    cpu: int  # where it last ran, or waits to
+    wait: float | None = None  # the share of the time that it was runnable and not running, a quota's doing included
+    preemptions: float | None = None
+
+    @property
+    def demand(self) -> float:
+        """The share of the time that it wanted a CPU. Given one to itself it would use between `load` and this."""
+        return min(self.load + (self.wait or 0.0), 1.0)
+
+
+class VmRates(NamedTuple):
+    wait: float | None = None  # the mean of its vCPUs' waits, which is the steal time that the guest reports
+    worst_wait: float | None = None  # of one vCPU
+    exits: float | None = None  # these three are KVM's, from debugfs
+    halt_polls: float | None = None
+    halt_poll_successes: float | None = None
+
+
+class Throttling(NamedTuple):
+    """A cgroup that ran into its CPU quota."""
+
+    cgroup: str  # as in /proc/PID/cgroup
+    quota: float  # in CPUs
+    share: float  # of the time that it was held back
+    pids: tuple[int, ...]  # the processes in or below it whose threads are known
 
 
 class NicRates(NamedTuple):
@@ -40,3 +68,5 @@ class Rates:
     threads: Mapping[int, ThreadRates] = field(default_factory=dict)
     processes: Mapping[int, float] = field(default_factory=dict)  # load by pid; idle ones are left out
     nics: Mapping[str, NicRates] = field(default_factory=dict)
+    vms: Mapping[int, VmRates] = field(default_factory=dict)  # by pid
+    throttled: tuple[Throttling, ...] = ()  # worst first

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from tuitune.model.cpus import CpuSet
+from tuitune.model.scheduling import REALTIME_POLICIES
 
 Role = Literal["vcpu", "iothread", "vhost", "emulator", "unknown"]
 
@@ -16,7 +17,9 @@ class Thread(NamedTuple):
     cpuset: CpuSet | None = None  # the most that its cgroup lets it have
     movable: bool = True  # not if the kernel binds it, or libvirt keeps it in another thread's cpuset
     uid: int | None = None
-    realtime: bool = False
+    policy: str | None = None  # one of `model.scheduling.POLICIES`
+    priority: int = 0  # from 1 to 99 under fifo and rr
+    nice: int = 0
     role: Role | None = None  # None outside a VM
     vcpu: int | None = None
     iothread: str | None = None  # QEMU's id for it
@@ -24,6 +27,10 @@ class Thread(NamedTuple):
     @property
     def key(self) -> tuple[str, int]:
         return ("thread", self.tid)
+
+    @property
+    def realtime(self) -> bool:
+        return self.policy in REALTIME_POLICIES
 
     @property
     def is_pmd(self) -> bool:

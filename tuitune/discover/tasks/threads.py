@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import InputError
+from tuitune.model.scheduling import POLICIES
 from tuitune.model.tasks import Thread
 from tuitune.system.files import Files
 
 _PF_KTHREAD = 0x00200000
 _PF_NO_SETAFFINITY = 0x04000000
-_REALTIME_POLICIES = (1, 2, 6)  # SCHED_FIFO, SCHED_RR, SCHED_DEADLINE
 
 _ALLOWED = re.compile(r"\nCpus_allowed_list:[ \t]*([0-9,-]+)")
 _EFFECTIVE_UID = re.compile(r"\nUid:\s+[0-9]+\s+([0-9]{1,10})")
@@ -35,6 +35,9 @@ class Stat(NamedTuple):
     policy: int
     parent: int = 0
     session: int = 0
+    priority: int = 0
+    nice: int = 0
+    runnable: bool = False
 
     @property
     def kernel(self) -> bool:
@@ -63,6 +66,9 @@ def parse_stat(text: str) -> Stat | None:
             int(fields[38]),
             int(fields[1]),
             int(fields[3]),
+            int(fields[37]),
+            int(fields[16]),
+            fields[0] == "R",
         )
     except ValueError:
         return None
@@ -125,7 +131,9 @@ class ThreadReader:
             cpuset=self._cpusets[cgroups],
             movable=stat.movable,
             uid=int(uid[1]) if uid else None,
-            realtime=stat.policy in _REALTIME_POLICIES,
+            policy=POLICIES.get(stat.policy),
+            priority=stat.priority,
+            nice=stat.nice,
         )
 
     def all(self, pid: int) -> tuple[Thread, ...]:

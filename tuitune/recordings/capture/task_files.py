@@ -25,8 +25,9 @@ def bare_stat(text: str, aliases: Aliases) -> str:
 
 def _format_stat(stat: Stat) -> str:
     known = {9: stat.flags, 14: stat.ticks, 20: stat.threads, 22: stat.started, 39: stat.cpu, 41: stat.policy}
+    known |= {19: stat.nice, 40: stat.priority}
     numbers = " ".join(str(known.get(field, 0)) for field in range(4, 42))
-    return f"0 ({stat.name}) {'Z' if stat.dead else 'S'} {numbers}\n"
+    return f"0 ({stat.name}) {'Z' if stat.dead else 'R' if stat.runnable else 'S'} {numbers}\n"
 
 
 def add_thread(contents: Contents, thread: Thread, aliases: Aliases) -> None:
