@@ -1,4 +1,4 @@
-"""A real trial by wall time: is it better to move a busy process off the workload's CPU? It pins only its own."""
+"""A real trial, which pins only its own process, and how often simulated ones reach the right verdict."""
 
 import json
 import os
@@ -7,11 +7,15 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from figure import Figure
 
+from tests.trial.simulation import NOISES, simulate, verdicts
+
+TRIALS = 500
 COUNTING = ("sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done")
 
 
@@ -33,7 +37,22 @@ def move_a_busy_process_away() -> dict[str, Any]:
     return json.loads(output)
 
 
+def simulated() -> Iterator[Figure]:
+    for noise in NOISES:
+        for layouts in (1, 4):
+            what = f"simulated {noise} ×{layouts}"
+            same = [simulate(noise, [1] * layouts, seed) for seed in range(TRIALS)]
+            false = sum(set(verdicts(each)) != {"unclear"} for each in same)
+            rounds = median(len(each.rounds) for each in same)
+            yield Figure(f"{what}: false verdicts, {rounds:g} rounds", 100 * false / TRIALS, "%", at_most=5)
+            better = [simulate(noise, [1.1] * layouts, seed) for seed in range(TRIALS)]
+            found = sum(verdicts(each).count("better") for each in better) / layouts
+            rounds = median(len(each.rounds) for each in better)
+            yield Figure(f"{what}: 10% found, {rounds:g} rounds", 100 * found / TRIALS, "%", at_most=100, at_least=80)
+
+
 def figures() -> Iterator[Figure]:
+    yield from simulated()
     away, stay = move_a_busy_process_away()["results"]
     assert away["verdict"] == "better", away
     for what, result in (("a busy process moved away", away), ("the same process left in place", stay)):

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuitune.model.devices import Nic
 from tuitune.model.drivers import usecs_mode
-from tuitune.settings.calculator import coalescing_window, irq_ceiling
+from tuitune.settings.calculator import coalescing_window, irq_ceiling, saving_delay
 
 
 def test_the_gigabit_router():
@@ -11,21 +12,39 @@ def test_the_gigabit_router():
     jumbo = coalescing_window(1000, 9216, 256)
     assert jumbo.frame_us == pytest.approx(74, abs=0.05)
     assert jumbo.shortest_us < 150 < jumbo.longest_us == pytest.approx(172, abs=0.05)
-    assert jumbo.suggested_us == 150
+    assert jumbo.round_figure() == 150
     assert irq_ceiling(125) == 8000
 
 
 def test_a_small_ring_leaves_no_window():
-    assert coalescing_window(1000, 9216, 128).suggested_us is None
+    assert not coalescing_window(1000, 9216, 128).is_open
 
 
 @given(st.integers(10, 800_000), st.integers(68, 9978), st.integers(64, 8192))
 def test_a_suggestion_is_inside_its_window(speed, mtu, ring):
     window = coalescing_window(speed, mtu, ring)
-    if window.suggested_us is None:
+    if window.round_figure() is None:
         assert window.longest_us < window.shortest_us + 1
     else:
-        assert window.shortest_us <= window.suggested_us <= window.longest_us
+        assert window.shortest_us <= window.round_figure() <= window.longest_us
+
+
+@given(
+    st.sampled_from([1000, 25_000, 100_000]),
+    st.sampled_from([256, 1024, 8192]),
+    st.sampled_from(["igb", "ixgbe", "mlx5_core"]),
+    st.integers(0, 300),
+    st.booleans(),
+    st.integers(0, 500_000),
+)
+def test_a_saving_delay_never_allows_more_interrupts(speed, ring, driver, usecs, adaptive, rate):
+    nic = Nic("eth0", "port", driver=driver, ethtool={"rx-usecs": usecs, "adaptive-rx": adaptive})
+    if suggested := saving_delay(coalescing_window(speed, 9000, ring), nic, "rx", rate):
+        assert usecs_mode(driver, suggested) is None
+        if adaptive or (usecs and usecs_mode(driver, usecs)):
+            assert irq_ceiling(suggested) <= rate + 1e-6
+        else:
+            assert suggested > usecs
 
 
 @pytest.mark.parametrize(

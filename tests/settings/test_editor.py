@@ -86,6 +86,15 @@ async def test_the_calculator_reproduces_the_gigabit_router_and_follows_typing()
         assert "Full frame 12.3 µs" in words(app)
 
 
+async def test_the_calculator_offers_no_delay_that_would_interrupt_more_often():
+    async with running(app := demo_app("lab100g")) as pilot:
+        await edit(pilot, "nic", "enp1s0f0np0", "rx-usecs")
+        assert "no saving" in words(app)
+        await press(pilot, "w")
+        assert "nothing is staged" in words(app)
+        assert app.session.staged == Layout()
+
+
 async def test_a_sibling_that_undoes_an_idle_limit_is_noted():
     async with running(app := demo_app()) as pilot:
         await edit(pilot, "host", "", "halt-poll-ns")

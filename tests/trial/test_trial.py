@@ -14,11 +14,14 @@ from click.testing import CliRunner
 from tests.latency.support import CPUS, TUITUNE, is_gone, needs_two_cpus, own_shell, started, until
 from tuitune.cli.main import tuitune
 from tuitune.engine.journal.store import Journal
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import Layout
 from tuitune.simulator.demos.catalog import open_demo
 from tuitune.system.live.system import LiveSystem
+from tuitune.trial.budget import LOOKS
 from tuitune.trial.candidates import Candidate
+from tuitune.trial.judge import make_judge
 from tuitune.trial.runner import Procedure, Trial
 from tuitune.trial.workload import Workload
 
@@ -91,6 +94,24 @@ def test_moving_a_busy_process_off_the_workloads_cpu_is_better(tmp_path):
         data = json.loads(subprocess.run(argv, capture_output=True, check=True).stdout)
         assert os.sched_getaffinity(process.pid) == {FIRST}
     assert (data["present"]["median"], data["results"][0]["median"], data["results"][0]["verdict"]) == (1, 0, "better")
+
+
+def test_it_goes_on_while_the_answer_is_unclear_and_within_its_budget(bystander, tmp_path):
+    # The layout loses its first three rounds.
+    script = f"""echo >> {tmp_path}/runs; run=$(wc -l < {tmp_path}/runs)
+        moved=$(grep -c 'list:.{SECOND}$' {bystander.status})
+        echo score $((run <= 6 ? 100 - moved * 30 : 100 + moved * 20))"""
+    judge, steps = make_judge(regex="score (.*)", better="higher"), []
+    candidates, workload = [Candidate("a", load_layout(str(bystander.move)))], Workload(("sh", "-c", script))
+    results = Trial(LiveSystem(), candidates, workload, Procedure(judge, warm_ups=0)).run(steps.append, lambda: False)
+    assert (results.ending, results.winner) == ("settled", candidates[0])
+    assert {step.total for step in steps} == {2 * look for look in LOOKS if look <= len(results.rounds)}
+    assert len(results.rounds) > 12
+    assert "more if unclear" in str(steps[0])
+    for option, ending, rounds in (["--max-rounds=2", "rounds", 2], ["--max-minutes=1e-9", "time", 1]):
+        data = json.loads(trial(bystander.move, option, "--json", "--", "true").stdout)
+        assert (data["ending"], data["rounds"]) == (ending, rounds)
+    assert_as_it_began(bystander)
 
 
 @pytest.mark.parametrize("wrapper", [[], ["timeout", "60"]])
@@ -178,6 +199,7 @@ def test_only_a_better_layout_is_kept(bystander, better, cpu, verdict):
         ({}, ["touch", "ran"], 2, "after --"),
         ({}, ["fio", "--name=x"], 2, "after --"),
         ({}, ["--", "touch ran"], 2, "leave out the quotes"),
+        ({}, ["--rounds", "6", "--max-minutes", "1", "--", "touch", "ran"], 2, "--rounds fixes"),
         ({}, ["--timeout", "nan", "--", "touch", "ran"], 2, "--timeout"),
         ({"process:nothing-so-named": 0}, ["--", "touch", "ran"], 1, "matches nothing"),
         ({"process:nothing-so-named": 8000}, ["--", "touch", "ran", "nothing-so-named"], 2, "no CPU 8000"),

@@ -50,3 +50,18 @@ def test_the_best_layout_wins_when_the_present_state_scores_zero():
     good, best = Candidate("good", PG.layout), Candidate("best", PG.layout)
     round_ = {None: {THROUGHPUT: 0}, good: {THROUGHPUT: 5}, best: {THROUGHPUT: 50}}
     assert Results("iperf3", [good, best], [round_] * 13, 0.01).winner is best
+
+
+@pytest.mark.parametrize(
+    ("runs", "words"),
+    [
+        ([51, 132], "a: too noisy to tell."),
+        ([100.5, 112], "a: too noisy to tell."),
+        ([99, 101], "a: the change may be nothing, and is at most 3%."),
+        ([100.5, 102.5], "a: the change may be less than 1%, and is at most 3%."),
+    ],
+)
+def test_only_a_narrow_interval_around_zero_may_be_nothing(runs, words):
+    layout = Candidate("a", PG.layout)
+    rounds = [{None: {THROUGHPUT: 100}, layout: {THROUGHPUT: run}} for run in runs * 4]
+    assert text_of(Results("iperf3", [layout], rounds, 0.01))[-1] == words

@@ -13,7 +13,8 @@ from tuitune.cli.output import say, show_json
 from tuitune.cli.suggest import request_options
 from tuitune.model.errors import TuituneError
 from tuitune.model.text import counted
-from tuitune.trial.comparison import MAX_ROUNDS, TRIVIAL
+from tuitune.trial.budget import LOOKS, MAX_ROUNDS, MINUTES, Budget
+from tuitune.trial.comparison import TRIVIAL
 from tuitune.trial.metrics import METRICS
 
 if TYPE_CHECKING:
@@ -67,7 +68,19 @@ class _TrialCommand(click.Command):
     "--rounds",
     type=click.IntRange(1, MAX_ROUNDS),
     metavar="N",
-    help="Runs of each layout. By default 12 or a few more.",
+    help="Exactly this many runs of each layout. By default it goes on until the answer is clear.",
+)
+@click.option(
+    "--max-rounds",
+    type=click.IntRange(1, MAX_ROUNDS),
+    metavar="N",
+    help=f"Give up after these; {MAX_ROUNDS} by default.",
+)
+@click.option(
+    "--max-minutes",
+    type=FiniteRange(0, min_open=True),
+    metavar="M",
+    help=f"Start no round after this long; by default {MINUTES}, once {LOOKS[0]} rounds are done.",
 )
 @click.option(
     "--warm-up", type=click.IntRange(0, 100), default=1, metavar="N", help="Runs that do not count; 1 by default."
@@ -100,14 +113,12 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
         raise click.UsageError("Give the command to run after --, as in: tuitune trial a.toml -- fio job.fio")
     system = open_system()
     judge = make_judge(options["metric"], options["regex"], options["better"])
-    procedure = Procedure(
-        judge, options["rounds"], options["warm_up"], options["trivial"] / 100, options["skip_absent"]
-    )
+    procedure = Procedure(judge, _budget(options), options["warm_up"], options["trivial"] / 100, options["skip_absent"])
     workload = Workload(ctx.meta[_WORKLOAD], options["timeout"])
     given = _given(files, options)
     if options["suggest"]:
         # The planner watches a run, and a mistake must be found before any.
-        Trial(system, _candidates(given, options) if given else [], workload, procedure._replace(rounds=1))
+        Trial(system, _candidates(given, options) if given else [], workload, procedure)
         given += _suggested(system, workload, options)
     trial = Trial(system, _candidates(given, options), workload, procedure)
     mention_interrupted(system)
@@ -124,6 +135,14 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
     if kept and is_waiting(tuner := Tuner(system), kept):
         say("It has interrupted traffic, so it rolls back unless you keep it.")
         ask_to_keep(tuner, kept)
+
+
+def _budget(options: dict[str, Any]) -> Budget:
+    if options["rounds"] is None:
+        return Budget(options["max_rounds"] or MAX_ROUNDS, options["max_minutes"])
+    if options["max_rounds"] or options["max_minutes"]:
+        raise click.UsageError("--rounds fixes the length of the trial, so leave out --max-rounds and --max-minutes.")
+    return Budget(options["rounds"], is_fixed=True)
 
 
 def _given(files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]:
@@ -168,7 +187,13 @@ def _announce(trial: "Trial", *, may_interrupt: bool) -> "Consent":
         if not sys.stdin.isatty():
             raise click.UsageError("there is no terminal to ask, so nothing was changed; give --yes.")
         click.confirm("Go on?", abort=True, err=True)
-    say(f"Running the command {trial.runs} times, in {counted(trial.rounds, 'round')}. Ctrl+C stops and reverts.")
+    budget, rounds = trial.budget, counted(trial.budget.rounds, "round")
+    if budget.is_fixed:
+        length = f"{trial.runs_in(budget.rounds)} times, in {rounds}"
+    else:
+        floor = "" if budget.minutes or budget.rounds <= LOOKS[0] else f" ({LOOKS[0]} rounds at least)"
+        length = f"until the answer is clear, for up to {rounds} or {budget.seconds / 60:g} min{floor}"
+    say(f"Running the command {length}. Ctrl+C stops and reverts.")
     return FULL_CONSENT if may_interrupt else trial.consent_needed
 
 

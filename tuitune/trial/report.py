@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from textwrap import wrap
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
@@ -9,8 +10,7 @@ from rich.style import Style
 
 from tuitune.latency.heatmap.styles import PLAIN, Line
 from tuitune.model.text import counted, printable
-from tuitune.trial.candidates import count_comparisons
-from tuitune.trial.comparison import Comparison, fewest_rounds
+from tuitune.trial.comparison import Comparison, fewest_rounds, narrow
 from tuitune.trial.metrics import Metric
 from tuitune.trial.results import Results, Series
 
@@ -37,7 +37,7 @@ def report(results: Results, tones: Tones, width: int) -> list[Line]:
         _table(rows, metric, tones, width),
         _strip_plot(rows, metric, tones, width),
         list(_other_metrics(results, tones)),
-        [[(hint, tones.muted)] for hint in _hints(results)],
+        [[(line, tones.muted)] for hint in _hints(results) for line in wrap(hint, max(width, 20))],
     ]
     return [line for section in sections if section for line in (*section, [])][:-1]
 
@@ -45,7 +45,8 @@ def report(results: Results, tones: Tones, width: int) -> list[Line]:
 def outcome(series: Series) -> str:
     """Such as "better, -12.0% (-14.1% to -9.8%)"."""
     assert series.comparison
-    return f"{series.comparison.verdict}, {_percent(series.comparison.change)} ({_interval(series.comparison)})"
+    verdict = "too noisy to tell" if series.comparison.why_unclear == "noisy" else series.comparison.verdict
+    return f"{verdict}, {_percent(series.comparison.change)} ({_interval(series.comparison)})"
 
 
 def history_note(results: Results) -> str:
@@ -130,11 +131,25 @@ def _other_metrics(results: Results, tones: Tones) -> Iterator[Line]:
 def _hints(results: Results) -> Iterator[str]:
     if any(series.steps for series in results.layouts):
         yield "Each + step is compared with the step before it."
-    fewest = fewest_rounds(count_comparisons(results.candidates))
-    if len(results.rounds) < fewest:
-        yield f"A verdict needs at least {fewest} rounds."
-    elif any(series.comparison and series.comparison.verdict == "unclear" for series in results.layouts):
-        yield f"Unclear: the change may be nothing, or less than {results.trivial * 100:g}%."
+    if results.layouts[0].comparison and results.layouts[0].comparison.why_unclear == "few-rounds":
+        yield f"A verdict needs at least {fewest_rounds(results.risk_of_each)} rounds."
+    unclear: dict[str, list[str]] = {}
+    for name, series in _named_rows(results.layouts):
+        if series.comparison and series.comparison.interval and series.comparison.why_unclear:
+            unclear.setdefault(_explanation(series.comparison, results), []).append(name.strip())
+    for explanation, names in unclear.items():
+        yield f"{', '.join(names)}: {explanation}."
+    if results.ending == "time" and not results.is_settled:
+        yield "The time ran out. `tuitune trial --max-minutes` gives more."
+
+
+def _explanation(comparison: Comparison, results: Results) -> str:
+    assert comparison.interval
+    if comparison.why_unclear == "noisy":
+        return "too noisy to tell"
+    low, high = comparison.interval
+    least = "nothing" if low <= 0 <= high else f"less than {results.trivial * 100:g}%"
+    return f"the change may be {least}, and is at most {narrow(results.trivial) * 100:g}%"
 
 
 def _name_width(rows: list[tuple[str, Series]], room: int) -> int:

@@ -1,19 +1,22 @@
 """What a trial found."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median, quantiles
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from tuitune.trial.budget import Budget
 from tuitune.trial.candidates import Candidate, count_comparisons
-from tuitune.trial.comparison import Comparison, compare
+from tuitune.trial.comparison import RISK, Comparison, compare
 from tuitune.trial.metrics import Metric, Readings
 
 PRESENT = "present"
 
 # The readings of one round, by candidate. The present state's are under None.
 Round = Mapping[Candidate | None, Readings]
+# Every comparison was settled, the rounds or the time ran out, or the operator stopped it.
+Ending = Literal["settled", "rounds", "time", "stopped"]
 
 
 class Series(NamedTuple):
@@ -42,6 +45,18 @@ class Results:
     candidates: Sequence[Candidate]
     rounds: Sequence[Round]  # only whole ones, and at least one
     trivial: float
+    risk: float = RISK  # of any false verdict at this look
+    ending: Ending = "rounds"
+
+    @property
+    def risk_of_each(self) -> float:
+        """The intervals of all comparisons hold together, so more layouts bring no more false verdicts."""
+        return self.risk / count_comparisons(self.candidates)
+
+    @property
+    def is_settled(self) -> bool:
+        every = (each for series in self.layouts for each in (series, *series.steps))
+        return all(each.comparison and each.comparison.is_settled for each in every)
 
     @cached_property
     def metrics(self) -> list[Metric]:
@@ -96,6 +111,7 @@ class Results:
             "unit": self.metric.unit or None,
             "better": "higher" if self.metric.higher_is_better else "lower",
             "rounds": len(self.rounds),
+            "ending": self.ending,
             "present": _as_data(self.present),
             "results": results,
         }
@@ -114,9 +130,21 @@ class Results:
             series.runs,
             higher_is_better=metric.higher_is_better,
             trivial=self.trivial,
-            comparisons=count_comparisons(self.candidates),
+            risk=self.risk_of_each,
         )
         return series._replace(comparison=comparison)
+
+
+def conclude(so_far: Results, budget: Budget, seconds: float) -> Results | None:
+    """After each round. None means that the trial goes on."""
+    rounds = len(so_far.rounds)
+    if rounds >= budget.rounds or budget.is_out_of_time(rounds, seconds):
+        ending: Ending = "rounds" if rounds >= budget.rounds else "time"
+        return replace(so_far, risk=budget.risk(rounds, is_last=True), ending=ending)
+    if rounds not in budget.looks:
+        return None
+    results = replace(so_far, risk=budget.risk(rounds, is_last=False), ending="settled")
+    return results if results.is_settled else None
 
 
 def _as_data(series: Series) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 from tuitune.discover.inventory import discover
@@ -21,20 +22,21 @@ from tuitune.model.matching import match
 from tuitune.model.progress import Progress
 from tuitune.model.selectors import Selector
 from tuitune.system.base import System
-from tuitune.trial.candidates import MAX_LAYOUTS, Candidate, count_comparisons
+from tuitune.trial.budget import Budget
+from tuitune.trial.candidates import MAX_LAYOUTS, Candidate
 from tuitune.trial.cleanup import Cleanup, guarded_trial
-from tuitune.trial.comparison import TRIVIAL, default_rounds
+from tuitune.trial.comparison import TRIVIAL
 from tuitune.trial.judge import Judge
 from tuitune.trial.metrics import Readings
 from tuitune.trial.own_pins import OwnPins, names_to_watch, pins_of_command
 from tuitune.trial.report import history_note
-from tuitune.trial.results import PRESENT, Results, Round
+from tuitune.trial.results import PRESENT, Results, Round, conclude
 from tuitune.trial.workload import StoppedError, Workload
 
 
 class Procedure(NamedTuple):
     judge: Judge = Judge()
-    rounds: int | None = None  # None is enough for a verdict
+    budget: Budget = Budget()
     warm_ups: int = 1
     trivial: float = TRIVIAL
     skip_absent: bool = False
@@ -60,7 +62,7 @@ class Trial:
             raise TuituneError(f"a trial needs a real machine, and {why}")
         workload.check()
         system.require_writable()
-        self.rounds = procedure.rounds or default_rounds(count_comparisons(candidates))
+        self.budget = procedure.budget
         self.notes: list[str] = []
         self.interrupted_ports: list[str] = []
         self._system, self._candidates, self._workload, self._procedure = system, candidates, workload, procedure
@@ -73,9 +75,19 @@ class Trial:
         self._latest_entry: dict[str, int] = {}
         self._watched = {name for arm in self._arms.values() for name in names_to_watch(arm.own, workload)}
 
-    @property
-    def runs(self) -> int:
-        return self._procedure.warm_ups + self.rounds * len(self._arms)
+    def runs_in(self, rounds: int) -> int:
+        return self._procedure.warm_ups + rounds * len(self._arms)
+
+    def progress(self, done: int = 0, seconds: float = 0.0, doing: str = "") -> Progress:
+        """Towards the next look at the results, since nobody knows how many will follow."""
+        look = self.budget.next_look(max(done - self._procedure.warm_ups, 0) // len(self._arms))
+        total = self.runs_in(look)
+        left = seconds / done * (total - done) if done else None
+        if left and self.budget.is_out_of_time(look - 1, seconds + left):
+            left = max(self.budget.seconds - seconds, 0)
+        elif look < self.budget.rounds:
+            doing = " · ".join(filter(None, ("more if unclear", doing)))
+        return Progress(done, total, "runs", left, doing)
 
     @property
     def consent_needed(self) -> Consent:
@@ -89,10 +101,9 @@ class Trial:
         with guarded_trial(self._system) as cleanup:
             self._applied_before = self._applied()
             # Each layout is reverted after its run, by `cleanup` if need be, so none needs a timer.
-            rounds = self._run_rounds(report, should_stop, consent._replace(is_timed=False), cleanup)
-        if not rounds:
+            results = self._run_rounds(report, should_stop, consent._replace(is_timed=False), cleanup)
+        if not results:
             return None
-        results = Results(str(self._workload), self._candidates, rounds, self._procedure.trivial)
         try:
             self._journal.note(history_note(results))
         except JournalError as error:
@@ -101,22 +112,26 @@ class Trial:
 
     def _run_rounds(
         self, report: Callable[[Progress], None], should_stop: Callable[[], bool], consent: Consent, cleanup: Cleanup
-    ) -> list[Round]:
+    ) -> Results | None:
         rounds: list[Round] = []
-        current: dict[Candidate | None, Readings] = {}
-        started = self._system.now()
+        so_far = Results(str(self._workload), self._candidates, rounds, self._procedure.trivial)
+        started, done = self._system.now(), count()
+
+        def run(candidate: Candidate | None, name: str) -> Readings:
+            report(self.progress(next(done), self._system.now() - started, name))
+            return self._run_once(self._arms[candidate], name, should_stop, consent, cleanup)
+
         with suppress(StoppedError):
-            for done, candidate in enumerate(self._schedule()):
-                is_warm_up = done < self._procedure.warm_ups
-                left = (self._system.now() - started) / done * (self.runs - done) if done else None
-                name = "warm-up" if is_warm_up else candidate.name if candidate else PRESENT
-                report(Progress(done, self.runs, "runs", left, name))
-                readings = self._run_once(self._arms[candidate], name, should_stop, consent, cleanup)
-                if not is_warm_up:
-                    current[candidate] = readings
-                if len(current) == len(self._arms):
-                    rounds, current = [*rounds, current], {}
-        return rounds
+            for _ in range(self._procedure.warm_ups):
+                run(None, "warm-up")
+            while True:
+                order = random.sample(list(self._arms), len(self._arms))
+                rounds.append({each: run(each, each.name if each else PRESENT) for each in order})
+                if results := conclude(so_far, self.budget, self._system.now() - started):
+                    return results
+        # A stop right after a look is no second look.
+        risk = self.budget.risk(len(rounds), is_last=len(rounds) not in self.budget.looks)
+        return replace(so_far, risk=risk, ending="stopped") if rounds else None
 
     def keep(self, candidate: Candidate, consent: Consent = NO_CONSENT) -> Report:
         arm = self._arms[candidate]
@@ -143,11 +158,6 @@ class Trial:
         self.notes += [f"{candidate.name}: {note}" for note in resolver.notes + idle]
         self.interrupted_ports += [port for port in plan.interrupted_ports if port not in self.interrupted_ports]
         return Arm(machine, own)
-
-    def _schedule(self) -> Iterator[Candidate | None]:
-        yield from [None] * self._procedure.warm_ups
-        for _ in range(self.rounds):
-            yield from random.sample(list(self._arms), len(self._arms))
 
     def _run_once(
         self, arm: Arm, name: str, should_stop: Callable[[], bool], consent: Consent, cleanup: Cleanup

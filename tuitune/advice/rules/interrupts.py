@@ -8,10 +8,17 @@ from tuitune.advice.request import Request
 from tuitune.advice.situation import Situation
 from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq, Nic
-from tuitune.model.drivers import driver_named, usecs_mode
+from tuitune.model.drivers import usecs_mode
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.text import compact, counted
-from tuitune.settings.calculator import Window, coalescing_window, irq_ceiling
+from tuitune.settings.calculator import (
+    Window,
+    coalescing_window,
+    fixed_delay,
+    irq_ceiling,
+    saving_delay,
+    shortest_delay,
+)
 
 SLOW_EXIT_US = 2
 
@@ -41,7 +48,7 @@ def prompt_interrupts(nic: Nic) -> Layout:
     usecs = nic.ethtool.get("rx-usecs", 0)
     if not (nic.ethtool.get("adaptive-rx") or usecs > _LONG_DELAY_US or (usecs and usecs_mode(nic.driver, usecs))):
         return Layout()
-    values: dict[str, SettingValue] = {"adaptive-rx": False, "rx-usecs": 1 if _shortest_time(nic) == 1 else 0}
+    values: dict[str, SettingValue] = {"adaptive-rx": False, "rx-usecs": 1 if shortest_delay(nic) == 1 else 0}
     return nic_settings(nic.name, {name: value for name, value in values.items() if name in nic.ethtool})
 
 
@@ -56,22 +63,24 @@ class _Timer(NamedTuple):
     cost: float  # the softirq load of the port's queues on that IRQ's CPU
     ports: list[Nic]  # with those of its bond
 
-    def set_to(self, usecs: int) -> Layout:
-        alike = (port for port in self.ports if port.driver == self.nic.driver and self.setting in port.ethtool)
-        return joined(nic_settings(port.name, {self.setting: usecs}) for port in alike)
+    @property
+    def direction(self) -> str:
+        return self.setting.removesuffix("-usecs")
+
+    @property
+    def alike(self) -> list[Nic]:
+        return [port for port in self.ports if port.driver == self.nic.driver and self.setting in port.ethtool]
+
+    def set_to(self, usecs: int, ports: Iterable[Nic]) -> Layout:
+        return joined(nic_settings(port.name, {self.setting: usecs}) for port in ports)
 
     @property
     def fix(self) -> Fix:
-        usecs = self.window.suggested_us if self.window else None
+        usecs = saving_delay(self.window, self.nic, self.direction, 0) if self.window else None
         if usecs is None:
             return f"Enlarge {self.nic.name}'s ring with ethtool -G: it is too small for a delay of two full frames."
-        return self.set_to(max(usecs, _shortest_time(self.nic)))
-
-
-def _shortest_time(nic: Nic) -> int:
-    """Below it, some drivers have modes."""
-    throttle = driver_named(nic.driver).throttle
-    return throttle.shortest if throttle else 1
+        delays = ((port, fixed_delay(port, self.direction)) for port in self.alike)
+        return self.set_to(usecs, (port for port, delay in delays if delay is not None and delay < usecs))
 
 
 def _timers(situation: Situation) -> Iterator[_Timer]:
@@ -81,8 +90,8 @@ def _timers(situation: Situation) -> Iterator[_Timer]:
             busiest.setdefault((irq.nic, irq.direction or "rx"), irq)
     for (port, direction), irq in busiest.items():
         nic = situation.inventory.nic_by_name[port]
-        usecs, ring = nic.ethtool.get(f"{direction}-usecs"), nic.ethtool.get(f"{direction}-ring")
-        if usecs is None or nic.ethtool.get(f"adaptive-{direction}") or (usecs and usecs_mode(nic.driver, usecs)):
+        usecs, ring = fixed_delay(nic, direction), nic.ethtool.get(f"{direction}-ring")
+        if usecs is None:
             continue
         window = coalescing_window(nic.speed, nic.mtu, ring) if nic.speed and nic.mtu and ring else None
         cpu = situation.cpu_of(irq)
@@ -116,7 +125,7 @@ def irq_rate_capped(situation: Situation) -> Iterator[Observation]:
             )
             observation = _about_timer(situation, timer, evidence)
             if situation.goal == "latency":
-                yield observation._replace(fix=timer.set_to(0))
+                yield observation._replace(fix=timer.set_to(0, timer.alike))
             else:
                 yield observation._replace(severity="warning" if timer.cost >= _COSTLY_SOFTIRQ else "info")
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tuitune.model.devices import Nic
+from tuitune.model.devices import Irq, Nic
 from tuitune.model.drivers import usecs_mode
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.model.rates import Rates
 from tuitune.model.text import compact
-from tuitune.settings.calculator import Window, coalescing_window, irq_ceiling
+from tuitune.settings.calculator import Window, coalescing_window, irq_ceiling, saving_delay
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits
 from tuitune.ui.toolkit.palette import Palette
 
@@ -27,9 +27,12 @@ class Calculation(NamedTuple):
     usecs: int
     is_adaptive: bool
     window: Window
+    suggested_us: int | None
 
 
-def calculate(port: Nic, direction: str, values: Mapping[str, SettingValue | None]) -> Calculation | None:
+def calculate(
+    port: Nic, direction: str, values: Mapping[str, SettingValue | None], busiest_rate: float
+) -> Calculation | None:
     """`values` are staged or being typed. Without a link there is no speed to calculate with."""
 
     def number(name: str, now: int | None) -> int:
@@ -43,7 +46,15 @@ def calculate(port: Nic, direction: str, values: Mapping[str, SettingValue | Non
     )
     if not (port.speed and mtu and ring and f"{direction}-usecs" in port.ethtool):
         return None
-    return Calculation(port, direction, mtu, ring, usecs, bool(adaptive), coalescing_window(port.speed, mtu, ring))
+    window = coalescing_window(port.speed, mtu, ring)
+    suggested = saving_delay(window, port, direction, busiest_rate)
+    return Calculation(port, direction, mtu, ring, usecs, bool(adaptive), window, suggested)
+
+
+def timed_irqs(ports: Sequence[str], direction: str, inventory: Inventory) -> list[Irq]:
+    """Where each direction has IRQs of its own, the other's are under another timer."""
+    irqs = (irq for port in ports for queue in inventory.queues.get(port, {}).values() for irq in queue)
+    return [irq for irq in irqs if irq.direction in (None, direction)]
 
 
 def _micros(usecs: float) -> str:
@@ -78,17 +89,17 @@ def _is_a_time(found: Calculation) -> bool:
 
 def _window(found: Calculation, width: int, palette: Palette) -> Line:
     window = found.window
-    if window.suggested_us is None:
+    if not window.is_open:
         return [("none: the ring is too small for this MTU", palette.warning)]
     span = f"{_micros(window.shortest_us)}–{_micros(window.longest_us)} µs "
-    offer = f" stages {window.suggested_us}"
-    cells = min(width - len(span) - len(offer) - 4, _LONGEST_SCALE)
+    key, offer = ("  w", f" stages {found.suggested_us}") if found.suggested_us else ("", "  no saving")
+    cells = min(width - len(span) - len(key + offer) - 1, _LONGEST_SCALE)
     step = window.longest_us * 1.25 / max(cells, 1)
     inside = range(int(window.shortest_us / step), int(window.longest_us / step) + 1)
     scale: Line = [("━", palette.good) if cell in inside else ("─", palette.faint) for cell in range(cells)]
     if scale and _is_a_time(found):
         scale[min(int(found.usecs / step), cells - 1)] = ("●", palette.strong)
-    return [(f"{span} ", palette.good), *scale, ("  w", palette.accent), (offer, palette.muted)]
+    return [(f"{span} ", palette.good), *scale, (key, palette.accent), (offer, palette.muted)]
 
 
 def _ceiling(found: Calculation, palette: Palette) -> list[Line]:
@@ -115,9 +126,7 @@ def _ceiling(found: Calculation, palette: Palette) -> list[Line]:
 def draw_rates(
     label: str, ports: Sequence[str], direction: str, inventory: Inventory, rates: Rates, width: int, palette: Palette
 ) -> Line:
-    irqs = [irq for port in ports for queue in inventory.queues.get(port, {}).values() for irq in queue]
-    # Where each direction has IRQs of its own, the other's are under another timer.
-    irqs = [irq for irq in irqs if irq.direction in (None, direction)]
+    irqs = timed_irqs(ports, direction, inventory)
     directions = {each for irq in irqs for each in ([irq.direction] if irq.direction else ["rx", "tx"])}
     counts = [rates.irqs.get(irq.number, 0) for irq in irqs]
     if not rates.seconds or not any(counts):

@@ -16,7 +16,7 @@ from tuitune.model.text import printable
 from tuitune.settings.changes import describe
 from tuitune.settings.values import show_value
 from tuitune.ui.dialogs.base import Dialog, Prompt, plain
-from tuitune.ui.dialogs.settings.calculator import Calculation, calculate, draw_calculation, draw_rates
+from tuitune.ui.dialogs.settings.calculator import Calculation, calculate, draw_calculation, draw_rates, timed_irqs
 from tuitune.ui.dialogs.settings.headings import heading
 from tuitune.ui.dialogs.settings.pages import Page, SettingRow, check_edit, list_pages, list_rows, staged_wishes
 from tuitune.ui.dialogs.settings.widgets import PageList, Panel, SettingList, explain
@@ -137,7 +137,9 @@ class SettingsEditor(Dialog[None]):
         if self.typed is not None:
             values[self.row.key.name] = self.typed
         ports = [self.inventory.nic_by_name[port] for port in self.inventory.ports_of(self.page.subject)]
-        return calculate(max(ports, key=lambda port: port.speed or 0), direction, values)
+        irqs = timed_irqs([port.name for port in ports], direction, self.inventory)
+        busiest = max((self.session.rates.irqs.get(irq.number, 0) for irq in irqs), default=0)
+        return calculate(max(ports, key=lambda port: port.speed or 0), direction, values, busiest)
 
     def _draw_calculator(self, width: int) -> list[Line]:
         found = self._calculation()
@@ -244,10 +246,12 @@ class SettingsEditor(Dialog[None]):
 
     def action_take_suggestion(self) -> None:
         found = self._calculation()
-        if found and found.window.suggested_us is not None:
+        if found and found.suggested_us is not None:
             row = next(row for row in self.rows if row.key.name == f"{found.direction}-usecs")
             self._settings.cursor = self.rows.index(row)
-            self._stage(row, found.window.suggested_us)
+            self._stage(row, found.suggested_us)
+        elif found:
+            self._complain("No delay in the window is sure to save interrupts, so nothing is staged.")
 
     def action_choose_cpus(self) -> None:
         online = self.inventory.topology.online

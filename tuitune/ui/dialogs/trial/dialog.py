@@ -10,6 +10,7 @@ from textual.widgets import Button, Input, Static
 
 from tuitune.latency.measurement import why_unmeasurable
 from tuitune.model.text import printable
+from tuitune.trial.budget import MAX_ROUNDS, MINUTES
 from tuitune.trial.report import Tones, report
 from tuitune.ui.dialogs.base import Dialog, plain
 from tuitune.ui.dialogs.trial.job import TrialJob
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 _WIDTH = 96
 _FRAME = 7  # borders, padding and a scroll bar
 _INTRODUCTION = (
-    "Runs your command under the present state and under the staged layout, in shuffled rounds, and says which is "
-    "better. The machine ends as it began.\n\n"
+    "Runs your command under the present state and under the staged layout, in shuffled rounds, until it is clear "
+    f"which is better, or for up to {MAX_ROUNDS} rounds or {MINUTES} minutes. The machine ends as it began.\n\n"
     "The results of fio, iperf3 and ping are read from their output, also through ssh. Anything else is judged by "
     "its wall time, or by a number that it prints."
 )

@@ -52,14 +52,15 @@ class TrialJob:
             self._run(app, trial)
             return
         self._set_progress(app, None)
-        warning = f"Each of its {2 * trial.rounds} switches interrupts traffic on {', '.join(trial.interrupted_ports)}."
+        ports = ", ".join(trial.interrupted_ports)
+        warning = f"It switches layout up to {2 * trial.budget.rounds} times, and each interrupts traffic on {ports}."
         app.ask("Run the trial and interrupt traffic?", [warning], "Run", partial(self._run, app, trial))
 
     def _run(self, app: "TuituneApp", trial: Trial) -> None:
         def report(progress: Progress) -> None:
             app.call_later(self._set_progress, app, progress)
 
-        self._set_progress(app, Progress(0, trial.runs, "runs"))
+        self._set_progress(app, trial.progress())
         # Quitting stops it, and waits for its revert.
         work = partial(trial.run, report, lambda: self._stop.is_set() or not app.is_running, trial.consent_needed)
         app.in_background(work, partial(self._finish, app), partial(self._fail, app), must_finish=True)
