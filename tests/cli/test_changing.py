@@ -79,7 +79,7 @@ def test_writing_loads_only_what_it_needs(victim, arguments, spared):
     argv = [sys.executable, "-X", "importtime", "-m", "tuitune", *arguments.format(victim.pid).split()]
     lines = subprocess.run(argv, capture_output=True, text=True, check=True).stderr.splitlines()
     loaded = {line.rpartition("|")[2].strip() for line in lines}
-    assert "tuitune.session.tuner" in loaded
+    assert ("tuitune.engine.revert" if arguments == "revert" else "tuitune.session.tuner") in loaded
     assert not loaded & {"numpy", "tuitune.session.session", spared}
 
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuitune.discover.scope import Part, Scope
-from tuitune.discover.tasks.processes import TaskReader, find_pids, read_thread, read_threads
+from tuitune.discover.task_reader import TaskReader
+from tuitune.discover.tasks.processes import find_pids, read_thread, read_threads
 from tuitune.discover.tasks.threads import parse_stat, read_cpuset
 from tuitune.model.selectors import Selector
 from tuitune.simulator.kernel.cpus import Processor
@@ -89,7 +90,7 @@ def test_finding_one_process_imports_nothing_heavy():
     script = """
 import sys
 from tuitune.discover.scope import Scope
-from tuitune.discover.tasks.processes import TaskReader
+from tuitune.discover.task_reader import TaskReader
 from tuitune.system.live.system import LiveSystem
 from tuitune.model.selectors import Selector
 TaskReader(LiveSystem()).read(Scope(selectors=frozenset({Selector("process", "x")})))

@@ -2,7 +2,7 @@ import pytest
 
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import OVERVIEW, scope_of
-from tuitune.discover.tasks.processes import TaskReader
+from tuitune.discover.task_reader import TaskReader
 from tuitune.model.errors import InputError
 from tuitune.model.matching import find_vm
 from tuitune.model.selectors import parse_selector

@@ -10,7 +10,7 @@ import pytest
 from tests.lab import kernel, vms
 from tests.lab.shell import wait_until
 from tuitune.discover.scope import Part, Scope
-from tuitune.discover.tasks.processes import TaskReader
+from tuitune.discover.task_reader import TaskReader
 from tuitune.system.live.system import LiveSystem
 
 

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuitune.discover.round_robin import RoundRobin
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import CpuRates, NicRates, Rates
@@ -9,7 +10,6 @@ from tuitune.model.topology import Topology
 from tuitune.sampling.cpus import CpuSample, cpu_rates, parse_softirqs, parse_softnet, parse_stat
 from tuitune.sampling.history import LENGTH, History
 from tuitune.sampling.nics import find_polled, nic_rates, parse_net_dev
-from tuitune.sampling.round_robin import RoundRobin
 
 
 def cpu_sample(stat, softirqs="", softnet=""):

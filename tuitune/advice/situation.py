@@ -12,7 +12,7 @@ from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
 from tuitune.model.naming import label_for, selector_for_vm
-from tuitune.model.rates import CpuRates, NicRates, Rates
+from tuitune.model.rates import BUSY_IRQ_RATE, BUSY_LOAD, CpuRates, NicRates, Rates
 from tuitune.model.tasks import Thread, Vm
 from tuitune.model.text import compact, natural_key
 from tuitune.model.topology import Topology
@@ -21,9 +21,6 @@ Core = tuple[int, ...]
 
 NAPI_PREFIX = "napi/"
 _IRQ_THREAD_PREFIX = "irq/"
-BUSY_IRQ_RATE = 500.0
-BUSY_LOAD = 0.2
-ACTIVE_LOAD = 0.05
 _FEW_IRQS = 10
 _BUSY_PACKETS = 1000
 _BUSY_SOFTIRQ = 0.1

@@ -1,17 +1,25 @@
 import signal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tuitune.cli.changing import apply_and_tell, change_options, preview, print_report
-from tuitune.cli.options import LAYOUT_FILE, from_option, open_system
+from tuitune.cli.changing import apply_and_tell, change_options, preview
+from tuitune.cli.options import LAYOUT_FILE, from_option
 from tuitune.cli.output import say
+from tuitune.cli.reporting import print_report
+from tuitune.cli.sources import open_system
+from tuitune.discover.inventory import discover
+from tuitune.discover.scope import Part, Scope
+from tuitune.engine.consent import Consent
+from tuitune.engine.resolve import scope_for
+from tuitune.engine.self_affinity import SelfAffinity
+from tuitune.engine.watch import watch
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.errors import InputError
-
-if TYPE_CHECKING:
-    from tuitune.engine.consent import Consent
-    from tuitune.model.layout import Layout
-    from tuitune.system.base import System
+from tuitune.model.layout import Layout
+from tuitune.session.tuner import Tuner
+from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
+from tuitune.system.base import System
 
 _EXAMPLES = """\b
 Examples:
@@ -32,9 +40,6 @@ def command(
     file: str, dry_run: bool, stop_irqbalance: bool, yes: bool, watch: bool, source: str | None, **options: Any
 ) -> None:
     """Apply the layout in FILE, all or nothing. With -, read it from standard input."""
-    from tuitune.layouts.layout_file import load_layout
-    from tuitune.session.tuner import Tuner
-    from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 
     if source and not dry_run:
         raise click.UsageError("--from needs --dry-run: only this machine can be changed.")
@@ -56,12 +61,7 @@ def command(
         _watch(system, layout, report.entry_id, consent)
 
 
-def _watch(system: "System", layout: "Layout", entry_id: int, consent: "Consent") -> None:
-    from tuitune.discover.inventory import discover
-    from tuitune.discover.scope import Part, Scope
-    from tuitune.engine.resolve import scope_for
-    from tuitune.engine.self_affinity import SelfAffinity
-    from tuitune.engine.watch import watch
+def _watch(system: System, layout: Layout, entry_id: int, consent: Consent) -> None:
 
     SelfAffinity().follow(layout, discover(system, scope_for(layout).union(Scope(Part.TOPOLOGY))))
     say("Watching. `tuitune revert` ends this and undoes it; Ctrl+C ends it and leaves the layout applied.")

@@ -7,10 +7,13 @@ from functools import partial
 
 import click
 
-from tuitune.cli.options import from_option, open_system
+from tuitune.cli.options import from_option
 from tuitune.cli.output import say, show_file
+from tuitune.cli.sources import open_system
+from tuitune.latency.cache import carried_files
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.text import binary_size, counted
+from tuitune.recordings.capture.recorder import take_capture
 
 _EXAMPLES = """\b
 Examples:
@@ -31,8 +34,6 @@ def command(path: str, seconds: int, force: bool, source: str | None) -> None:
     It keeps the names of the host and of its interfaces, processes and VMs. It holds no addresses, serial numbers,
     environments or command lines.
     """
-    from tuitune.latency.cache import carried_files
-    from tuitune.recordings.capture.recorder import take_capture
 
     _check_destination(path, force)
     system = open_system(source, read_only=True)

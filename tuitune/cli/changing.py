@@ -1,29 +1,29 @@
-"""What `pin`, `apply` and `revert` share."""
+"""What `pin`, `apply` and `trial` share: the questions that the engine raises, asked at a terminal."""
 
 import os
+import select
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+import termios
+from typing import Any
 
 import click
 
-from tuitune.cli.options import FiniteRange
+from tuitune.cli.options import FiniteRange, option_group
 from tuitune.cli.output import say, show
+from tuitune.cli.reporting import finish_despite_hangup, mention_interrupted, print_report
+from tuitune.engine.consent import FULL_CONSENT, NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError
+from tuitune.engine.executor import IrqbalanceError, Resolver, check
+from tuitune.engine.report import Report, ReportRow, table
 from tuitune.model.errors import TuituneError
-
-if TYPE_CHECKING:
-    from tuitune.engine.consent import Consent, InterruptionError
-    from tuitune.engine.report import Report
-    from tuitune.model.layout import Layout
-    from tuitune.session.tuner import Tuner
-    from tuitune.system.base import System
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from tuitune.model.layout import Layout
+from tuitune.model.text import counted
+from tuitune.session.tuner import Tuner
+from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
+from tuitune.system.base import System
 
 _A_DAY = 86_400
-_OPTIONS = (
+change_options = option_group(
     click.option("--dry-run", is_flag=True, help="Print what would change."),
     click.option(
         "--confirm-within",
@@ -36,48 +36,11 @@ _OPTIONS = (
 )
 
 
-def change_options(function: Function) -> Function:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
-
-
 def has_terminal() -> bool:
     return os.isatty(0)
 
 
-def finish_despite_hangup() -> None:
-    """A change may cut the connection that it came over. SIGTERM rolls back, as Ctrl+C does."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-
-def print_report(report: "Report", advice: str = "") -> None:
-    # The change is made, so output that cannot be written must not make it look failed, or end a watch.
-    with suppress(BrokenPipeError, TuituneError):
-        if report.rows:
-            show("\n".join(report.lines))
-    for note in report.notes:
-        say(f"note: {note}")
-    say(f"{report.summary} {advice}".rstrip())
-
-
-def mention_interrupted(system: "System") -> None:
-    from tuitune.engine.journal.store import Journal
-    from tuitune.model.text import counted
-
-    for entry in Journal(system).open_entries():
-        if entry.state == "interrupted":
-            labels = ", ".join(step.label for step in entry.writes[:3]) + (", …" if len(entry.writes) > 3 else "")
-            what = f"{'the revert of ' if entry.is_reverting else ''}apply {entry.id}"
-            changes = f"{counted(len(entry.writes), 'change')}{labels and f' ({labels})'}"
-            say(f"note: {what} was interrupted with {changes} under way; `tuitune revert` restores them")
-
-
-def preview(system: "System", layout: "Layout", *, skip_absent: bool) -> None:
-    from tuitune.engine.executor import Resolver, check
-    from tuitune.engine.report import ReportRow, table
-    from tuitune.model.text import counted
+def preview(system: System, layout: Layout, *, skip_absent: bool) -> None:
 
     resolver = Resolver(system, layout)
     plan = resolver.look(for_anyone=True)
@@ -94,11 +57,8 @@ def preview(system: "System", layout: "Layout", *, skip_absent: bool) -> None:
     say(f"Would make {counted(len(lines), 'change')}{origin}." if lines else f"Nothing to change{origin}.")
 
 
-def apply_and_tell(tuner: "Tuner", layout: "Layout", *, yes: bool = False, **options: Any) -> "tuple[Report, Consent]":
+def apply_and_tell(tuner: Tuner, layout: Layout, *, yes: bool = False, **options: Any) -> tuple[Report, Consent]:
     """Asks what the engine wants to know. Also returns what was agreed to."""
-    from tuitune.engine.consent import FULL_CONSENT, NO_CONSENT, ROLLBACK_SECONDS, InterruptionError
-    from tuitune.engine.executor import IrqbalanceError
-    from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 
     mention_interrupted(tuner.system)
     consent, report = FULL_CONSENT if yes else NO_CONSENT, None
@@ -130,7 +90,7 @@ def apply_and_tell(tuner: "Tuner", layout: "Layout", *, yes: bool = False, **opt
     return report, consent
 
 
-def _ask_about_traffic(tuner: "Tuner", error: "InterruptionError", *, has_own_timer: bool) -> None:
+def _ask_about_traffic(tuner: Tuner, error: InterruptionError, *, has_own_timer: bool) -> None:
     for port, description in tuner.describe_interruptions(error.ports).items():
         labels = ", ".join(change.label for change in error.changes if change.interrupts == port)
         say(f"Changing {labels} {description}")
@@ -142,16 +102,12 @@ def _ask_about_traffic(tuner: "Tuner", error: "InterruptionError", *, has_own_ti
         raise click.UsageError("there is no terminal to ask, so nothing was changed; give --yes or --confirm-within.")
 
 
-def is_waiting(tuner: "Tuner", report: "Report") -> bool:
+def is_waiting(tuner: Tuner, report: Report) -> bool:
     entry = tuner.open_entry(report.entry_id)
     return entry is not None and entry.state == "unconfirmed"
 
 
-def ask_to_keep(tuner: "Tuner", report: "Report") -> None:
-    import select
-    import termios
-
-    from tuitune.engine.consent import Consent
+def ask_to_keep(tuner: Tuner, report: Report) -> None:
 
     assert report.entry_id is not None
     # Only an answer typed after the change shows that the connection survived it.

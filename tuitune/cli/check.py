@@ -1,18 +1,26 @@
 """tuitune check"""
 
-from typing import TYPE_CHECKING
+from shutil import get_terminal_size
+from textwrap import wrap
 
 import click
 
+from tuitune.advice.finding import Finding, ShellLine, at_most, describe_fix
 from tuitune.advice.request import GOALS, Goal
-from tuitune.cli.options import LAYOUT_FILE, from_option, json_option, open_system
+from tuitune.advice.rules.table import find
+from tuitune.cli.options import LAYOUT_FILE, from_option, json_option
 from tuitune.cli.output import say, show, show_json
-
-if TYPE_CHECKING:
-    from tuitune.advice.finding import Finding
-    from tuitune.model.inventory import Inventory
-    from tuitune.model.layout import Layout
-    from tuitune.system.base import System
+from tuitune.cli.sources import open_system
+from tuitune.discover.scope import OVERVIEW, Scope
+from tuitune.engine.applied import applied_layout
+from tuitune.engine.resolve import make_plan, scope_for
+from tuitune.layouts.layout_file import load_layout
+from tuitune.model.errors import InputError, TuituneError
+from tuitune.model.inventory import Inventory
+from tuitune.model.layout import Layout
+from tuitune.sampling.monitor import observe
+from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
+from tuitune.system.base import System
 
 _EXAMPLES = """\b
 Examples:
@@ -35,12 +43,6 @@ _FIX_LINES = 20
 @from_option
 def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: str | None) -> None:
     """List what is wrong with the placement, worst first. Needs no root and changes nothing."""
-    from tuitune.advice.rules.table import find
-    from tuitune.discover.scope import OVERVIEW, Scope
-    from tuitune.engine.resolve import scope_for
-    from tuitune.layouts.layout_file import load_layout
-    from tuitune.model.layout import Layout
-    from tuitune.sampling.monitor import observe
 
     layout = load_layout(layout_file) if layout_file else Layout()
     system = open_system(source, read_only=True)
@@ -60,11 +62,8 @@ def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: s
         raise SystemExit(1)
 
 
-def _vet(layout: "Layout", inventory: "Inventory") -> None:
+def _vet(layout: Layout, inventory: Inventory) -> None:
     """A verdict on a layout that cannot be applied would mislead."""
-    from tuitune.engine.resolve import make_plan
-    from tuitune.model.errors import InputError, TuituneError
-    from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 
     if layout or layout.links:
         plan = make_plan(with_irqbalance_stopped(layout), inventory)
@@ -74,11 +73,8 @@ def _vet(layout: "Layout", inventory: "Inventory") -> None:
             say(f"note: {note}")
 
 
-def _applied(system: "System", inventory: "Inventory") -> "Layout":
+def _applied(system: System, inventory: Inventory) -> Layout:
     """Only the irqbalance rule asks."""
-    from tuitune.engine.applied import applied_layout
-    from tuitune.model.errors import TuituneError
-    from tuitune.model.layout import Layout
 
     try:
         return applied_layout(system, inventory) if inventory.host.irqbalance else Layout()
@@ -87,8 +83,7 @@ def _applied(system: "System", inventory: "Inventory") -> "Layout":
         return Layout()
 
 
-def _as_data(finding: "Finding") -> dict[str, object]:
-    from tuitune.advice.finding import describe_fix
+def _as_data(finding: Finding) -> dict[str, object]:
 
     return {
         "rule": finding.rule,
@@ -103,11 +98,7 @@ def _as_data(finding: "Finding") -> dict[str, object]:
     }
 
 
-def _as_text(finding: "Finding") -> str:
-    from shutil import get_terminal_size
-    from textwrap import wrap
-
-    from tuitune.advice.finding import ShellLine, at_most, describe_fix
+def _as_text(finding: Finding) -> str:
 
     def wrapped(text: str) -> list[str]:
         return wrap(text, max(min(get_terminal_size().columns, 120) - _INDENT, 20), break_on_hyphens=False)

@@ -13,7 +13,9 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.naming import selector_for
 from tuitune.model.selector_kinds import KINDS
 from tuitune.model.selectors import Selector
+from tuitune.simulator.demos.catalog import DEMOS
 from tuitune.system.base import System
+from tuitune.system.live.system import LiveSystem
 
 # The shell puts a completion on the command line as it is, so a name that it would expand is not offered.
 _PLAIN = re.compile(r"[\w:/.@+,=-]+")
@@ -48,9 +50,9 @@ class _Bash(BashComplete):
         return words[1:-1], words[-1][:-1]
 
 
-def sources_starting_with(start: str) -> list[Any]:
-    from tuitune.simulator.demos.catalog import DEMOS
-
+def offers_for(parameter: str | None, start: str) -> list[Any]:
+    if parameter == "selector":
+        return selectors_starting_with(start, LiveSystem())
     demos = [f"demo:{name}" for name in DEMOS if start.startswith("demo") and f"demo:{name}".startswith(start)]
     return demos or [CompletionItem(start, type="file")]
 

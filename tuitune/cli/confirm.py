@@ -1,7 +1,8 @@
 import click
 
-from tuitune.cli.options import open_system
 from tuitune.cli.output import say
+from tuitune.cli.sources import open_system
+from tuitune.engine.revert import confirm
 
 _EXAMPLES = """\b
 Example:
@@ -13,6 +14,5 @@ Example:
 @click.command("confirm", epilog=_EXAMPLES)
 def command() -> None:
     """Keep the change that would otherwise roll back at its deadline."""
-    from tuitune.session.tuner import Tuner
 
-    say(f"Kept apply {Tuner(open_system()).confirm().id}. `tuitune revert` undoes it.")
+    say(f"Kept apply {confirm(open_system()).id}. `tuitune revert` undoes it.")

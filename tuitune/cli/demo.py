@@ -3,6 +3,8 @@ from typing import Any
 import click
 
 from tuitune.cli.options import screen_options
+from tuitune.cli.tui import open_tui
+from tuitune.simulator.demos.catalog import DEMOS
 
 _EXAMPLES = """\b
 Examples:
@@ -14,7 +16,6 @@ Examples:
 
 class _DemoCommand(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from tuitune.simulator.demos.catalog import DEMOS
 
         with formatter.section("Machines"):
             formatter.write_dl(list(DEMOS.items()))
@@ -22,7 +23,6 @@ class _DemoCommand(click.Command):
 
 
 def _complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from tuitune.simulator.demos.catalog import DEMOS
 
     return [name for name in DEMOS if name.startswith(typed)]
 
@@ -32,6 +32,5 @@ def _complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> lis
 @screen_options
 def command(name: str, **options: Any) -> None:
     """Open the map of a simulated machine. It needs no root and changes nothing on this one."""
-    from tuitune.cli.tui import open_tui
 
     open_tui(f"demo:{name}", **options)

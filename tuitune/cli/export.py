@@ -2,8 +2,9 @@
 
 import click
 
-from tuitune.cli.options import LAYOUT_FILE, from_option, open_system
+from tuitune.cli.options import LAYOUT_FILE, from_option
 from tuitune.cli.output import say, show_file
+from tuitune.cli.sources import open_system
 from tuitune.model.errors import TuituneError
 
 _EXAMPLES = """\b

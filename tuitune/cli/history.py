@@ -1,13 +1,12 @@
-from typing import TYPE_CHECKING
-
 import click
 
-from tuitune.cli.changing import mention_interrupted
-from tuitune.cli.options import json_option, open_system
+from tuitune.cli.options import json_option
 from tuitune.cli.output import say, show, show_json
-
-if TYPE_CHECKING:
-    from tuitune.engine.journal.entry import Entry
+from tuitune.cli.reporting import mention_interrupted
+from tuitune.cli.sources import open_system
+from tuitune.engine.journal.entry import Entry
+from tuitune.engine.journal.store import Journal
+from tuitune.engine.report import ReportRow, table
 
 _EXAMPLES = """\b
 Examples:
@@ -21,8 +20,6 @@ Examples:
 @json_option
 def command(last: int | None, as_json: bool) -> None:
     """List each apply with its values before and after, oldest first."""
-    from tuitune.engine.journal.store import Journal
-    from tuitune.engine.report import ReportRow, table
 
     system = open_system()
     entries = Journal(system).entries()[-(last or 0) :]
@@ -37,7 +34,7 @@ def command(last: int | None, as_json: bool) -> None:
     mention_interrupted(system)
 
 
-def _as_data(entry: "Entry") -> dict[str, object]:
+def _as_data(entry: Entry) -> dict[str, object]:
     changes = [
         {
             "subject": step.label,

@@ -4,17 +4,25 @@ import os
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from tuitune.cli.options import from_option, json_option, open_system
+from tuitune.cli.options import from_option, json_option
 from tuitune.cli.output import say, show, show_json
+from tuitune.cli.sources import open_system
+from tuitune.cli.terminal import ProgressBar, has_unicode, output_console, show_lines, stop_requests, usable_width
+from tuitune.discover.inventory import discover
+from tuitune.discover.scope import Part, Scope
+from tuitune.latency.cache import load_cached
+from tuitune.latency.csv_file import dump_csv, load_csv
+from tuitune.latency.heatmap.report import report
+from tuitune.latency.heatmap.styles import HeatStyles
+from tuitune.latency.heatmap.svg import render_svg
+from tuitune.latency.matrix import LatencyMatrix, Method
+from tuitune.latency.measurement import measure_latency
+from tuitune.latency.summary import as_data, caveats, headline
 from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.errors import InputError, TuituneError
-
-if TYPE_CHECKING:
-    from tuitune.latency.matrix import LatencyMatrix, Method
 
 _EXAMPLES = """\b
 Examples:
@@ -42,7 +50,7 @@ Examples:
 )
 @from_option
 def command(
-    method: "Method | None",
+    method: Method | None,
     cpus: str | None,
     as_csv: bool,
     as_json: bool,
@@ -84,8 +92,7 @@ def _check_svg_path(path: Path) -> None:
         raise InputError(f"{path} exists and is not an .svg file, so --svg will not replace it")
 
 
-def _imported(path: str, method: "Method | None") -> "LatencyMatrix":
-    from tuitune.latency.csv_file import load_csv
+def _imported(path: str, method: Method | None) -> LatencyMatrix:
 
     try:
         with click.open_file(path, "rb") as file:
@@ -94,10 +101,7 @@ def _imported(path: str, method: "Method | None") -> "LatencyMatrix":
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
 
 
-def _carried(source: str, method: "Method | None") -> "LatencyMatrix":
-    from tuitune.discover.inventory import discover
-    from tuitune.discover.scope import Scope
-    from tuitune.latency.cache import load_cached
+def _carried(source: str, method: Method | None) -> LatencyMatrix:
 
     system = open_system(source)
     matrix = load_cached(system, discover(system, Scope()).topology)
@@ -108,7 +112,7 @@ def _carried(source: str, method: "Method | None") -> "LatencyMatrix":
     return matrix
 
 
-def _only(matrix: "LatencyMatrix", named: CpuSet | None) -> "LatencyMatrix":
+def _only(matrix: LatencyMatrix, named: CpuSet | None) -> LatencyMatrix:
     if named is None:
         return matrix
     if len(named) < 2 or not named.issubset(matrix.cpus):
@@ -116,11 +120,7 @@ def _only(matrix: "LatencyMatrix", named: CpuSet | None) -> "LatencyMatrix":
     return matrix.only(named)
 
 
-def _measured(method: "Method", named: CpuSet | None) -> tuple["LatencyMatrix", bool]:
-    from tuitune.cli.terminal import ProgressBar, stop_requests
-    from tuitune.discover.inventory import discover
-    from tuitune.discover.scope import Part, Scope
-    from tuitune.latency.measurement import measure_latency
+def _measured(method: Method, named: CpuSet | None) -> tuple[LatencyMatrix, bool]:
 
     system = open_system()
     inventory = discover(system, Scope(Part.TOPOLOGY | Part.HOST))
@@ -138,9 +138,7 @@ def _measured(method: "Method", named: CpuSet | None) -> tuple["LatencyMatrix", 
     return result.matrix, result.stopped
 
 
-def _write(matrix: "LatencyMatrix", as_csv: bool, as_json: bool, svg: str | None) -> None:
-    from tuitune.latency.csv_file import dump_csv
-    from tuitune.latency.summary import as_data, caveats, headline
+def _write(matrix: LatencyMatrix, as_csv: bool, as_json: bool, svg: str | None) -> None:
 
     if as_json:
         show_json(as_data(matrix))
@@ -154,18 +152,14 @@ def _write(matrix: "LatencyMatrix", as_csv: bool, as_json: bool, svg: str | None
         _write_svg(matrix, svg)
 
 
-def _draw(matrix: "LatencyMatrix") -> None:
-    from tuitune.cli.terminal import has_unicode, output_console, show_lines, usable_width
-    from tuitune.latency.heatmap.report import report
-    from tuitune.latency.heatmap.styles import HeatStyles
+def _draw(matrix: LatencyMatrix) -> None:
 
     console = output_console()
     styles = HeatStyles(half_blocks=has_unicode(console) and console.color_system is not None and not console.no_color)
     show_lines(console, report(matrix, styles, usable_width(console), time.time()))
 
 
-def _write_svg(matrix: "LatencyMatrix", path: str) -> None:
-    from tuitune.latency.heatmap.svg import render_svg
+def _write_svg(matrix: LatencyMatrix, path: str) -> None:
 
     picture = render_svg(matrix)
     try:

@@ -3,12 +3,11 @@
 import atexit
 import gc
 import os
-from importlib import import_module
 from typing import Any
 
 import click
 
-from tuitune.cli.options import tui_options
+from tuitune.cli.options import from_option, screen_options
 from tuitune.cli.output import say
 from tuitune.model.errors import TuituneError, did_you_mean
 
@@ -39,15 +38,56 @@ Examples:
 """
 
 
+def _load(name: str) -> click.Command | None:  # noqa: C901
+    """A command loads what it needs here, and no other command pays for that."""
+    command: click.Command
+    match name:
+        case "demo":
+            from tuitune.cli.demo import command
+        case "show":
+            from tuitune.cli.show import command
+        case "pin":
+            from tuitune.cli.pin import command
+        case "apply":
+            from tuitune.cli.apply import command
+        case "revert":
+            from tuitune.cli.revert import command
+        case "confirm":
+            from tuitune.cli.confirm import command
+        case "history":
+            from tuitune.cli.history import command
+        case "verify":
+            from tuitune.cli.verify import command
+        case "export":
+            from tuitune.cli.export import command
+        case "latency":
+            from tuitune.cli.latency import command
+        case "check":
+            from tuitune.cli.check import command
+        case "suggest":
+            from tuitune.cli.suggest import command
+        case "trial":
+            from tuitune.cli.trial import command
+        case "capture":
+            from tuitune.cli.capture import command
+        case _:
+            return None
+    return command
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(f"tuitune.cli.{cmd_name}").command
-        return command
+        return _load(cmd_name)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        """click would load every command for its summary."""
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS and not ctx.resilient_parsing and (hint := did_you_mean(args[0], COMMANDS)):
@@ -78,7 +118,8 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="tuitune", message="tuitune %(version)s")
-@tui_options
+@from_option
+@screen_options
 @click.pass_context
 def tuitune(ctx: click.Context, /, **options: Any) -> None:
     """See and move IRQs, NIC queues and VM threads across this machine's cores, with undo."""
@@ -100,5 +141,5 @@ def main() -> None:
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     if "_TUITUNE_COMPLETE" in os.environ:
-        import_module("tuitune.cli.completion")  # replaces click's script for bash
+        from tuitune.cli import completion  # noqa: F401 - it replaces click's script for bash
     tuitune()

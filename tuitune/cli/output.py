@@ -52,6 +52,7 @@ def writing_output() -> Iterator[None]:
 
 
 def show_json(data: object) -> None:
-    import json
+
+    import json  # noqa: PLC0415
 
     show(json.dumps(data))

@@ -1,7 +1,9 @@
 import click
 
-from tuitune.cli.changing import finish_despite_hangup, mention_interrupted, print_report
-from tuitune.cli.options import open_system
+from tuitune.cli.reporting import finish_despite_hangup, mention_interrupted, print_report
+from tuitune.cli.sources import open_system
+from tuitune.engine.journal.store import Journal
+from tuitune.engine.revert import revert
 
 _EXAMPLES = """\b
 Examples:
@@ -18,8 +20,6 @@ Examples:
 @click.pass_context
 def command(ctx: click.Context, everything: bool, back_to: int | None, force: bool) -> None:
     """Undo the last apply. This never asks."""
-    from tuitune.engine.journal.store import Journal
-    from tuitune.session.tuner import Tuner
 
     if everything and back_to:
         raise click.UsageError("give either --all or --back-to.")
@@ -27,7 +27,7 @@ def command(ctx: click.Context, everything: bool, back_to: int | None, force: bo
     # Nothing is printed until it is done, because the terminal may be stalled or gone.
     interrupted = [entry.id for entry in Journal(system).open_entries() if entry.state == "interrupted"]
     finish_despite_hangup()
-    report = Tuner(system).revert(back_to=back_to, everything=everything, force=force)
+    report = revert(system, back_to=back_to, everything=everything, force=force)
     still_open = [entry.id for entry in Journal(system).open_entries()]
     report.notes += [f"apply {number} had been interrupted" for number in interrupted if number not in still_open]
     may_be_roots = report.entry_id is None and system.uid != 0

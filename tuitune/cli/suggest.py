@@ -3,8 +3,14 @@
 import click
 
 from tuitune.advice.request import GOALS, Goal, Request
-from tuitune.cli.options import Function, from_option, open_system
+from tuitune.advice.suggest.planner import suggest
+from tuitune.cli.options import from_option, option_group
 from tuitune.cli.output import say, show_file
+from tuitune.cli.sources import open_system
+from tuitune.latency.cache import load_cached
+from tuitune.layouts.layout_file import dump_layout
+from tuitune.model.text import printable
+from tuitune.sampling.monitor import observe
 
 _EXAMPLES = """\b
 Goals:
@@ -18,18 +24,12 @@ Examples:
   tuitune suggest --goal latency --from demo:epyc      the whole host
 """.format(goals="\n".join(f"  {goal:<12}{meaning}" for goal, meaning in GOALS.items()))
 
-_OPTIONS = (
+request_options = option_group(
     click.option("--goal", type=click.Choice(list(GOALS), case_sensitive=False), help="What to plan for."),
     click.option("--nic", metavar="NAME", help="Plan for this port, bond, bridge or VLAN."),
     click.option("--vm", metavar="NAME", help="Plan for this VM and the NICs that feed it."),
     click.option("--process", metavar="NAME", help="Plan for this process and the NICs that feed it."),
 )
-
-
-def request_options(function: Function) -> Function:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 @click.command("suggest", epilog=_EXAMPLES)
@@ -42,11 +42,6 @@ def command(goal: Goal | None, nic: str | None, vm: str | None, process: str | N
     """
     if goal is None:
         raise click.UsageError(f"Say what to plan for: --goal {'|'.join(GOALS)}.")
-    from tuitune.advice.suggest.planner import suggest
-    from tuitune.latency.cache import load_cached
-    from tuitune.layouts.layout_file import dump_layout
-    from tuitune.model.text import printable
-    from tuitune.sampling.monitor import observe
 
     request, system = Request(goal, nic, vm, process), open_system(source, read_only=True)
     inventory, rates = observe(system, request.scope)

@@ -2,29 +2,35 @@
 
 import sys
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tuitune.advice.request import Goal, Request
-from tuitune.cli.changing import ask_to_keep, is_waiting, mention_interrupted
-from tuitune.cli.options import LAYOUT_FILE, FiniteRange, json_option, open_system
+from tuitune.cli.changing import ask_to_keep, is_waiting
+from tuitune.cli.options import LAYOUT_FILE, FiniteRange, json_option
 from tuitune.cli.output import say, show_json
+from tuitune.cli.reporting import mention_interrupted
+from tuitune.cli.sources import open_system
 from tuitune.cli.suggest import request_options
+from tuitune.cli.terminal import ProgressBar, output_console, show_lines, stop_requests, usable_width
+from tuitune.cli.trial_suggestions import suggested
+from tuitune.engine.consent import FULL_CONSENT, Consent
+from tuitune.engine.report import Report
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.errors import TuituneError
 from tuitune.model.text import counted
+from tuitune.session.tuner import Tuner
+from tuitune.system.base import System
 from tuitune.trial.budget import LOOKS, MAX_ROUNDS, MINUTES, Budget
+from tuitune.trial.candidates import Candidate, in_steps, swept
 from tuitune.trial.comparison import TRIVIAL
+from tuitune.trial.judge import make_judge
 from tuitune.trial.metrics import METRICS
-
-if TYPE_CHECKING:
-    from tuitune.engine.consent import Consent
-    from tuitune.engine.report import Report
-    from tuitune.system.base import System
-    from tuitune.trial.candidates import Candidate
-    from tuitune.trial.results import Results
-    from tuitune.trial.runner import Trial
-    from tuitune.trial.workload import Workload
+from tuitune.trial.report import Tones, report
+from tuitune.trial.results import Results
+from tuitune.trial.runner import Procedure, Trial
+from tuitune.trial.workload import Workload
 
 _EXAMPLES = """\b
 Examples:
@@ -103,11 +109,6 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
     The machine ends as it began. The results of fio, iperf3 and ping are read from their output; anything else is
     judged by --regex or by its wall time.
     """
-    from tuitune.cli.terminal import ProgressBar, stop_requests
-    from tuitune.session.tuner import Tuner
-    from tuitune.trial.judge import make_judge
-    from tuitune.trial.runner import Procedure, Trial
-    from tuitune.trial.workload import Workload
 
     if not ctx.meta[_WORKLOAD]:
         raise click.UsageError("Give the command to run after --, as in: tuitune trial a.toml -- fio job.fio")
@@ -145,9 +146,7 @@ def _budget(options: dict[str, Any]) -> Budget:
     return Budget(options["rounds"], is_fixed=True)
 
 
-def _given(files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]:
-    from tuitune.layouts.layout_file import load_layout
-    from tuitune.trial.candidates import Candidate
+def _given(files: tuple[str, ...], options: dict[str, Any]) -> list[Candidate]:
 
     if not options["suggest"]:
         if stray := [name for name in ("goal", "nic", "vm", "process") if options[name] is not None]:
@@ -159,27 +158,24 @@ def _given(files: tuple[str, ...], options: dict[str, Any]) -> list["Candidate"]
     return [Candidate(file, layouts[file]) for file in files]
 
 
-def _suggested(system: "System", workload: "Workload", options: dict[str, Any]) -> list["Candidate"]:
-    from tuitune.cli.trial_suggestions import suggested
+def _suggested(system: System, workload: Workload, options: dict[str, Any]) -> list[Candidate]:
 
     goal: Goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
     return suggested(system, Request(goal, options["nic"], options["vm"], options["process"]), workload)
 
 
-def _candidates(given: list["Candidate"], options: dict[str, Any]) -> list["Candidate"]:
-    from tuitune.trial.candidates import in_steps, swept
+def _candidates(given: list[Candidate], options: dict[str, Any]) -> list[Candidate]:
 
     candidates = [*map(in_steps, given)] if options["each"] else given
     return candidates if options["sweep"] is None else candidates + swept(given, options["sweep"])
 
 
-def _tell_notes(trial: "Trial") -> None:
+def _tell_notes(trial: Trial) -> None:
     while trial.notes:
         say(f"note: {trial.notes.pop(0)}")
 
 
-def _announce(trial: "Trial", *, may_interrupt: bool) -> "Consent":
-    from tuitune.engine.consent import FULL_CONSENT
+def _announce(trial: Trial, *, may_interrupt: bool) -> Consent:
 
     _tell_notes(trial)
     if trial.interrupted_ports and not may_interrupt:
@@ -197,9 +193,7 @@ def _announce(trial: "Trial", *, may_interrupt: bool) -> "Consent":
     return FULL_CONSENT if may_interrupt else trial.consent_needed
 
 
-def _print(results: "Results", as_json: bool) -> None:
-    from tuitune.cli.terminal import output_console, show_lines, usable_width
-    from tuitune.trial.report import Tones, report
+def _print(results: Results, as_json: bool) -> None:
 
     if as_json:
         show_json(results.as_data())
@@ -208,7 +202,7 @@ def _print(results: "Results", as_json: bool) -> None:
         show_lines(console, report(results, Tones(), usable_width(console)))
 
 
-def _keep(trial: "Trial", winner: "Candidate | None", consent: "Consent") -> "Report | None":
+def _keep(trial: Trial, winner: Candidate | None, consent: Consent) -> Report | None:
     if winner is None:
         say("Nothing was better, so nothing is kept.")
         return None

@@ -13,8 +13,8 @@ from tuitune.sampling.monitor import Snapshot, observe
 from tuitune.system.base import System
 from tuitune.system.live.system import STARTING_CPUS
 from tuitune.trial.candidates import Candidate
-from tuitune.trial.cleanup import guarded_trial
-from tuitune.trial.workload import Workload, descendants
+from tuitune.trial.cleanup import descendants, guarded_trial
+from tuitune.trial.workload import Workload
 
 # For the command to start its processes and open its connections.
 _START_SECONDS = 0.5

@@ -5,15 +5,14 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from tuitune.cli.options import open_system
 from tuitune.cli.output import say
+from tuitune.cli.sources import open_system
+from tuitune.discover.scope import OVERVIEW, Part, Scope
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.errors import InputError
 from tuitune.model.text import counted
-
-if TYPE_CHECKING:
-    from tuitune.session import Session
+from tuitune.session import Session
 
 # Textual reads these when it is imported.
 _TEXTUAL_DEFAULTS = {"TEXTUAL_ANIMATIONS": "none", "TEXTUAL_SMOOTH_SCROLL": "0"}
@@ -27,21 +26,16 @@ def open_tui(
     system = open_system(source, read_only=read_only)
     layout = None
     if layout_file:
-        from tuitune.layouts.layout_file import load_layout
-
         layout = load_layout(layout_file)
     if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
         raise InputError("the map needs a terminal (with ssh, give -t); `tuitune show` prints the machine as text")
     for name, value in _TEXTUAL_DEFAULTS.items():
         os.environ.setdefault(name, value)
 
-    from tuitune.discover.scope import OVERVIEW, Part, Scope
-    from tuitune.session import Session
-
     # Discovery waits for lstopo and for the kernel, and Textual loads meanwhile.
     with ThreadPoolExecutor(1) as pool:
         opening = pool.submit(Session, system, Scope(Part.TOPOLOGY) if layout is None else OVERVIEW)
-        from tuitune.ui.run import run_app
+        from tuitune.ui.run import run_app  # noqa: PLC0415
     session = opening.result()
     if layout is not None:
         session.stage(layout)
@@ -53,7 +47,7 @@ def open_tui(
     sys.exit(status)
 
 
-def farewell(session: "Session") -> list[str]:
+def farewell(session: Session) -> list[str]:
     """What is left in force on a real machine, and the way back."""
     if session.system.provenance != "live" or not session.entries:
         return []

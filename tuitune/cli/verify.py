@@ -1,8 +1,14 @@
 import click
 
-from tuitune.cli.changing import mention_interrupted
-from tuitune.cli.options import LAYOUT_FILE, from_option, open_system
+from tuitune.cli.options import LAYOUT_FILE, from_option
 from tuitune.cli.output import say, show
+from tuitune.cli.reporting import mention_interrupted
+from tuitune.cli.sources import open_system
+from tuitune.engine.applied import find_drift
+from tuitune.engine.executor import Resolver
+from tuitune.engine.journal.store import Journal
+from tuitune.engine.report import table
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.errors import InputError
 
 _EXAMPLES = """\b
@@ -18,11 +24,6 @@ Example:
 @click.pass_context
 def command(ctx: click.Context, file: str, skip_absent: bool, source: str | None) -> None:
     """Say whether the machine matches the layout in FILE now. The exit status is 1 if it does not."""
-    from tuitune.engine.applied import find_drift
-    from tuitune.engine.executor import Resolver
-    from tuitune.engine.journal.store import Journal
-    from tuitune.engine.report import table
-    from tuitune.layouts.layout_file import load_layout
 
     system = open_system(source)
     resolver = Resolver(system, load_layout(file))

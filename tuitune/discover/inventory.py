@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tuitune.discover.cpu.topology import read_bare_topology, read_online_cpus, read_topology
-from tuitune.discover.host import read_identity, read_power, with_irq_policy, with_settings
+from tuitune.discover.host import read_identity, read_power, with_settings
 from tuitune.discover.scope import OVERVIEW, Part, Scope
-from tuitune.discover.tasks.processes import TaskReader
+from tuitune.discover.task_reader import TaskReader
 from tuitune.model.host import CpuPower
 from tuitune.model.inventory import Inventory
 from tuitune.model.topology import Topology
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Discoverer:
-    """Keeps between calls what is slow to learn and does not change. Readers are imported as they are needed."""
+    """Keeps between calls what is slow to learn and does not change. Readers load as they are needed."""
 
     def __init__(self, system: System) -> None:
         self._system = system
@@ -41,7 +41,9 @@ class Discoverer:
             self._power = read_power(files, inventory.topology.online, self._power if quiet else {})
             inventory = replace(inventory, host=with_settings(inventory.host, files), power=self._power)
         if parts & (Part.IRQS | Part.NIC_DETAILS | Part.PATHS):
-            inventory = self._with_devices(inventory, parts)
+            from tuitune.discover.devices import with_devices
+
+            inventory = with_devices(self._system, inventory, parts)
         if Part.PATHS in parts:
             inventory = replace(inventory, paths=self.paths.find(inventory, scope.links))
         return inventory
@@ -54,20 +56,6 @@ class Discoverer:
             return read_bare_topology(self._system.files, online)
         self._topology = read_topology(self._system, online)
         return self._topology
-
-    def _with_devices(self, inventory: Inventory, parts: Part) -> Inventory:
-        from tuitune.discover.irq.irqs import read_irqs
-        from tuitune.discover.net.nic_details import with_details, with_holders
-        from tuitune.discover.net.nics import read_nics
-
-        nics = read_nics(self._system)
-        if parts & (Part.IRQS | Part.PATHS):
-            daemons = [process.pid for process in inventory.processes if process.name == "irqbalance"]
-            host = with_irq_policy(inventory.host, self._system, daemons)
-            inventory = replace(inventory, host=host, irqs=read_irqs(self._system, nics, host.kernel))
-        if Part.NIC_DETAILS in parts:
-            nics = with_details(self._system, nics)
-        return replace(inventory, nics=with_holders(nics, inventory.vms))
 
 
 def discover(system: System, scope: Scope = OVERVIEW) -> Inventory:

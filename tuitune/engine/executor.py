@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from tuitune.discover.inventory import Discoverer
-from tuitune.discover.tasks.threads import list_ids
+from tuitune.discover.tasks.threads import has_unknown_threads
 from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent
 from tuitune.engine.irreversible import irreversible_changes
 from tuitune.engine.journal.entry import Entry, Step
@@ -130,8 +130,7 @@ class Resolver:
     def has_missed_threads(self) -> bool:
         """Whether a process that the plan pins has started a thread since the last look."""
         pids = {change.knob.pid for change in self.plan.changes if isinstance(change.knob, ThreadAffinity)}
-        tids = (tid for pid in pids for tid in list_ids(self._system.files, f"/proc/{pid}/task"))
-        return any(("thread", tid) not in self.inventory.hops for tid in tids)
+        return has_unknown_threads(self._system.files, pids, self.inventory.hops)
 
     def batches(self, vet: Callable[[Plan], None]) -> Iterator[list[Change]]:
         """Pins come in one batch. Settings come singly, since one may alter the original of the next."""

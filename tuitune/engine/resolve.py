@@ -14,8 +14,7 @@ from tuitune.model.selectors import Selector
 from tuitune.model.shape import why_different
 from tuitune.model.text import printable
 from tuitune.settings.change import Phase, Plan
-from tuitune.settings.knobs.irqbalance import plan_irqbalance
-from tuitune.settings.pins import plan_pins
+from tuitune.settings.pins import plan_irqbalance, plan_pins
 from tuitune.settings.planning import plan_settings, setting_scope
 
 _NAMED_IN_A_MESSAGE = 3

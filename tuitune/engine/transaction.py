@@ -3,6 +3,7 @@
 import os
 from types import TracebackType
 
+from tuitune.engine import guard
 from tuitune.engine.consent import InterruptionError
 from tuitune.engine.journal.store import Journal
 from tuitune.engine.report import table
@@ -68,7 +69,7 @@ class Transaction:
 
     def _start_guard(self, entry_id: int, seconds: float) -> None:
         try:
-            self._system.control.detach("tuitune.engine.guard", [os.fspath(self._system.state_dir), str(entry_id)])
+            self._system.control.detach(guard.__name__, [os.fspath(self._system.state_dir), str(entry_id)])
         except OSError as error:
             raise TuituneError(f"the rollback timer did not start, so nothing was changed: {error.strerror}") from None
         self.seconds = seconds

@@ -17,7 +17,8 @@ class InputError(TuituneError):
 
 def did_you_mean(word: str, choices: Iterable[str], *, prefix: str = "") -> str:
     """A suffix for an error message, or nothing when no choice is close."""
-    from difflib import get_close_matches
+
+    from difflib import get_close_matches  # noqa: PLC0415
 
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word.lower(), by_lower_case, n=1)

@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import NamedTuple
 
+# From these on a thread or an IRQ is busy, wherever that is said: it wants a core of its own.
+BUSY_LOAD = 0.2
+BUSY_IRQ_RATE = 500.0
+# Below this a thread, a process or a CPU is idle: it is neither followed nor drawn.
+ACTIVE_LOAD = 0.05
+
 
 class CpuRates(NamedTuple):
     load: float | None = None

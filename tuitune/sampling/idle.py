@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from tuitune.discover.round_robin import RoundRobin
 from tuitune.model.host import CpuPower
-from tuitune.sampling.round_robin import RoundRobin
 from tuitune.system.files import Files
 
 _CPUS_A_TICK = 24

@@ -141,7 +141,7 @@ def _has_run(old: _Counters, new: _Counters) -> bool:
 
 
 def observe(system: System, scope: Scope = OVERVIEW, seconds: float = 0.5) -> Snapshot:
-    """One look, for a command. A process found busy takes two more samples to tell its threads apart."""
+    """One look, for a command. A process found active takes two more samples to tell its threads apart."""
     monitor = Monitor(system, scope)
     monitor.tick()
     system.sleep(seconds)

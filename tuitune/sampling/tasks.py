@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tuitune.discover.tasks.threads import Stat, list_ids, read_process_stat, read_thread_stat
+from tuitune.discover.round_robin import RoundRobin
+from tuitune.discover.tasks.threads import Stat, read_process_stat, read_thread_stat
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import ThreadRates
 from tuitune.model.tasks import Process, Thread
-from tuitune.sampling.round_robin import RoundRobin
 from tuitune.system.files import Files
 
 _TICKS_A_SECOND = 100  # USER_HZ
@@ -22,10 +22,10 @@ _LINGER = 5
 class TaskSample:
     threads: dict[int, ThreadRates] = field(default_factory=dict)
     processes: dict[int, float] = field(default_factory=dict)
-    stale_pids: set[int] = field(default_factory=set)  # born, gone, renamed, or with other threads than before
+    stale_pids: set[int] = field(default_factory=set)  # gone, renamed, or with other threads than before
     stale_tids: set[int] = field(default_factory=set)
 
-    def doubt(self, thread: Thread) -> None:
+    def mark_stale(self, thread: Thread) -> None:
         self.stale_pids.add(thread.pid)
         self.stale_tids.add(thread.tid)
 
@@ -45,7 +45,7 @@ class TaskSampler:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._seen: dict[int, _Seen] = {}
-        self._busy: set[int] = set()
+        self._running: set[int] = set()
         self._round_robin = RoundRobin(_IDLE_PROCESSES_A_TICK)
         self._samples = 0
         self._inventory: Inventory | None = None
@@ -55,17 +55,17 @@ class TaskSampler:
     def sample(self, inventory: Inventory, known: Mapping[int, Stat], now: float) -> TaskSample:
         """`known` is each process as the inventory's reader last saw it."""
         processes = inventory.process_by_pid
-        sample = TaskSample(stale_pids=list_ids(self._files, "/proc") ^ processes.keys())
-        fresh = self._enrol(inventory, known)
-        # Twice everything at the start, so that a command that looks only once sees every busy process.
+        sample = TaskSample()
+        fresh = self._adopt(inventory, known)
+        # Twice everything at the start, so that a command that looks only once sees every active process.
         others = self._others if self._samples < 2 else self._round_robin.take(self._others)
-        for pid in {*self._with_threads, *fresh, *others, *(self._busy & processes.keys())}:
+        for pid in {*self._with_threads, *fresh, *others, *(self._running & processes.keys())}:
             self._sample_process(processes[pid], known[pid], now, sample)
-        self._busy = fresh | sample.processes.keys()
+        self._running = fresh | sample.processes.keys()
         self._samples += 1
         return sample
 
-    def _enrol(self, inventory: Inventory, known: Mapping[int, Stat]) -> set[int]:
+    def _adopt(self, inventory: Inventory, known: Mapping[int, Stat]) -> set[int]:
         """Returns the processes that have not been read yet."""
         if inventory is self._inventory:
             return set()
@@ -118,7 +118,7 @@ class TaskSampler:
         """Returns the CPU time that it has used since it was last read."""
         stat = read_thread_stat(self._files, thread.pid, thread.tid)
         if stat is None or (stat.name, stat.started) != (thread.name, thread.started):
-            sample.doubt(thread)
+            sample.mark_stale(thread)
             seen.threads.pop(thread.tid, None)
             return 0
         idle = ThreadRates(0.0, stat.cpu)
@@ -129,5 +129,5 @@ class TaskSampler:
             seen.active[thread.tid] = _LINGER
             sample.threads[thread.tid] = ThreadRates(min(ticks / _TICKS_A_SECOND / seconds, 1.0), stat.cpu)
             if thread.allowed and stat.cpu not in thread.allowed:
-                sample.doubt(thread)
+                sample.mark_stale(thread)
         return ticks

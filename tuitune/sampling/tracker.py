@@ -1,18 +1,19 @@
-"""Keeps an inventory true of a machine that changes, reading again only what there is cause to doubt."""
+"""Keeps an inventory true of a machine that changes, reading again only what may be out of date."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from tuitune.discover.changes import ChangeDetector
 from tuitune.discover.inventory import Discoverer
 from tuitune.discover.irq.irqs import reread_irq
+from tuitune.discover.round_robin import RoundRobin
 from tuitune.discover.scope import OVERVIEW, Part, Scope
 from tuitune.discover.tasks.threads import Stat, read_allowed
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import HopKey, Inventory
+from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.tasks import Thread
-from tuitune.sampling.links import LinkWatch
-from tuitune.sampling.round_robin import RoundRobin
 from tuitune.sampling.tasks import TaskSample
 from tuitune.system.base import System
 
@@ -22,10 +23,7 @@ _THREADS_A_TICK = 48
 _SURVEY_SECONDS = 20
 _HOPS_A_SURVEY_SECOND = 20
 _SOCKET_SECONDS = 5
-_BUSY_LOAD = 0.1
 _QUIET_SECONDS = 30
-# A new process may yet exec, name its threads or be claimed by its manager.
-_SETTLING_TICKS = 2
 
 
 class Tracker:
@@ -39,11 +37,10 @@ class Tracker:
         self.scope = scope
         self._system = system
         self._discoverer = Discoverer(system)
-        self._links = LinkWatch(system.files)
-        self._irq_rota, self._thread_rota = RoundRobin(_IRQS_A_TICK), RoundRobin(_THREADS_A_TICK)
-        self._busy: dict[int, float] = {}  # when each was last busy
-        self._settling: dict[int, int] = {}
-        self._links.remember()
+        self._detector = ChangeDetector(system.files, with_counters=True)
+        self._irq_turns, self._thread_turns = RoundRobin(_IRQS_A_TICK), RoundRobin(_THREADS_A_TICK)
+        self._active: dict[int, float] = {}  # when each was last active
+        self._detector.remember(self.scope)
         self._adopt(self._discoverer.discover(scope))
         self._note_survey()
 
@@ -53,7 +50,7 @@ class Tracker:
 
     def survey(self, *, quiet: bool = True) -> None:
         """Discovers everything again. A `quiet` survey leaves out what interrupts other CPUs to read."""
-        self._links.remember()
+        self._detector.remember(self.scope)
         fresh = self._discoverer.discover(self._full_scope(), quiet=quiet)
         if fresh != self.inventory:
             self._adopt(fresh)
@@ -74,16 +71,17 @@ class Tracker:
         self, tasks: TaskSample, moved_irqs: Iterable[int], followed: Collection[HopKey], *, reshaped: bool
     ) -> None:
         now = self._system.now()
-        pids = tasks.stale_pids | self._weigh(tasks.processes, now) | self._discoverer.tasks.unsettled()
-        settling = self._settle(tasks.stale_pids)
-        if reshaped or now >= self._next_survey or self._links.has_changed(self.inventory):
+        pids = tasks.stale_pids | self._follow_active(tasks.processes, now) | self._discoverer.tasks.unsettled()
+        pids |= self._detector.list_processes() ^ self.inventory.process_by_pid.keys()
+        settling = self._detector.settling
+        if reshaped or now >= self._next_survey or self._detector.hardware_changed(self.inventory):
             self.survey()
             return
         before = self.inventory
-        doubted = [*self._moved_threads(followed), *(thread for pid in settling for thread in self._threads_of(pid))]
-        pids |= settling | {thread.pid for thread in doubted}
-        self._update_tasks(pids, tasks.stale_tids | {thread.tid for thread in doubted})
-        if _with_hardware_ties(self.inventory) != _with_hardware_ties(before):
+        stale = [*self._moved_threads(followed), *(thread for pid in settling for thread in self._threads_of(pid))]
+        pids |= settling | {thread.pid for thread in stale}
+        self._update_tasks(pids, tasks.stale_tids | {thread.tid for thread in stale})
+        if _device_users(self.inventory) != _device_users(before):
             self.survey()
             return
         if now >= self._next_sockets:
@@ -94,7 +92,7 @@ class Tracker:
         self._update_irqs([*(("irq", number) for number in moved_irqs), *followed])
 
     def _full_scope(self) -> Scope:
-        return self.scope._replace(pids=self.scope.pids.union(self._busy))
+        return self.scope._replace(pids=self.scope.pids.union(self._active))
 
     def _note_survey(self) -> None:
         now = self._system.now()
@@ -114,23 +112,18 @@ class Tracker:
         process = self.inventory.process_by_pid.get(pid)
         return process.threads if process else ()
 
-    def _weigh(self, loads: Mapping[int, float], now: float) -> set[int]:
-        """Busy processes get their threads, and lose them after a long quiet. Returns those that do either."""
+    def _follow_active(self, loads: Mapping[int, float], now: float) -> set[int]:
+        """Active processes get their threads, and lose them after a long quiet. Returns those that do either."""
         own = self._discoverer.tasks.own_pid
-        old = self._busy
-        self._busy = {pid: then for pid, then in old.items() if now - then < _QUIET_SECONDS and pid in self.stats}
-        self._busy.update({pid: now for pid, load in loads.items() if load >= _BUSY_LOAD and pid != own})
-        return {pid for pid in self._busy.keys() - old.keys() if not self._threads_of(pid)} | old.keys() - self._busy
-
-    def _settle(self, stale: set[int]) -> set[int]:
-        """Returns the processes that were new a tick or two ago."""
-        due = set(self._settling)
-        self._settling = {pid: left - 1 for pid, left in self._settling.items() if left > 1}
-        self._settling.update({pid: _SETTLING_TICKS for pid in stale if pid not in self.stats and pid not in due})
-        return due
+        old = self._active
+        self._active = {pid: then for pid, then in old.items() if now - then < _QUIET_SECONDS and pid in self.stats}
+        self._active.update({pid: now for pid, load in loads.items() if load >= ACTIVE_LOAD and pid != own})
+        return {
+            pid for pid in self._active.keys() - old.keys() if not self._threads_of(pid)
+        } | old.keys() - self._active
 
     def _moved_threads(self, keys: Iterable[HopKey]) -> list[Thread]:
-        hops = [*self._thread_rota.take(self._threads), *map(self.inventory.hops.get, keys)]
+        hops = [*self._thread_turns.take(self._threads), *map(self.inventory.hops.get, keys)]
         distinct = {hop.tid: hop for hop in hops if isinstance(hop, Thread)}.values()
         return [each for each in distinct if read_allowed(self._system.files, each.pid, each.tid) != each.allowed]
 
@@ -144,13 +137,13 @@ class Tracker:
             self._change(paths=self._discoverer.paths.update(self.inventory, self.scope.links, sockets_of=sockets_of))
 
     def _update_irqs(self, keys: Iterable[HopKey]) -> None:
-        irqs = [*self._irq_rota.take(self._movable_irqs), *map(self.inventory.hops.get, keys)]
+        irqs = [*self._irq_turns.take(self._movable_irqs), *map(self.inventory.hops.get, keys)]
         distinct = {irq.number: irq for irq in irqs if isinstance(irq, Irq)}.values()
         if changed := {irq.number: fresh for irq in distinct if (fresh := reread_irq(self._system, irq)) != irq}:
             self._change(irqs=tuple(changed.get(irq.number, irq) for irq in self.inventory.irqs))
 
 
-def _with_hardware_ties(inventory: Inventory) -> object:
+def _device_users(inventory: Inventory) -> object:
     """The processes that the rest of the inventory refers to."""
     holders = [(vm.name, vm.vfio) for vm in inventory.vms if vm.vfio]
     return holders, [process.pid for process in inventory.processes_by_name.get("irqbalance", ())]

@@ -1,18 +1,18 @@
-"""Apply, revert, confirm and reapply, for the TUI and the command line alike. `revert` never loads the planner."""
+"""Apply, revert, confirm and reapply, for the TUI and the command line alike."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
+from tuitune.discover.inventory import discover
 from tuitune.engine.consent import NO_CONSENT, Consent
+from tuitune.engine.executor import apply_layout
 from tuitune.engine.journal.entry import Entry
 from tuitune.engine.journal.store import Journal
+from tuitune.engine.reapply import reapply
 from tuitune.engine.report import Report
 from tuitune.engine.revert import confirm, revert
+from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.system.base import System
-
-if TYPE_CHECKING:
-    from tuitune.model.inventory import Inventory
 
 
 class Tuner:
@@ -31,7 +31,6 @@ class Tuner:
         confirm_within: float | None = None,
         always_record: bool = False,
     ) -> Report:
-        from tuitune.engine.executor import apply_layout
 
         report = apply_layout(
             self.system,
@@ -45,7 +44,6 @@ class Tuner:
         return report
 
     def reapply(self, layout: Layout, seen: Collection[int], consent: Consent = NO_CONSENT) -> Report:
-        from tuitune.engine.reapply import reapply
 
         report = reapply(self.system, layout, seen, consent)
         if report.entry_id not in seen:
@@ -68,9 +66,9 @@ class Tuner:
     def open_entry(self, entry_id: int | None) -> Entry | None:
         return next((entry for entry in Journal(self.system).open_entries() if entry.id == entry_id), None)
 
-    def describe_interruptions(self, ports: list[str], inventory: "Inventory | None" = None) -> dict[str, str]:
+    def describe_interruptions(self, ports: list[str], inventory: Inventory | None = None) -> dict[str, str]:
         """For each port, the end of a sentence that begins with the change."""
-        from tuitune.discover.inventory import discover
+
         from tuitune.engine.traffic import describe_interruption
 
         inventory = inventory or discover(self.system)

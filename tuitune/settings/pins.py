@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from tuitune.model.assignment import Assignment
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
+from tuitune.model.host import Irqbalance
 from tuitune.model.inventory import Hop, Inventory
-from tuitune.model.layout import SettingKey
+from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.naming import label_for
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread, Vm
@@ -15,6 +16,7 @@ from tuitune.model.text import counted, printable
 from tuitune.settings.change import Change, Phase, Plan
 from tuitune.settings.knobs.base import Knob
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
+from tuitune.settings.knobs.irqbalance import STOP_ADVICE, STOP_KEY, IrqbalanceBans, IrqbalanceService, fits_one_command
 from tuitune.settings.knobs.thread_affinity import LibvirtPin, ThreadAffinity
 
 
@@ -143,3 +145,17 @@ def _plan_emulator_cpuset(vm: Vm, assignments: list[Assignment], inventory: Inve
         )
     )
     return wanted
+
+
+def plan_irqbalance(layout: Layout, daemon: Irqbalance, pinned: set[int], plan: Plan) -> None:
+    if STOP_KEY in layout.settings:
+        plan.add(Change(IrqbalanceService(), "irqbalance", "running", "stopped", STOP_KEY, Phase.FENCES))
+    elif pinned <= (daemon.banned or set()):
+        return
+    elif daemon.banned is not None and fits_one_command(daemon.banned):
+        before, after = sorted(daemon.banned), sorted(daemon.banned | pinned)
+        plan.add(Change(IrqbalanceBans(daemon.pid), "irqbalance bans", before, after, None, Phase.FENCES))
+    else:
+        cause = "its socket does not answer" if daemon.banned is None else "its ban list is too long to send back"
+        plan.problems.append(f"irqbalance would move the pinned IRQs again, and {cause}; {STOP_ADVICE}")
+        plan.needs_irqbalance_stopped = True

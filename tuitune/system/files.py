@@ -3,10 +3,13 @@
 import errno
 import os
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import InputError
+
+Result = TypeVar("Result")
 
 # What procfs and sysfs answer once a process, a device or its file is gone.
 GONE = (errno.ENOENT, errno.ESRCH, errno.ENODEV)
@@ -54,27 +57,14 @@ class Files(ABC):
             raise os_error(errno.ENOENT, path)
         return names
 
-    def text_unless_gone(self, path: str) -> str | None:
-        """Unlike `text`, raises OSError for a file that is there and cannot be read."""
-        try:
-            return self.read(path).strip()
-        except OSError as error:
-            if error.errno in GONE:
-                return None
-            raise
-
-    def names_unless_gone(self, path: str) -> list[str]:
-        """Unlike `names`, raises OSError for a directory that is there and cannot be listed."""
-        try:
-            return self.listing(path)
-        except OSError as error:
-            if error.errno in GONE:
-                return []
-            raise
-
-    def link_unless_gone(self, path: str) -> str | None:
-        """Unlike `link`, raises OSError for a link that is there and cannot be read."""
+    def read_link(self, path: str) -> str | None:
+        """Like `link`, but may raise OSError."""
         return self.link(path)
+
+    @property
+    def strict(self) -> "Files":
+        """For a revert, which must not take what it cannot read for something that is gone."""
+        return _StrictFiles(self)
 
     def text(self, path: str) -> str | None:
         try:
@@ -116,13 +106,8 @@ class LiveFiles(Files):
         except OSError:
             return None
 
-    def link_unless_gone(self, path: str) -> str | None:
-        try:
-            return os.readlink(path)
-        except OSError as error:
-            if error.errno in GONE:
-                return None
-            raise
+    def read_link(self, path: str) -> str | None:
+        return os.readlink(path)
 
     def stat(self, path: str) -> FileStat | None:
         try:
@@ -133,3 +118,42 @@ class LiveFiles(Files):
 
     def resolve(self, path: str) -> str:
         return os.path.realpath(path)
+
+
+class _StrictFiles(Files):
+    """`text`, `names`, `link` and `cpus` are empty only for what is gone, and raise OSError for any other failure."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def text(self, path: str) -> str | None:
+        text = _unless_gone(self._files.read, path)
+        return text and text.strip()
+
+    def names(self, path: str) -> list[str]:
+        return _unless_gone(self._files.listing, path) or []
+
+    def link(self, path: str) -> str | None:
+        return _unless_gone(self._files.read_link, path)
+
+    def cpus(self, path: str) -> CpuSet | None:
+        text = self.text(path)
+        return None if text is None else parse_cpus(text)
+
+    def read(self, path: str) -> str:
+        return self._files.read(path)
+
+    def stat(self, path: str) -> FileStat | None:
+        return self._files.stat(path)
+
+    def resolve(self, path: str) -> str:
+        return self._files.resolve(path)
+
+
+def _unless_gone(read: Callable[[str], Result], path: str) -> Result | None:
+    try:
+        return read(path)
+    except OSError as error:
+        if error.errno in GONE:
+            return None
+        raise

@@ -13,11 +13,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tuitune.discover.tasks.threads import list_ids
+from tuitune.engine.journal.store import Journal
+from tuitune.engine.revert import revert
 from tuitune.engine.trial_lock import TrialLock, trial_lock
 from tuitune.model.errors import TuituneError
 from tuitune.system.base import System
 from tuitune.system.files import LiveFiles
-from tuitune.trial.workload import GRACE_SECONDS, descendants
+from tuitune.system.live.system import LiveSystem
+
+GRACE_SECONDS = 2
 
 # The command's children inherit it, so it finds those that have left both its process group and its family tree.
 _MARK = "TUITUNE_TRIAL"
@@ -65,6 +69,15 @@ def guarded_trial(system: System) -> Iterator[Cleanup]:
                 cleanup.tell("done")
 
 
+def descendants(pid: int) -> list[int]:
+    """The process itself, and all below it."""
+    files, family = LiveFiles(), [pid]
+    for parent in family:
+        for tid in files.names(f"/proc/{parent}/task"):
+            family.extend(map(int, (files.text(f"/proc/{parent}/task/{tid}/children") or "").split()))
+    return family
+
+
 def _end_command(pid: int | None, mark: str) -> None:
     family = set(descendants(pid)) if pid else set()
 
@@ -100,9 +113,6 @@ def _is_running(pid: int) -> bool:
 
 
 def _revert_from(state_dir: Path, first_id: int) -> None:
-    from tuitune.engine.journal.store import Journal
-    from tuitune.engine.revert import revert
-    from tuitune.system.live.system import LiveSystem
 
     system = LiveSystem(state_dir)
     if left := [entry.id for entry in Journal(system).open_entries() if entry.id >= first_id]:

@@ -18,7 +18,8 @@ from tuitune.model.tasks import Process, Thread
 from tuitune.model.topology import Topology
 from tuitune.system.base import System
 from tuitune.system.live.system import STARTING_CPUS
-from tuitune.trial.workload import Workload, descendants
+from tuitune.trial.cleanup import descendants
+from tuitune.trial.workload import Workload
 
 
 def pins_of_command(layout: Layout, workload: Workload) -> dict[Selector, Placement]:

@@ -13,17 +13,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from tempfile import TemporaryFile
 from threading import Thread
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, NamedTuple
 
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.errors import InputError, TuituneError
-from tuitune.system.files import LiveFiles
-
-if TYPE_CHECKING:
-    from tuitune.trial.cleanup import Cleanup
+from tuitune.trial.cleanup import GRACE_SECONDS, Cleanup, descendants
 
 MAX_OUTPUT_BYTES = 64 * 2**20
-GRACE_SECONDS = 2
 
 _COMM_BYTES = 15
 # It looks often while the command starts its processes, and seldom once looking would only disturb it.
@@ -68,7 +64,7 @@ class Workload:
             hint = "; leave out the quotes, or use sh -c '...'" if " " in self.argv[0] else ""
             raise InputError(f"{self.argv[0]!r} is not a program that can be run{hint}")
 
-    def run(self, cpus: CpuSet, watch: Callable[[int], None], cleanup: "Cleanup", *, keep_output: bool = True) -> Run:
+    def run(self, cpus: CpuSet, watch: Callable[[int], None], cleanup: Cleanup, *, keep_output: bool = True) -> Run:
         """Calls `watch` with the command's pid while it runs; an exception from there ends the command."""
         with TemporaryFile() as output, TemporaryFile() as errors:
             child = _Child(self.argv, cpus, output if keep_output else subprocess.DEVNULL, errors, cleanup.environment)
@@ -147,15 +143,6 @@ class _Child:
         for target in (-self.pid, *family):
             with suppress(OSError):
                 os.kill(target, number)
-
-
-def descendants(pid: int) -> list[int]:
-    """The process itself, and all below it."""
-    files, family = LiveFiles(), [pid]
-    for parent in family:
-        for tid in files.names(f"/proc/{parent}/task"):
-            family.extend(map(int, (files.text(f"/proc/{parent}/task/{tid}/children") or "").split()))
-    return family
 
 
 @contextmanager

@@ -5,12 +5,13 @@ from itertools import pairwise
 
 from tuitune.advice.finding import Fix, Observation, Severity, listed
 from tuitune.advice.request import Request
-from tuitune.advice.situation import ACTIVE_LOAD, Core, Feed, Owner, Situation
+from tuitune.advice.situation import Core, Feed, Owner, Situation
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Hop, Path
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.naming import selector_for
+from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.tasks import Thread
 from tuitune.model.text import counted
 from tuitune.settings.knobs.irqbalance import STOP_IRQBALANCE

@@ -9,10 +9,11 @@ from operator import and_
 from typing import NamedTuple
 
 from tuitune.advice.projection import reach
-from tuitune.advice.situation import BUSY_LOAD, Core, Feed, Situation
+from tuitune.advice.situation import Core, Feed, Situation
 from tuitune.advice.suggest.subjects import Tenant
 from tuitune.model.cpus import CpuSet
 from tuitune.model.naming import selector_for
+from tuitune.model.rates import BUSY_LOAD
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread, Vm
 

@@ -10,10 +10,9 @@ from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.matching import find_vm, why_absent
 from tuitune.model.naming import selector_for_process
+from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread
-
-_WORKING_LOAD = 0.1
 
 
 class Tenant(NamedTuple):
@@ -89,7 +88,7 @@ def _whole_host(situation: Situation) -> Subjects:
         owner
         for owner in consumers
         if situation.cores_needed(owner)
-        or (not owner.vm and any(situation.load(thread) >= _WORKING_LOAD for thread in owner.threads))
+        or (not owner.vm and any(situation.load(thread) >= ACTIVE_LOAD for thread in owner.threads))
     ]
     if all_idle := not (busy or feeds):
         busy = vms

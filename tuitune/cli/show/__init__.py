@@ -2,8 +2,13 @@
 
 import click
 
-from tuitune.cli.options import from_option, json_option, open_system
+from tuitune.cli.options import from_option, json_option
 from tuitune.cli.output import show, show_json
+from tuitune.cli.show.data import as_data
+from tuitune.cli.show.text import Overview
+from tuitune.cli.sources import open_system
+from tuitune.sampling.counters import irq_totals
+from tuitune.sampling.monitor import observe
 
 _EXAMPLES = """\b
 Examples:
@@ -20,10 +25,6 @@ Examples:
 @click.option("--all", "everything", is_flag=True, help="List every CPU, interface, IRQ and VM thread.")
 def command(source: str | None, as_json: bool, everything: bool) -> None:
     """Print the CPUs, NICs, IRQs and VMs once, as text or JSON."""
-    from tuitune.cli.show.data import as_data
-    from tuitune.cli.show.text import Overview
-    from tuitune.sampling.counters import irq_totals
-    from tuitune.sampling.monitor import observe
 
     system = open_system(source)
     inventory, rates = observe(system)

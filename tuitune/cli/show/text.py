@@ -9,7 +9,7 @@ from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
-from tuitune.model.rates import Rates
+from tuitune.model.rates import ACTIVE_LOAD, Rates
 from tuitune.model.tasks import Thread, Vm
 from tuitune.model.text import binary_size, compact, counted, natural_key, printable
 from tuitune.model.topology import Domain
@@ -29,8 +29,7 @@ from tuitune.wording.interface_tree import Branch, interface_tree
 _MOST_CPUS = 8
 _MOST_ROWS = 16
 _MOST_INTERFACES = 24
-_BUSY_LOAD = 0.1
-_BUSY_RATE = 1000
+_NOTABLE_IRQS_PER_CPU = 1000
 _PROVENANCE = {"simulated": "SIMULATED", "recorded": "RECORDED"}
 
 
@@ -113,7 +112,7 @@ class Overview:
             weights = {
                 cpu: (own.drops + own.squeezes > 0, (own.load or 0) + (own.softirq_load or 0))
                 for cpu, own in known.items()
-                if (own.load or 0) >= _BUSY_LOAD or own.irqs >= _BUSY_RATE or own.drops or own.squeezes
+                if (own.load or 0) >= ACTIVE_LOAD or own.irqs >= _NOTABLE_IRQS_PER_CPU or own.drops or own.squeezes
             }
             chosen = sorted(weights, key=weights.__getitem__, reverse=True)
         rows = [

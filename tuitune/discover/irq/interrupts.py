@@ -11,16 +11,14 @@ COUNT_WIDTH = 11  # " %10u"
 
 _CPU = re.compile(r"CPU([0-9]{1,4})\b")
 # A chip's name may hold spaces ("SiFive PLIC"). A hwirq, a trigger or the two spaces before the handlers end it.
-_TAIL = re.compile(
-    r"""
+# It is compiled on first use, which a pin of one process never comes to.
+_TAIL = r"""(?sx)
     (\S*+ (?: (?:\ (?!Level|Edge)[A-Za-z]\S*+){1,3} (?=\s\s | \s[0-9]++(?:\s\s|-[a-z]|\sLevel|\sEdge)) )?)
     (?: \s++([0-9]{1,20}) (?=\s|$|-[A-Za-z]) )?
     (?: \s++(?:Level|Edge) (?![^\s-]) )?
     (?: \s*+-\S++ )?
     \s*+(.*)
-    """,
-    re.DOTALL | re.VERBOSE,
-)
+"""
 
 
 class InterruptRow(NamedTuple):
@@ -60,7 +58,7 @@ def split_row(line: str, columns: int) -> InterruptRow:
 
 
 def split_tail(tail: str) -> Tail:
-    parts = _TAIL.match(tail)
+    parts = re.match(_TAIL, tail)
     assert parts, "the pattern matches any text"
     return Tail(parts[1], None if parts[2] is None else int(parts[2]), parts[3])
 

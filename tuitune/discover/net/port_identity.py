@@ -15,17 +15,17 @@ REPRESENTOR = re.compile(r"(?:c[0-9]+)?pf[0-9]+(?:[sv]f[0-9]+)?")
 def read_identity(system: System, name: str) -> PortIdentity | None:
     """None where no interface of this namespace has the name."""
     files, folder = system.files, f"{NET_DIR}/{name}"
-    target, index = files.link_unless_gone(folder), files.text_unless_gone(f"{folder}/ifindex")
+    target, index = files.strict.link(folder), files.strict.text(f"{folder}/ifindex")
     if target is None or not (index and index.isdecimal()):
         return None
     device = dirname(normpath(join(NET_DIR, target))).removesuffix("/net")
     # An InfiniBand partition has a parent, and shares that port's device.
     if device == "/sys/devices/virtual" or files.exists(f"{folder}/parent"):
-        parent = files.text_unless_gone(f"{folder}/iflink") or ""
+        parent = files.strict.text(f"{folder}/iflink") or ""
         rides_on = int(parent) if parent.isdecimal() and parent not in ("0", index) else None
         return PortIdentity(name, system.namespace(), int(index), rides_on)
     port_name = _port_name(files, folder)
-    slot = f"{files.text_unless_gone(f'{folder}/dev_port') or 0}/{port_name}"
+    slot = f"{files.strict.text(f'{folder}/dev_port') or 0}/{port_name}"
     driver = None if REPRESENTOR.fullmatch(port_name) else read_driver(files, device)
     return PortIdentity(name, system.namespace(), int(index), None, device, slot, driver)
 
@@ -37,12 +37,12 @@ def read_identities(system: System) -> list[PortIdentity]:
 
 
 def read_driver(files: Files, device: str) -> str | None:
-    return basename(files.link_unless_gone(f"{device}/driver") or "") or None
+    return basename(files.strict.link(f"{device}/driver") or "") or None
 
 
 def _port_name(files: Files, folder: str) -> str:
     try:
-        return files.text_unless_gone(f"{folder}/phys_port_name") or ""
+        return files.strict.text(f"{folder}/phys_port_name") or ""
     except OSError as error:
         if error.errno in (errno.EOPNOTSUPP, errno.EINVAL):
             return ""

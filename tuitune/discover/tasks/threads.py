@@ -1,7 +1,7 @@
 """One thread's files under /proc."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from posixpath import dirname
 from typing import NamedTuple
 
@@ -87,6 +87,10 @@ def read_process_stat(files: Files, pid: int) -> Stat | None:
 
 def list_ids(files: Files, directory: str) -> set[int]:
     return {int(name) for name in files.names(directory) if name.isdecimal() and len(name) < 10}
+
+
+def has_unknown_threads(files: Files, pids: Iterable[int], known: Container[tuple[str, int]]) -> bool:
+    return any(("thread", tid) not in known for pid in pids for tid in list_ids(files, f"/proc/{pid}/task"))
 
 
 def read_allowed(files: Files, pid: int, tid: int) -> CpuSet | None:

@@ -150,7 +150,7 @@ class Journal:
 
     def _boot(self) -> str:
         # Taking an id that cannot be read for another boot would close every entry.
-        return self._system.files.text_unless_gone("/proc/sys/kernel/random/boot_id") or ""
+        return self._system.files.strict.text("/proc/sys/kernel/random/boot_id") or ""
 
     def _load_all(self, folder: Path) -> list[Entry]:
         with self._reporting("read"):

@@ -12,7 +12,6 @@ from tuitune.settings.knobs.base import Outcome
 from tuitune.settings.knobs.cpu_lists import cpu_list
 from tuitune.settings.knobs.thread_affinity import ThreadAffinity, followed_cpuset, read_cgroup
 from tuitune.system.base import System
-from tuitune.system.strict_files import StrictFiles
 
 
 class Pin(NamedTuple):
@@ -52,7 +51,7 @@ class Inheritance:
 
     def __init__(self, system: System, pins: list[Pin], held: list[Pin], *, is_retry: bool) -> None:
         self._uid = system.uid
-        self._files = StrictFiles(system.files)
+        self._files = system.files.strict
         self._reader = ThreadReader(self._files)
         self._online = cpu_list(system, "online")
         self._is_retry = is_retry

@@ -16,7 +16,6 @@ from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
 from tuitune.settings.knobs.thread_affinity import ThreadAffinity
 from tuitune.system.base import System
-from tuitune.system.strict_files import StrictFiles
 
 
 def release_offspring(system: System, journal: Journal, entry: Entry, *, is_retry: bool) -> list[ReportRow]:
@@ -42,7 +41,7 @@ def release_offspring(system: System, journal: Journal, entry: Entry, *, is_retr
 
 def spent_steps(system: System, entry: Entry) -> set[int]:
     """Those of threads that have ended, except the first of each kind, by which a revert knows their offspring."""
-    files, spent = StrictFiles(system.files), set()
+    files, spent = system.files.strict, set()
     seen: set[object] = set()
     for pin in thread_pins(entry.writes):
         in_process = (pin.thread.pid, pin.step.found)

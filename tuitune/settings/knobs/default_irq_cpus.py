@@ -8,7 +8,6 @@ from tuitune.model.cpus import CpuSet, format_cpus, format_mask, parse_cpus, par
 from tuitune.settings.knobs.base import Knob, Value
 from tuitune.settings.knobs.irq_affinity import IrqAffinity, describe_irq, first_mask
 from tuitune.system.base import System
-from tuitune.system.strict_files import StrictFiles
 
 _PATH = "/proc/irq/default_smp_affinity"
 
@@ -46,7 +45,7 @@ class DefaultIrqCpus(Knob):
         for number, mask in _masks(system):
             if not mask <= narrowed or mask not in (narrowed, first_mask(system, number, narrowed)):
                 continue
-            hint = system.files.text_unless_gone(f"/proc/irq/{number}/affinity_hint")
+            hint = system.files.strict.text(f"/proc/irq/{number}/affinity_hint")
             released = first_mask(system, number, before)
             if released == mask or (hint and parse_mask(hint) == mask):
                 continue
@@ -58,7 +57,7 @@ class DefaultIrqCpus(Knob):
 
 
 def _masks(system: System) -> Iterator[tuple[int, CpuSet]]:
-    files = StrictFiles(system.files)
+    files = system.files.strict
     for number in sorted(list_ids(files, "/proc/irq")):
         if mask := files.cpus(f"/proc/irq/{number}/smp_affinity_list"):
             yield number, mask

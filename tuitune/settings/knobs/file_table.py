@@ -75,6 +75,6 @@ def write_differing(system: System, paths: Mapping[str, str], texts: Mapping[str
 
 def files_in(system: System, folder: str, prefix: str = "", but: Iterable[str] = ()) -> dict[str, str]:
     with suppress(NotADirectoryError):
-        names = set(system.files.names_unless_gone(folder)).difference(but)
+        names = set(system.files.strict.names(folder)).difference(but)
         return {f"{prefix}{name}": f"{folder}/{name}" for name in sorted(names)}
     return {}

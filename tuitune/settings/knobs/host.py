@@ -18,7 +18,7 @@ _SHARE_OF_MEMORY = 0.95
 
 
 def _text(system: System, path: str) -> str:
-    text = system.files.text_unless_gone(path)
+    text = system.files.strict.text(path)
     if text is None:
         raise _absence(system, path)
     return text
@@ -27,7 +27,7 @@ def _text(system: System, path: str) -> str:
 def _absence(system: System, path: str) -> Exception:
     """An offline CPU hides its files, and the kernel remembers their values."""
     cpu = re.match(rf"{CPUS}/cpu([0-9]+)/", path)
-    if cpu and system.files.text_unless_gone(f"{cpu[0]}online") == "0":
+    if cpu and system.files.strict.text(f"{cpu[0]}online") == "0":
         return OSError(errno.EBUSY, f"CPU {cpu[1]} is offline; revert again once it is online")
     return VanishedError(path)
 
@@ -71,7 +71,7 @@ class IdleStates(Knob):
 
     def _switches(self, system: System) -> list[tuple[str, str]]:
         folder = f"{CPUS}/cpu{self.cpu}/cpuidle"
-        names = system.files.names_unless_gone(folder)
+        names = system.files.strict.names(folder)
         numbers = sorted(int(name[5:]) for name in names if name.startswith("state"))
         if not numbers:
             raise _absence(system, folder)
@@ -107,7 +107,7 @@ class HaltpollDriver(Knob):
     kind = "haltpoll-driver"
 
     def read(self, system: System) -> Value:
-        return system.files.text_unless_gone(f"{CPUS}/cpuidle/current_driver") == HALTPOLL
+        return system.files.strict.text(f"{CPUS}/cpuidle/current_driver") == HALTPOLL
 
     def write(self, system: System, value: Value) -> None:
         system.control.run("modprobe", *((_HALTPOLL_MODULE, "force=1") if value else ("-r", _HALTPOLL_MODULE)))
@@ -128,7 +128,7 @@ class HugepagePool(Knob):
 
     def read(self, system: System) -> Value:
         # Pages that are still in use after a shrink count as surplus, and go when they are freed.
-        surplus = int(system.files.text_unless_gone(f"{dirname(self.path)}/surplus_hugepages") or 0)
+        surplus = int(system.files.strict.text(f"{dirname(self.path)}/surplus_hugepages") or 0)
         return int(_text(system, self.path)) - surplus
 
     def write(self, system: System, value: Value) -> None:

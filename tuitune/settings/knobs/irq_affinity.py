@@ -11,7 +11,6 @@ from tuitune.model.devices import Irq
 from tuitune.settings.knobs.base import Knob, Outcome, Value, VanishedError
 from tuitune.settings.knobs.cpu_lists import CPU_DIR, cpu_list
 from tuitune.system.base import System
-from tuitune.system.strict_files import StrictFiles
 
 _MOVE_SECONDS = 0.25
 _POLL_SECONDS = 0.005
@@ -55,7 +54,7 @@ class IrqAffinity(Knob):
         return cls(irq.name, irq.pci, irq.vector, irq.number)
 
     def read(self, system: System) -> Value:
-        allowed = StrictFiles(system.files).cpus(f"{self._folder(system)}/smp_affinity_list")
+        allowed = system.files.strict.cpus(f"{self._folder(system)}/smp_affinity_list")
         if allowed is None:
             raise VanishedError
         return format_cpus(allowed)
@@ -100,7 +99,7 @@ class IrqAffinity(Knob):
             return True
         # Turning SMT off takes other CPUs along, but leaves one of each core.
         cores = (f"{CPU_DIR}/cpu{cpu}/topology/thread_siblings_list" for cpu in online - asked - cpus)
-        has_all_others = all(cpus & (StrictFiles(system.files).cpus(core) or frozenset()) for core in cores)
+        has_all_others = all(cpus & (system.files.strict.cpus(core) or frozenset()) for core in cores)
         return cpus.isdisjoint(asked) and len(cpus) > len(asked) and has_all_others
 
     def is_immovable(self, error: OSError) -> bool:
@@ -124,7 +123,7 @@ class IrqAffinity(Knob):
             system.sleep(_POLL_SECONDS)
 
     def _effective(self, system: System) -> str:
-        return system.files.text_unless_gone(f"{self._folder(system)}/effective_affinity_list") or ""
+        return system.files.strict.text(f"{self._folder(system)}/effective_affinity_list") or ""
 
     def _folder(self, system: System) -> str:
         return f"/proc/irq/{self.find(system)}"
@@ -137,7 +136,7 @@ class IrqAffinity(Knob):
         return self.number if self.number in numbers else numbers[0]
 
     def _on_its_device(self, system: System) -> list[int]:
-        files, folder = StrictFiles(system.files), f"/sys/bus/pci/devices/{self.pci}/msi_irqs"
+        files, folder = system.files.strict, f"/sys/bus/pci/devices/{self.pci}/msi_irqs"
         if files.text(f"{folder}/{self.number}") is not None and _vector(system, self.number) == self.index:
             return [self.number]
         numbers = sorted(list_ids(files, folder))
@@ -153,14 +152,14 @@ class IrqAffinity(Knob):
             return [self.number]
         if any(chip in (describe_irq(system, self.number, "chip_name") or "") for chip in _WIRED_CHIPS):
             return [self.number]
-        numbers = list_ids(StrictFiles(system.files), "/sys/kernel/irq")
+        numbers = list_ids(system.files.strict, "/sys/kernel/irq")
         return [irq for irq in numbers if _handlers(describe_irq(system, irq, "actions") or "") == _handlers(self.name)]
 
 
 def movable_vectors(system: System, device: str) -> list[IrqAffinity]:
     """Of a PCI device, given by its directory. A port that is down has no handlers, and its IRQs keep their masks."""
     knobs = []
-    for number in sorted(list_ids(StrictFiles(system.files), f"{device}/msi_irqs")):
+    for number in sorted(list_ids(system.files.strict, f"{device}/msi_irqs")):
         mask, vector = system.files.stat(f"/proc/irq/{number}/smp_affinity_list"), _vector(system, number)
         if mask and mask.mode & stat.S_IWUSR and vector is not None:
             knobs.append(IrqAffinity(describe_irq(system, number, "actions") or "", basename(device), vector, number))
@@ -168,12 +167,12 @@ def movable_vectors(system: System, device: str) -> list[IrqAffinity]:
 
 
 def describe_irq(system: System, number: int, attribute: str) -> str | None:
-    return system.files.text_unless_gone(f"/sys/kernel/irq/{number}/{attribute}")
+    return system.files.strict.text(f"/sys/kernel/irq/{number}/{attribute}")
 
 
 def first_mask(system: System, number: int, default: CpuSet) -> CpuSet:
     """What the kernel makes of the default mask when it starts an IRQ: the online part, on its own node if it can."""
-    files, online = StrictFiles(system.files), cpu_list(system, "online")
+    files, online = system.files.strict, cpu_list(system, "online")
     usable = default & online or online
     near = files.cpus(f"/sys/devices/system/node/node{files.text(f'/proc/irq/{number}/node')}/cpulist")
     return usable & (near or usable) or usable

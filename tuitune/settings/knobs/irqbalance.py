@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 
 from tuitune.discover.tasks.processes import find_pids, read_thread_unless_gone
 from tuitune.model.cpus import format_cpu_order
-from tuitune.model.host import Irqbalance
 from tuitune.model.layout import Layout, SettingKey
-from tuitune.settings.change import Change, Phase, Plan
 from tuitune.settings.knobs.base import Knob, Outcome, Value, VanishedError
 from tuitune.system.base import System
 
@@ -71,20 +69,6 @@ class IrqbalanceService(Knob):
 
 def with_irqbalance_stopped(layout: Layout) -> Layout:
     return replace(layout, settings={**layout.settings, **STOP_IRQBALANCE.settings})
-
-
-def plan_irqbalance(layout: Layout, daemon: Irqbalance, pinned: set[int], plan: Plan) -> None:
-    if STOP_KEY in layout.settings:
-        plan.add(Change(IrqbalanceService(), "irqbalance", "running", "stopped", STOP_KEY, Phase.FENCES))
-    elif pinned <= (daemon.banned or set()):
-        return
-    elif daemon.banned is not None and fits_one_command(daemon.banned):
-        before, after = sorted(daemon.banned), sorted(daemon.banned | pinned)
-        plan.add(Change(IrqbalanceBans(daemon.pid), "irqbalance bans", before, after, None, Phase.FENCES))
-    else:
-        cause = "its socket does not answer" if daemon.banned is None else "its ban list is too long to send back"
-        plan.problems.append(f"irqbalance would move the pinned IRQs again, and {cause}; {STOP_ADVICE}")
-        plan.needs_irqbalance_stopped = True
 
 
 def fits_one_command(irqs: Iterable[int]) -> bool:

@@ -11,7 +11,6 @@ from tuitune.model.tasks import Thread
 from tuitune.settings.knobs.base import Knob, Value, VanishedError
 from tuitune.settings.knobs.cpu_lists import cpu_list
 from tuitune.system.base import System
-from tuitune.system.strict_files import StrictFiles
 
 _REFUSALS = {
     errno.EINVAL: "it is held by its cpuset, or none of those CPUs is online",
@@ -42,7 +41,7 @@ class ThreadAffinity(Knob):
         """With its cpuset, and with what a revert will know its offspring by."""
         uptime = float(system.files.read("/proc/uptime").split()[0])
         thread = self._thread(system)
-        stat = read_thread_stat(StrictFiles(system.files), self.pid, self.tid)
+        stat = read_thread_stat(system.files.strict, self.pid, self.tid)
         return {
             "cpus": format_cpus(thread.allowed or ()),
             "ticks": round(uptime * os.sysconf("SC_CLK_TCK")),
@@ -112,7 +111,7 @@ class ThreadAffinity(Knob):
         return self._thread(system).allowed or frozenset()
 
     def _cpuset(self, system: System) -> Cpuset | None:
-        return find_cpuset(StrictFiles(system.files), read_cgroup(system, self.pid, self.tid))
+        return find_cpuset(system.files.strict, read_cgroup(system, self.pid, self.tid))
 
     def _thread(self, system: System) -> Thread:
         thread = read_thread_unless_gone(system, self.pid, self.tid)
@@ -154,13 +153,13 @@ class LibvirtPin(ThreadAffinity):
     def _lack_of_a_pin(self, system: System) -> str:
         """libvirt cannot forget a pin. One to every CPU follows the parent cpuset, as none does."""
         cpuset = self._cpuset(system)
-        own = cpuset and not cpuset.is_inherited and system.files.text_unless_gone(f"{cpuset.folder}/cpuset.cpus")
+        own = cpuset and not cpuset.is_inherited and system.files.strict.text(f"{cpuset.folder}/cpuset.cpus")
         return own or format_cpus(cpu_list(system, "present"))
 
     def _pin_in_status(self, system: System) -> str | None:
-        from xml.etree import ElementTree
+        from xml.etree import ElementTree  # noqa: PLC0415
 
-        text = system.files.text_unless_gone(f"/run/libvirt/qemu/{self.domain}.xml")
+        text = system.files.strict.text(f"/run/libvirt/qemu/{self.domain}.xml")
         if text is None:
             return None
         try:
@@ -181,4 +180,4 @@ def followed_cpuset(original: Value, cpuset: CpuSet, online: CpuSet) -> CpuSet |
 
 
 def read_cgroup(system: System, pid: int, tid: int) -> str:
-    return system.files.text_unless_gone(f"/proc/{pid}/task/{tid}/cgroup") or ""
+    return system.files.strict.text(f"/proc/{pid}/task/{tid}/cgroup") or ""

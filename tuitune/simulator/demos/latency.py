@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from tuitune.discover.cpu.topology import read_topology
 from tuitune.simulator.kernel.machine import Kernel
 
 if TYPE_CHECKING:
     from tuitune.latency.matrix import Method
 
-# The same as measure.cache.CARRIED_PATH, whose module loads numpy.
+# The same as latency.cache.CARRIED_PATH, whose module loads numpy.
 _CARRIED_PATH = "/tuitune/latency.json"
 
 Range = tuple[float, float]
@@ -30,7 +31,6 @@ def carry(kernel: Kernel, latencies: Latencies) -> None:
 def _render(kernel: Kernel, latencies: Latencies) -> str:
     import numpy as np
 
-    from tuitune.discover.cpu.topology import read_topology
     from tuitune.latency.cache import dump_matrix
     from tuitune.latency.matrix import matrix_for
 

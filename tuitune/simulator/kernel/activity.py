@@ -2,17 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tuitune.simulator.kernel.counters import UPTIME, Counter
 from tuitune.simulator.kernel.cpus import Cpu
 from tuitune.simulator.kernel.netdevs import Netdev, Traffic
-from tuitune.simulator.kernel.ports import Port
+from tuitune.simulator.kernel.ports import CoreWithPorts, Port
 from tuitune.simulator.kernel.sysfs import Raw
 from tuitune.simulator.kernel.tasks import Task
-
-if TYPE_CHECKING:
-    from tuitune.simulator.kernel.machine import Kernel
 
 _SWAY = 0.12
 _MOST_SOFTIRQ = 0.97
@@ -46,7 +42,7 @@ class _Work:
 
 
 class Activity:
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: CoreWithPorts) -> None:
         self._kernel = kernel
         # Whatever is set up before the first reading has been so since boot.
         self._changed_at: float | None = -UPTIME

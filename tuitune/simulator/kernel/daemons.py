@@ -3,18 +3,15 @@
 import errno
 from dataclasses import dataclass, field
 from html import escape
-from typing import TYPE_CHECKING
 
 from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.simulator.kernel.core import Core
 from tuitune.simulator.kernel.tasks import Task
 from tuitune.system.files import os_error
 
-if TYPE_CHECKING:
-    from tuitune.simulator.kernel.machine import Kernel
-
 
 class Irqbalance:
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: Core) -> None:
         self.task: Task | None = None
         self.has_socket = True
         self.command_bytes = 500  # up to 1.9.4, the rest of a command is silently lost
@@ -63,7 +60,7 @@ class Domain:
 
 
 class Libvirt:
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: Core) -> None:
         self._kernel = kernel
         self._domains: dict[str, Domain] = {}
 

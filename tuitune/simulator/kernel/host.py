@@ -1,16 +1,13 @@
 """Settings of the whole host: its identity, hugepages, halt polling and modules."""
 
 import errno
-from typing import TYPE_CHECKING
 from uuid import NAMESPACE_DNS, uuid5
 
+from tuitune.simulator.kernel.core import Core
 from tuitune.simulator.kernel.cpus import CPU_DIR
 from tuitune.simulator.kernel.pci import VFIO
 from tuitune.simulator.kernel.sysfs import Attribute, Entries, stored_number
 from tuitune.system.files import os_error
-
-if TYPE_CHECKING:
-    from tuitune.simulator.kernel.machine import Kernel
 
 _FREE_KIB_PER_NODE = 32 * 2**20
 _HALTPOLL = {
@@ -28,7 +25,7 @@ _VULNERABILITIES = {
 
 
 class Host:
-    def __init__(self, kernel: "Kernel", name: str, release: str) -> None:
+    def __init__(self, kernel: Core, name: str, release: str) -> None:
         self._kernel = kernel
         self._is_guest = kernel.cpus.processor.is_guest
         self._first_driver = "acpi_idle" if kernel.cpus.processor.idle_states else "none"

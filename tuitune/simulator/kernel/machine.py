@@ -15,7 +15,7 @@ from tuitune.simulator.kernel.host import Host
 from tuitune.simulator.kernel.irqs import Irqs
 from tuitune.simulator.kernel.netdevs import Netdevs
 from tuitune.simulator.kernel.pci import ETHERNET, Pci
-from tuitune.simulator.kernel.ports import Card, Port
+from tuitune.simulator.kernel.ports import Card, CoreWithPorts, Port
 from tuitune.simulator.kernel.sriov import Sriov
 from tuitune.simulator.kernel.sysfs import Sysfs
 from tuitune.simulator.kernel.tasks import Tasks
@@ -25,7 +25,7 @@ from tuitune.system.memory import MemorySystem
 from tuitune.system.network import LinkOptions, VfConfig
 
 
-class Kernel(Control):
+class Kernel(CoreWithPorts, Control):
     def __init__(
         self,
         processor: Processor,
@@ -45,7 +45,7 @@ class Kernel(Control):
         self.tasks = Tasks(self.files, self.cpus, now, self._birth_time)
         self.pci = Pci(self.files, self.cpus, self.irqs)
         self.netdevs = Netdevs(self.files, self.system.network, now)
-        self.ports: dict[str, Port] = {}
+        self.ports = {}
         self.sriov: dict[str, Sriov] = {}
         self.host = Host(self, name, release)
         self.irqbalance = Irqbalance(self)

@@ -3,18 +3,16 @@
 import errno
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet
+from tuitune.simulator.kernel.core import Core
 from tuitune.simulator.kernel.drivers import DRIVERS
 from tuitune.simulator.kernel.irqs import Irq
 from tuitune.simulator.kernel.pci import Function, Slot
 from tuitune.simulator.kernel.sysfs import Attribute, Entries, Later
 from tuitune.system.files import os_error
 from tuitune.system.network import Ethtool, QueueIrq
-
-if TYPE_CHECKING:
-    from tuitune.simulator.kernel.machine import Kernel
 
 _RSS_SIZE = 128
 _COALESCING = ("adaptive-rx", "adaptive-tx", "rx-usecs", "tx-usecs", "rx-frames", "tx-frames")
@@ -36,8 +34,12 @@ class Card(NamedTuple):
     cost_per_frame: float = 0.3
 
 
+class CoreWithPorts(Core):
+    ports: dict[str, "Port"]
+
+
 class Port:
-    def __init__(self, kernel: "Kernel", name: str, function: Function, card: Card) -> None:
+    def __init__(self, kernel: CoreWithPorts, name: str, function: Function, card: Card) -> None:
         self.name = name
         self.function = function
         self.card = card

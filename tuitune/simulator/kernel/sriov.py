@@ -3,22 +3,18 @@
 import errno
 import re
 from functools import partial
-from typing import TYPE_CHECKING
 
 from tuitune.simulator.kernel.pci import ETHERNET, Function
-from tuitune.simulator.kernel.ports import Port
+from tuitune.simulator.kernel.ports import CoreWithPorts, Port
 from tuitune.simulator.kernel.sysfs import Attribute, Symlink, stored_number
 from tuitune.system.files import os_error
 from tuitune.system.network import IEEE_802_1Q, VfConfig
-
-if TYPE_CHECKING:
-    from tuitune.simulator.kernel.machine import Kernel
 
 _MAX_VLAN = 4095
 
 
 class Sriov:
-    def __init__(self, kernel: "Kernel", port: Port) -> None:
+    def __init__(self, kernel: CoreWithPorts, port: Port) -> None:
         self.functions: list[Function] = []
         self.lag = "disabled"
         self._kernel = kernel

@@ -1,4 +1,4 @@
-"""Writes to the running kernel. What is slow to import is imported on first use."""
+"""Writes to the running kernel."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from tuitune.model.cpus import CpuSet
 from tuitune.system.base import Control
 from tuitune.system.live import ethtool_ioctl
-from tuitune.system.network import LinkOptions, VfConfig
+from tuitune.system.network import IEEE_802_1AD, VfConfig
 
 _PROGRAM_SECONDS = 60
 
@@ -44,23 +44,33 @@ class LiveControl(Control):
     def set_mtu(self, nic: str, mtu: int) -> None:
         self.set_link(nic, {"mtu": mtu})
 
-    def set_link(self, nic: str, options: LinkOptions) -> None:
-        from tuitune.system.live.netlink.changes import set_link
+    def set_link(self, nic: str, options: Mapping[str, object]) -> None:
+        from tuitune.system.live.netlink.links import set_link  # noqa: PLC0415
 
         set_link(nic, options)
 
     def set_vf(self, nic: str, config: VfConfig) -> None:
-        from tuitune.system.live.netlink.changes import set_vf
-
-        set_vf(nic, config)
+        """A field that is None is left alone."""
+        vlan = {"vlan": config.vlan, "qos": config.qos or 0}
+        request: dict[str, object] = {"vf": config.number, "vlan": vlan}
+        # Only a list of VLANs can say 802.1ad, and not every driver takes one.
+        if config.protocol == IEEE_802_1AD:
+            request["vlan"] = [{**vlan, "proto": config.protocol}]
+        for name in ("mac", "spoofchk", "trust", "link_state", "rss_query_en"):
+            if (value := getattr(config, name)) is not None:
+                request[name] = value
+        if config.min_tx_rate is not None or config.max_tx_rate is not None:
+            request["rate"] = {"min_tx_rate": config.min_tx_rate or 0, "max_tx_rate": config.max_tx_rate or 0}
+        self.set_link(nic, {"vf": request})
 
     def set_irqbalance_bans(self, pid: int, irqs: frozenset[int]) -> None:
-        from tuitune.system.live.irqbalance import write_bans
+
+        from tuitune.system.live.irqbalance import write_bans  # noqa: PLC0415
 
         write_bans(pid, irqs)
 
     def run(self, *argv: str) -> None:
-        import subprocess
+        import subprocess  # noqa: PLC0415
 
         try:
             # In a session of its own, so that Ctrl+C or a hang-up cannot stop it halfway.
@@ -80,7 +90,8 @@ class LiveControl(Control):
             raise OSError(errno.ECANCELED, f"{argv[0]}: {' '.join(finished.stderr.split())}")
 
     def detach(self, module: str, arguments: Sequence[str]) -> None:
-        import subprocess
+
+        import subprocess  # noqa: PLC0415
 
         # The module forks and its first process exits, so nothing is left for this one to reap.
         started = subprocess.run(

@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import os
-import socket
 import struct
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -119,7 +118,9 @@ def _query(nic: str, request: Words) -> Words | None:
 
 
 def _call(nic: str, request: Words) -> Words:
+    import socket  # noqa: PLC0415
+
     words = array("I", request)
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as door:
-        fcntl.ioctl(door, _SIOCETHTOOL, struct.pack("16sP16x", os.fsencode(nic), words.buffer_info()[0]))
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:
+        fcntl.ioctl(handle, _SIOCETHTOOL, struct.pack("16sP16x", os.fsencode(nic), words.buffer_info()[0]))
     return words

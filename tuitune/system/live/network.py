@@ -1,22 +1,23 @@
-"""The running kernel's answers over netlink. Nothing is cached, and pyroute2 is imported on first use."""
+"""The running kernel's answers over netlink. Nothing is cached. Importing this is slow."""
 
 import errno
 from collections.abc import Mapping
+from ipaddress import ip_address
 
 from tuitune.system.live import ethtool_ioctl
+from tuitune.system.live.netlink.attachments import read_attachments, read_route_mtus
+from tuitune.system.live.netlink.devices import read_eswitch_mode, read_ethtool, read_queue_irqs
+from tuitune.system.live.netlink.links import read_interfaces, read_link_options, read_route
+from tuitune.system.live.netlink.sockets import ask, converse
 from tuitune.system.network import Attachment, Ethtool, Interface, LinkOptions, Network, QueueIrq
 
 
 class LiveNetwork(Network):
     def interfaces(self) -> Mapping[str, Interface]:
-        from tuitune.system.live.netlink.links import read_interfaces
-        from tuitune.system.live.netlink.sockets import ask
 
         return ask(read_interfaces, {})
 
     def ethtool(self, nic: str) -> Ethtool:
-        from tuitune.system.live.netlink.devices import read_ethtool
-        from tuitune.system.live.netlink.sockets import converse
 
         try:
             return converse(lambda: read_ethtool(nic))
@@ -24,26 +25,19 @@ class LiveNetwork(Network):
             return Ethtool(failure=error.errno or errno.EIO)
 
     def queue_irqs(self) -> list[QueueIrq]:
-        from tuitune.system.live.netlink.devices import read_queue_irqs
-        from tuitune.system.live.netlink.sockets import ask
 
         return ask(read_queue_irqs, [])
 
     def eswitch_mode(self, pci: str) -> str | None:
-        from tuitune.system.live.netlink.devices import read_eswitch_mode
-        from tuitune.system.live.netlink.sockets import ask
 
         return ask(lambda: read_eswitch_mode(pci), None)
 
     def route(self, address: str) -> str | None:
-        from ipaddress import ip_address
 
         try:
             literal = str(ip_address(address.partition("%")[0]))
         except ValueError:
             return None
-        from tuitune.system.live.netlink.links import read_route
-        from tuitune.system.live.netlink.sockets import ask
 
         return ask(lambda: read_route(literal), None)
 
@@ -57,19 +51,13 @@ class LiveNetwork(Network):
         return ethtool_ioctl.read_driver_options(nic)
 
     def link_options(self, nic: str) -> LinkOptions:
-        from tuitune.system.live.netlink.links import read_link_options
-        from tuitune.system.live.netlink.sockets import converse
 
         return converse(lambda: read_link_options(nic))
 
     def attachments(self, nic: str) -> list[Attachment]:
-        from tuitune.system.live.netlink.attachments import read_attachments
-        from tuitune.system.live.netlink.sockets import converse
 
         return converse(lambda: read_attachments(nic))
 
     def route_mtus(self, nic: str) -> Mapping[str, int]:
-        from tuitune.system.live.netlink.attachments import read_route_mtus
-        from tuitune.system.live.netlink.sockets import converse
 
         return converse(lambda: read_route_mtus(nic))

@@ -1,7 +1,9 @@
-"""The answers of the programs on this machine. What is slow to import is imported on first use."""
+"""The answers of the programs on this machine."""
 
 from contextlib import suppress
 
+from tuitune.system.live.irqbalance import read_bans
+from tuitune.system.live.lstopo import run_lstopo
 from tuitune.system.services import Connection, QemuThreads, Services
 
 # Asking about one process reads the kernel's whole socket table, and asking about all reads every descriptor.
@@ -10,17 +12,16 @@ _FEW_PROCESSES = 4
 
 class LiveServices(Services):
     def lstopo(self) -> str | None:
-        from tuitune.system.live.lstopo import run_lstopo
 
         return run_lstopo()
 
     def qemu_threads(self, pid: int, socket_path: str) -> QemuThreads | None:
-        from tuitune.system.live.qmp import query_threads
+        from tuitune.system.live.qmp import query_threads  # noqa: PLC0415
 
         return query_threads(pid, socket_path)
 
     def connections(self, pids: frozenset[int]) -> list[Connection]:
-        import psutil
+        import psutil  # noqa: PLC0415
 
         sockets = []
         if len(pids) > _FEW_PROCESSES:
@@ -38,6 +39,5 @@ class LiveServices(Services):
         ]
 
     def irqbalance_bans(self, pid: int) -> frozenset[int] | None:
-        from tuitune.system.live.irqbalance import read_bans
 
         return read_bans(pid)

@@ -44,7 +44,7 @@ def at_port(
 def with_port(system: System, port: PortIdentity, work: Callable[[str], Result]) -> Result:
     """Raises VanishedError only where the port is known to be gone."""
     if port.is_only_a_name:
-        if system.files.names_unless_gone(f"{NET_DIR}/{port.name}"):
+        if system.files.strict.names(f"{NET_DIR}/{port.name}"):
             return work(port.name)
         raise UnidentifiedError(f"no interface is named {port.name} now; if it was renamed, give it back that name")
     named = read_identity(system, port.name)

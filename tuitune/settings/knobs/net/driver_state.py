@@ -16,7 +16,7 @@ _DIRECTIONS = ("rx", "tx")
 
 
 def count_queues(system: System, nic: str, direction: str) -> int:
-    return sum(name.startswith(direction) for name in system.files.names_unless_gone(f"{NET_DIR}/{nic}/queues"))
+    return sum(name.startswith(direction) for name in system.files.strict.names(f"{NET_DIR}/{nic}/queues"))
 
 
 def _round_robin(queues: int, size: int) -> list[int]:

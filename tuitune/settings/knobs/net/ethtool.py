@@ -198,7 +198,7 @@ class Steering(PortKnob):
 
     @at_port
     def read(self, system: System, nic: str) -> Value:
-        masks = {queue: system.files.text_unless_gone(path) for queue, path in self._paths(system, nic).items()}
+        masks = {queue: system.files.strict.text(path) for queue, path in self._paths(system, nic).items()}
         return steering_of({queue: parse_mask(mask) for queue, mask in masks.items() if mask})
 
     @at_port

@@ -68,7 +68,7 @@ class Mtu(ResettingKnob):
     @at_port
     def _set(self, system: System, nic: str, value: Value, *, insist: bool) -> None:
         # A bond would reset all its ports at once.
-        ports = (system.files.text_unless_gone(f"{NET_DIR}/{nic}/bonding/slaves") or "").split()
+        ports = (system.files.strict.text(f"{NET_DIR}/{nic}/bonding/slaves") or "").split()
         for name in (*ports, nic):
             if read_mtu(system, name) != value:
                 with link_returning(system, name, insist=insist):
@@ -124,9 +124,9 @@ def _local_links(system: System) -> list[_Link]:
         raise OSError(errno.EIO, "netlink did not list the interfaces")
     links = []
     for name in ports.keys() & interfaces.keys():
-        entries = system.files.names_unless_gone(f"{NET_DIR}/{name}")
+        entries = system.files.strict.names(f"{NET_DIR}/{name}")
         names = (entry.removeprefix("lower_") for entry in entries if entry.startswith("lower_"))
-        if mtu := system.files.text_unless_gone(f"{NET_DIR}/{name}/mtu"):
+        if mtu := system.files.strict.text(f"{NET_DIR}/{name}/mtu"):
             lower = [ports[each] for each in names if each in ports]
             links.append(_Link(ports[name], interfaces[name].kind, int(mtu), lower))
     return sorted(links, key=lambda link: link.port.index or 0)

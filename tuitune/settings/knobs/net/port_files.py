@@ -92,7 +92,7 @@ class Ipv6Mtu(PortKnob):
 
     @at_port
     def read(self, system: System, nic: str) -> Value:
-        text = system.files.text_unless_gone(f"{_SYSCTLS}/ipv6/conf/{nic}/mtu")
+        text = system.files.strict.text(f"{_SYSCTLS}/ipv6/conf/{nic}/mtu")
         if text is None:
             raise VanishedError(nic)
         return int(text)

@@ -10,6 +10,7 @@ from tuitune.model.port_identity import PortIdentity
 from tuitune.model.text import printable
 from tuitune.settings.knobs.base import UNSUPPORTED, Kept, Knob, Outcome, Value, VanishedError
 from tuitune.settings.knobs.net.base import PortKnob, at_port
+from tuitune.settings.knobs.net.holders import find_holder
 from tuitune.settings.knobs.net.link_wait import wait_until
 from tuitune.settings.knobs.net.vf_interface import interface_state, why_interfaces_must_stay
 from tuitune.system.base import System
@@ -31,7 +32,7 @@ def driver_word(driver: str | None) -> str:
 
 def vf_device(system: System, pf: str, number: int) -> str:
     link = f"{NET_DIR}/{pf}/device/virtfn{number}"
-    if system.files.link_unless_gone(link) is None:
+    if system.files.strict.link(link) is None:
         raise VanishedError(f"{pf} VF {number}")
     return system.files.resolve(link)
 
@@ -52,7 +53,7 @@ def _config(system: System, pf: str, number: int) -> VfConfig:
 
 
 def read_binding(system: System, device: str) -> Value:
-    override = system.files.text_unless_gone(f"{device}/driver_override")
+    override = system.files.strict.text(f"{device}/driver_override")
     return {"driver": read_driver(system.files, device), "override": "" if override in (None, "(null)") else override}
 
 
@@ -66,7 +67,7 @@ def chose_its_address(system: System, device: str) -> bool:
     Such an address must come back through that interface. Set through the port, it could never be changed again there.
     """
     kinds = (f"{NET_DIR}/{port.name}/addr_assign_type" for port in interfaces_of(system, [device]))
-    return any(system.files.text_unless_gone(path) not in (None, _NET_ADDR_PERM) for path in kinds)
+    return any(system.files.strict.text(path) not in (None, _NET_ADDR_PERM) for path in kinds)
 
 
 def wait_for_interfaces(system: System, devices: list[str]) -> None:
@@ -76,7 +77,6 @@ def wait_for_interfaces(system: System, devices: list[str]) -> None:
 
 def refuse_if_held(system: System, addresses: list[str]) -> None:
     """Asked again at each write, because a VM may have started since the plan, or since the apply being reverted."""
-    from tuitune.settings.knobs.net.holders import find_holder
 
     if holder := find_holder(system, addresses):
         raise OSError(errno.EBUSY, f"{printable(holder)}; stop it first")
@@ -201,7 +201,7 @@ class VfioModule(Knob):
         return bool(found) and self._is_in_use(system)
 
     def _is_in_use(self, system: System) -> bool:
-        return any(":" in name for name in system.files.names_unless_gone(f"{_PCI}/drivers/{VFIO}"))
+        return any(":" in name for name in system.files.strict.names(f"{_PCI}/drivers/{VFIO}"))
 
 
 def _release(system: System, device: str, override: str) -> None:

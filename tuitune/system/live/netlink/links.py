@@ -1,4 +1,4 @@
-"""Reads links and routes over rtnetlink."""
+"""Links and routes, over rtnetlink."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 from pyroute2 import AsyncIPRoute
 from pyroute2.netlink.exceptions import NetlinkError
 
-from tuitune.system.live.netlink.sockets import Message
+from tuitune.system.live.netlink.sockets import Message, converse
 from tuitune.system.network import Interface, LinkOptions, VfConfig
 
 _WITH_VFS, _WITHOUT_VF_STATISTICS = 1, 8
@@ -27,6 +27,15 @@ async def read_link_options(nic: str) -> LinkOptions:
     async with AsyncIPRoute() as kernel:
         (link,) = await kernel.link("get", ifname=nic)
     return {name: value for name in _LINK_OPTIONS if (value := link.get_attr(f"IFLA_{name.upper()}")) is not None}
+
+
+def set_link(nic: str, attributes: Mapping[str, object]) -> None:
+    async def change() -> None:
+        async with AsyncIPRoute() as kernel:
+            (link,) = await kernel.link("get", ifname=nic)
+            await kernel.link("set", index=link["index"], **attributes)
+
+    converse(change)
 
 
 async def read_route(address: str) -> str | None:

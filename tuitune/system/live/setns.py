@@ -1,33 +1,14 @@
-"""Finding the running kernel's network namespaces, and working inside one."""
+"""Working inside another network namespace. Importing this is slow."""
 
 import ctypes
-import os
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
-from typing import TypeVar
 
+from tuitune.system.base import Result
 from tuitune.system.files import os_error
-
-Result = TypeVar("Result")
 
 _CLONE_NEWNS, _CLONE_NEWNET = 0x20000, 0x40000000
 _MS_REC, _MS_SLAVE, _MNT_DETACH = 0x4000, 0x80000, 2
-_MOUNTED = re.compile(rb"^\S+ \S+ \S+ (net:\[[0-9]+\]) (\S+) .* - nsfs ", re.MULTILINE)
-
-
-def list_namespaces() -> dict[str, str]:
-    """Those that a process or a mount holds."""
-    found: dict[str, str] = {}
-    for pid in filter(str.isdecimal, os.listdir("/proc")):
-        with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-            found.setdefault(os.readlink(f"/proc/{pid}/ns/net"), f"/proc/{pid}/ns/net")
-    for namespace, escaped in _MOUNTED.findall(Path("/proc/self/mountinfo").read_bytes()):
-        path = re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), escaped)
-        found[namespace.decode()] = os.fsdecode(path)
-    return found
 
 
 def run_inside(path: str, work: Callable[[], Result]) -> Result:
