@@ -43,7 +43,7 @@ def bond_state(system: System, port: PortIdentity) -> Kept:
 
 
 def _active_port(system: System, nic: str) -> str | None:
-    return system.files.text_unless_gone(_path(nic))
+    return system.files.strict.text(_path(nic))
 
 
 def _path(nic: str) -> str:
