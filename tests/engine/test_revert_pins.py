@@ -7,7 +7,7 @@ import pytest
 from tests.engine.bench import pins
 from tuitune.engine.executor import apply_layout
 from tuitune.engine.journal.store import Journal
-from tuitune.engine.restoring.offspring import spent_steps
+from tuitune.engine.restoring.inherited_pins import spent_steps
 from tuitune.engine.revert import revert
 from tuitune.model.layout import SettingKey
 from tuitune.settings.knobs.base import Outcome

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from tuitune.model.cpus import format_cpu_order, format_cpus, format_mask, parse_cpu_order, parse_cpus, parse_mask
 from tuitune.model.errors import InputError
-from tuitune.model.text import compact, natural_key, printable
+from tuitune.model.text import natural_key, printable
+from tuitune.wording.numbers import compact
 
 cpu_ids = st.integers(0, 600)
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.settings.support import machine
 from tuitune.discover.inventory import discover
-from tuitune.engine.traffic import what_rides_on
+from tuitune.engine.traffic import traffic_through
 from tuitune.simulator.demos.catalog import open_demo
 from tuitune.simulator.demos.parts import connect
 
@@ -17,7 +17,7 @@ def kernel():
 
 
 def riders(system, port):
-    return what_rides_on(system, discover(system), port)
+    return traffic_through(system, discover(system), port)
 
 
 def family(kernel, *generations):

@@ -14,8 +14,9 @@ from tuitune.model.inventory import Hop, HopKey, Inventory, Path
 from tuitune.model.naming import label_for, selector_for_vm
 from tuitune.model.rates import BUSY_IRQ_RATE, BUSY_LOAD, CpuRates, NicRates, Rates
 from tuitune.model.tasks import Thread, Vm
-from tuitune.model.text import compact, natural_key
+from tuitune.model.text import natural_key
 from tuitune.model.topology import Topology
+from tuitune.wording.numbers import compact
 
 Core = tuple[int, ...]
 

@@ -48,7 +48,7 @@ def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: s
     system = open_system(source, read_only=True)
     scope = OVERVIEW.union(scope_for(layout)).union(Scope(links=frozenset(layout.links)))
     inventory, rates = observe(system, scope)
-    _vet(layout, inventory)
+    _require_applicable(layout, inventory)
     findings = find(inventory, rates, goal, layout, _applied(system, inventory), uid=system.uid)
     if as_json:
         show_json({"findings": [_as_data(finding) for finding in findings]})
@@ -62,7 +62,7 @@ def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: s
         raise SystemExit(1)
 
 
-def _vet(layout: Layout, inventory: Inventory) -> None:
+def _require_applicable(layout: Layout, inventory: Inventory) -> None:
     """A verdict on a layout that cannot be applied would mislead."""
 
     if layout or layout.links:

@@ -130,7 +130,7 @@ def _measured(method: Method, named: CpuSet | None) -> tuple[LatencyMatrix, bool
             inventory,
             method,
             named=named,
-            report=lambda survey: bar.update(survey.progress()),
+            report=lambda sampler: bar.update(sampler.progress()),
             should_stop=lambda: bool(signals),
         )
     if result.cache_problem:

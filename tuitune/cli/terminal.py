@@ -11,8 +11,8 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from tuitune.cli.output import writing_output
-from tuitune.model.progress import Progress
 from tuitune.model.text import printable
+from tuitune.wording.progress import Progress
 
 _BAR_WIDTH = 20
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from tuitune.discover.sysfs import PCI_DIR
+from tuitune.discover.sysfs import NET_DIR, PCI_DIR
 from tuitune.discover.vm.storage import Peer, find_peers
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
@@ -41,35 +41,35 @@ class PathFinder:
         """Reads only what is new, and the sockets of these processes."""
         for pid in sockets_of:
             self._remotes.pop(pid, None)
-        wiring = _Wiring(self._system, inventory)
-        paths = [path for vm in inventory.vms for path in self._to_vm(vm, wiring)]
-        paths += self._to_processes(wiring)
-        paths += filter(None, (wiring.by_hand(link) for link in sorted(links, key=str)))
+        interfaces = _Interfaces(self._system, inventory)
+        paths = [path for vm in inventory.vms for path in self._to_vm(vm, interfaces)]
+        paths += self._to_processes(interfaces)
+        paths += filter(None, (interfaces.by_hand(link) for link in sorted(links, key=str)))
         return tuple(dict.fromkeys(paths))
 
-    def _to_vm(self, vm: Vm, wiring: "_Wiring") -> Iterator[Path]:
-        consumer = str(selector_for_vm(vm, wiring.inventory))
+    def _to_vm(self, vm: Vm, interfaces: "_Interfaces") -> Iterator[Path]:
+        consumer = str(selector_for_vm(vm, interfaces.inventory))
         vcpus = [thread for thread in vm.threads if thread.role == "vcpu"]
         main = [thread for thread in vm.threads if thread.tid == vm.pid]
         vhosts = [thread for thread in vm.threads if thread.role == "vhost"]
         for disk in vm.disks:
             serving = [thread for thread in vm.threads if thread.iothread == disk.iothread] if disk.iothread else main
             for peer in self._peers_of(disk.source):
-                if nic := self._uplink(peer.address, wiring):
-                    yield wiring.path(nic, consumer, peer.protocol, serving, vcpus)
+                if nic := self._uplink(peer.address, interfaces):
+                    yield interfaces.path(nic, consumer, peer.protocol, serving, vcpus)
         for tap in vm.taps:
-            if nic := wiring.uplink_of_tap(tap):
-                yield wiring.path(nic, consumer, f"{tap} on {nic}", vhosts or main, vcpus)
+            if nic := interfaces.uplink_of_tap(tap):
+                yield interfaces.path(nic, consumer, f"{tap} on {nic}", vhosts or main, vcpus)
         for address in vm.vfio:
-            stages = _stages(match(Selector("pci", address), wiring.inventory), vcpus)
-            if function := wiring.functions.get(address):
+            stages = _stages(match(Selector("pci", address), interfaces.inventory), vcpus)
+            if function := interfaces.functions.get(address):
                 nic, number = function
                 yield Path(nic, consumer, f"VF {number} passed through", stages)
             elif (self._system.files.text(f"{PCI_DIR}/{address}/class") or "").startswith(_NETWORK_CLASS):
                 yield Path(address, consumer, f"port {address} passed through", stages)
 
-    def _to_processes(self, wiring: "_Wiring") -> Iterator[Path]:
-        inventory = wiring.inventory
+    def _to_processes(self, interfaces: "_Interfaces") -> Iterator[Path]:
+        inventory = interfaces.inventory
         processes = [
             process
             for process in inventory.processes
@@ -79,10 +79,10 @@ class PathFinder:
         for process in processes:
             ports: dict[str | None, int] = {}
             for address, port in self._remotes[process.pid].items():
-                ports.setdefault(self._uplink(address, wiring), port)
+                ports.setdefault(self._uplink(address, interfaces), port)
             consumer = str(selector_for_process(process, inventory))
             for nic in sorted(filter(None, ports)):
-                yield wiring.path(nic, consumer, f"socket on port {ports[nic]}", process.threads)
+                yield interfaces.path(nic, consumer, f"socket on port {ports[nic]}", process.threads)
 
     def _read_sockets(self, pids: set[int]) -> None:
         fresh = frozenset(pids - self._remotes.keys())
@@ -98,14 +98,14 @@ class PathFinder:
             self._peers[source] = find_peers(self._system.files, source)
         return self._peers.get(source or "", [])
 
-    def _uplink(self, address: str, wiring: "_Wiring") -> str | None:
+    def _uplink(self, address: str, interfaces: "_Interfaces") -> str | None:
         if address not in self._routes:
             self._routes[address] = self._system.network.route(address)
         nic = self._routes[address]
-        return nic if nic and wiring.ports(nic) else None
+        return nic if nic and interfaces.ports(nic) else None
 
 
-class _Wiring:
+class _Interfaces:
     """One inventory's interfaces, followed down to their ports."""
 
     def __init__(self, system: System, inventory: Inventory) -> None:
@@ -165,7 +165,7 @@ class _Wiring:
     @cached_property
     def _veth_peers(self) -> dict[str, str]:
         def number(name: str, attribute: str) -> int | None:
-            return self._files.integer(f"/sys/class/net/{name}/{attribute}")
+            return self._files.integer(f"{NET_DIR}/{name}/{attribute}")
 
         veths = [nic.name for nic in self.inventory.nics if nic.kind == "veth" and nic.name in self._switches]
         ends = {(number(name, "ifindex"), number(name, "iflink")): name for name in veths}

@@ -1,6 +1,7 @@
-"""Habits of sysfs that every reader meets."""
+"""The folders of sysfs, and the forms that its files take."""
 
 import re
+from typing import Literal
 
 from tuitune.model.cpus import MAX_CPUS, CpuSet, parse_cpus, parse_mask
 from tuitune.model.errors import InputError
@@ -50,3 +51,8 @@ def _cpu_text(files: Files, path: str) -> str | None:
     """Some 5.15 kernels end these files with a NUL."""
     text = files.text(path)
     return text and text.rstrip("\0\n")
+
+
+def cpu_list(files: Files, name: Literal["online", "present", "possible"]) -> CpuSet:
+    """Raises OSError."""
+    return parse_cpus(files.read(f"{CPU_DIR}/{name}"))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tuitune.discover.scope import Part, Scope
+from tuitune.discover.sysfs import CPU_DIR
 from tuitune.discover.tasks.threads import Stat, ThreadReader, list_ids, read_allowed, read_process_stat
 from tuitune.model.cpus import CpuSet
 from tuitune.model.tasks import Process, Thread, Vm
@@ -77,7 +78,7 @@ class TaskReader:
     def _unpinned(self) -> CpuSet:
         """What a process inherits when nobody has placed it."""
         inherited = read_allowed(self._system.files, 1, 1)
-        online = self._system.files.cpus("/sys/devices/system/cpu/online")
+        online = self._system.files.cpus(f"{CPU_DIR}/online")
         return inherited & online if inherited and online else inherited or online or frozenset()
 
     def _is_placed(self, pid: int, stat: Stat, unpinned: CpuSet) -> bool:

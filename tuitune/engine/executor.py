@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tuitune.discover.inventory import Discoverer
 from tuitune.discover.tasks.threads import has_unknown_threads
+from tuitune.engine.change_writer import ChangeWriter
 from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent
 from tuitune.engine.irreversible import irreversible_changes
 from tuitune.engine.journal.entry import Entry, Step
@@ -13,7 +14,6 @@ from tuitune.engine.report import Report, ReportRow
 from tuitune.engine.resolve import make_plan, scope_for
 from tuitune.engine.transaction import Transaction, refuse_while_unconfirmed
 from tuitune.engine.trial_lock import TrialLock, refuse_during_trial
-from tuitune.engine.writer import ChangeWriter
 from tuitune.layouts.layout_file import dump_layout
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.inventory import Inventory
@@ -26,7 +26,7 @@ from tuitune.settings.knobs.thread_affinity import ThreadAffinity
 from tuitune.system.base import System
 
 _PROBLEMS_SHOWN = 10
-_NEWBORN_ROUNDS = 3
+_NEW_THREAD_ROUNDS = 3
 
 
 class IrqbalanceError(TuituneError):
@@ -74,7 +74,7 @@ def apply_layout(
             confirm_within = ROLLBACK_SECONDS
         with Transaction(system, journal, dump_layout(layout), note, confirm_within) as transaction:
             _write_all(transaction, resolver, consent, skip_absent)
-            _pin_newborns(transaction.writer, resolver, transaction.entry)
+            _pin_new_threads(transaction.writer, resolver, transaction.entry)
     entry = transaction.entry
     return Report("Applied", entry.id, [ReportRow.of_step(step) for step in entry.writes], resolver.notes)
 
@@ -108,7 +108,7 @@ class Resolver:
         return self.plan
 
     def without(self, changes: list[Change]) -> "Resolver":
-        """A survey of the layout without the settings that these changes come from."""
+        """A resolver of the layout without the settings that these changes come from."""
         sources = {change.source for change in changes}
         settings = {key: value for key, value in self._layout.settings.items() if key not in sources}
         assert len(settings) < len(self._layout.settings)
@@ -132,7 +132,7 @@ class Resolver:
         pids = {change.knob.pid for change in self.plan.changes if isinstance(change.knob, ThreadAffinity)}
         return has_unknown_threads(self._system.files, pids, self.inventory.hops)
 
-    def batches(self, vet: Callable[[Plan], None]) -> Iterator[list[Change]]:
+    def batches(self, check_plan: Callable[[Plan], None]) -> Iterator[list[Change]]:
         """Pins come in one batch. Settings come singly, since one may alter the original of the next."""
         for phase in Phase:
             changes = [change for change in self.plan.changes if change.phase == phase]
@@ -140,7 +140,7 @@ class Resolver:
             if phase == Phase.FUNCTIONS:
                 self._ports_with_new_vfs = {change.interrupts for change in changes}
             if phase != Phase.PINS and any(change.reshapes or change.interrupts for change in changes):
-                vet(self.look())
+                check_plan(self.look())
         self._ports_with_new_vfs = set()
 
 
@@ -164,9 +164,9 @@ def _write_all(transaction: Transaction, resolver: Resolver, consent: Consent, s
         raise TuituneError(f"the earlier changes did not bring about what this needs: {resolver.plan.deferred[0]}")
 
 
-def _pin_newborns(writer: ChangeWriter, resolver: Resolver, entry: Entry) -> None:
+def _pin_new_threads(writer: ChangeWriter, resolver: Resolver, entry: Entry) -> None:
     """A thread that starts between the look and its creator's pin has the old mask."""
-    for _ in range(_NEWBORN_ROUNDS):
+    for _ in range(_NEW_THREAD_ROUNDS):
         if not resolver.has_missed_threads():
             return
         written = {step.knob for step in entry.writes}

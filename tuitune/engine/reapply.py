@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 
 from tuitune.engine.applied import find_drift, layout_of
+from tuitune.engine.change_writer import ChangeWriter
 from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent
 from tuitune.engine.executor import Resolver
 from tuitune.engine.journal.entry import Entry, Step
@@ -11,7 +12,6 @@ from tuitune.engine.journal.store import Journal
 from tuitune.engine.report import Report, ReportRow
 from tuitune.engine.transaction import Transaction, refuse_while_unconfirmed
 from tuitune.engine.trial_lock import refuse_during_trial
-from tuitune.engine.writer import ChangeWriter
 from tuitune.layouts.layout_file import dump_layout
 from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory

@@ -47,12 +47,12 @@ def revert(
             with suppress(JournalError):
                 merge_reapply(journal, chosen[0], entries)
         for entry in (entry for entry in chosen if entry.is_open):
-            owed = [step for step in entry.writes if not step.is_settled and step.outcome != Outcome.SKIPPED]
+            unsettled = [step for step in entry.writes if not step.is_settled and step.outcome != Outcome.SKIPPED]
             part = restore_entry(system, journal, entry, "reverted", force=force)
             report.rows += part.rows
             report.notes += part.notes
             report.entry_id = entry.id
-            restored = {step.knob for step in owed if step.undone == Outcome.RESTORED}
+            restored = {step.knob for step in unsettled if step.undone == Outcome.RESTORED}
             _settle_leftovers(journal, restored, [later for later in entries if later.id > entry.id])
     return report
 

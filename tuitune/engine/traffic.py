@@ -28,11 +28,11 @@ _NAMED_VMS = 3
 
 def describe_interruption(system: System, inventory: Inventory, port: str) -> str:
     """The end of a sentence that begins with the change."""
-    riders = what_rides_on(system, inventory, port)
-    return f"interrupts traffic on {port}{', which carries ' if riders else ''}{' and '.join(riders)}."
+    users = traffic_through(system, inventory, port)
+    return f"interrupts traffic on {port}{', which carries ' if users else ''}{' and '.join(users)}."
 
 
-def what_rides_on(system: System, inventory: Inventory, port: str) -> list[str]:
+def traffic_through(system: System, inventory: Inventory, port: str) -> list[str]:
     """Phrases that are safe to print, the gravest first."""
 
     def passes(nic: str | None) -> bool:
@@ -42,26 +42,20 @@ def what_rides_on(system: System, inventory: Inventory, port: str) -> list[str]:
     def is_behind(address: str) -> bool:
         return passes(system.network.route(address))
 
-    riders = [phrase for phrase, address in _peers(system, inventory) if is_behind(address)]
+    users = [phrase for phrase, address in _peers(system, inventory) if is_behind(address)]
     guests = {path.consumer[3:] for path in inventory.paths if path.consumer.startswith("vm:") and passes(path.nic)}
     if len(guests) > _NAMED_VMS:
-        riders.append(f"the traffic of {len(guests)} VMs")
+        users.append(f"the traffic of {len(guests)} VMs")
     elif guests:
-        riders.append(f"the traffic of VM {', '.join(sorted(guests))}")
-    return [printable(phrase) for phrase in dict.fromkeys(riders)]
+        users.append(f"the traffic of VM {', '.join(sorted(guests))}")
+    return [printable(phrase) for phrase in dict.fromkeys(users)]
 
 
 def _stack(nic: str, inventory: Inventory) -> set[str]:
     """An interface with all that is beneath it, down to the port of a VF."""
+    stack = set[str]().union(*inventory.layers_from(nic))
     parents = {vf.nic: port.name for port in inventory.nics if port.sriov for vf in port.sriov.functions}
-    stack: set[str] = set()
-    pending = [nic]
-    while pending:
-        if (name := pending.pop()) not in stack:
-            stack.add(name)
-            pending += inventory.nic_by_name[name].lower if name in inventory.nic_by_name else ()
-            pending += [parents[name]] if name in parents else ()
-    return stack
+    return stack | {parents[name] for name in stack if name in parents}
 
 
 def _peers(system: System, inventory: Inventory) -> Iterator[tuple[str, str]]:

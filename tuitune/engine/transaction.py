@@ -4,11 +4,11 @@ import os
 from types import TracebackType
 
 from tuitune.engine import guard
+from tuitune.engine.change_writer import ChangeWriter
 from tuitune.engine.consent import InterruptionError
 from tuitune.engine.journal.store import Journal
 from tuitune.engine.report import table
 from tuitune.engine.restoring.restorer import restore_entry
-from tuitune.engine.writer import ChangeWriter
 from tuitune.model.errors import TuituneError
 from tuitune.system.base import System
 

@@ -10,7 +10,7 @@ from tuitune.engine.journal.store import Journal, JournalError
 from tuitune.engine.reapply import reapply_unattended
 from tuitune.engine.report import Report
 from tuitune.engine.resolve import scope_for
-from tuitune.engine.restoring.offspring import spent_steps
+from tuitune.engine.restoring.inherited_pins import spent_steps
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import Layout
 from tuitune.settings.knobs.base import Outcome

@@ -1,4 +1,4 @@
-"""Matrices at rest: in the state folder, and inside a capture or a demo."""
+"""Stored matrices: in the state folder, and inside a capture or a demo."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tuitune.discover.sysfs import CPU_DIR
 from tuitune.latency.matrix import METHODS, Cells, Group, LatencyMatrix, Method, unknown_cells
 from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import TuituneError
@@ -144,7 +145,7 @@ def _paths(system: System, topology: Topology) -> dict[Method, Path]:
 
 def _microcode(system: System) -> str | None:
     # /proc/cpuinfo is slow on a large machine, but a guest has the revision nowhere else.
-    if version := system.files.text("/sys/devices/system/cpu/cpu0/microcode/version"):
+    if version := system.files.text(f"{CPU_DIR}/cpu0/microcode/version"):
         return version
     line = re.search(r"^microcode\s*: (.*)", system.files.text("/proc/cpuinfo") or "", re.MULTILINE)
     return line[1] if line else None

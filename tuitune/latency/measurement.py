@@ -45,12 +45,12 @@ def measure_latency(
         raise TuituneError(f"nothing can be measured: {why}")
     stopped, report_at = False, 0.0
     with closing(Probe(method, should_stop)) as probe:
-        survey = PairSampler(_blank_matrix(system, inventory, method, named), probe)
-        while survey.step() and not (stopped := should_stop()):
+        sampler = PairSampler(_blank_matrix(system, inventory, method, named), probe)
+        while sampler.step() and not (stopped := should_stop()):
             if system.now() >= report_at:
-                report(survey)
+                report(sampler)
                 report_at = system.now() + _REPORT_SECONDS
-    matrix = survey.matrix()
+    matrix = sampler.matrix()
     try:
         store(system, inventory.topology, matrix, whole=named is None and not stopped)
     except TuituneError as error:

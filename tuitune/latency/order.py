@@ -10,13 +10,13 @@ _PAIRS_A_BLOCK = 3
 
 
 def ordered_pairs(matrix: LatencyMatrix) -> Iterator[Pair]:
-    """Every pair of CPUs that are not skipped, once: a sketch of the groups, then cores, then SMT siblings."""
+    """Every pair of CPUs that are not skipped, once: a few for each two groups, then cores, then SMT siblings."""
     usable = matrix.only(set(matrix.cpus) - set(matrix.skipped))
     later_threads = {cpu for core in usable.cores for cpu in core[1:]}
     groups = [[cpu for cpu in group.cpus if cpu not in later_threads] for group in usable.groups]
     siblings = [pair for core in usable.cores for pair in combinations(core, 2)]
     stages = chain(
-        _sketch([group for group in groups if group]),
+        _first_of_groups([group for group in groups if group]),
         # No other pair says anything about siblings, so their estimate needs a few of its own.
         siblings[:_PAIRS_A_BLOCK],
         _by_diagonals([cpu for group in groups for cpu in group]),
@@ -31,7 +31,7 @@ def ordered_pairs(matrix: LatencyMatrix) -> Iterator[Pair]:
             yield pair
 
 
-def _sketch(groups: Sequence[Sequence[int]]) -> Iterator[Pair]:
+def _first_of_groups(groups: Sequence[Sequence[int]]) -> Iterator[Pair]:
     for turn in range(_PAIRS_A_BLOCK):
         for first, second in combinations_with_replacement(groups, 2):
             # From the start, the middle and the end of each group, in case its cores are not all alike.

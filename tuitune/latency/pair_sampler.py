@@ -11,7 +11,7 @@ import numpy as np
 from tuitune.latency.matrix import LatencyMatrix
 from tuitune.latency.order import ordered_pairs
 from tuitune.latency.probe import Miss, Pair, Source
-from tuitune.model.progress import Progress
+from tuitune.wording.progress import Progress
 
 # A pair is done when its median is known to within this share, or after this many visits.
 _TIGHT = 0.025

@@ -1,5 +1,6 @@
 """IRQs, network interfaces and the PCI functions behind them. None is unknown."""
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -122,3 +123,9 @@ class Nic(NamedTuple):
         return self.temperature is not None and self.temperature >= min(
             HOT_CELSIUS, limit - 10 if limit else HOT_CELSIUS
         )
+
+
+def full_pci_address(text: str) -> str | None:
+    """With its domain, which people and QEMU may leave out."""
+    address = re.fullmatch(r"([0-9a-f]{4,8}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.lower())
+    return address and (address[1] or "0000:") + address[2]

@@ -99,13 +99,17 @@ class Inventory:
 
     def ports_of(self, name: str) -> tuple[str, ...]:
         """The hardware beneath a bond, bridge, VLAN or tunnel, in natural order. A port stands for itself."""
-        seen, pending = {name}, [name]
-        while pending:
-            nic = self.nic_by_name.get(pending.pop())
-            fresh = set(nic.lower if nic else ()) - seen
-            seen |= fresh
-            pending += fresh
-        return tuple(sorted(filter(self._is_port, seen), key=natural_key))
+        beneath = (each for layer in self.layers_from(name) for each in layer)
+        return tuple(sorted(filter(self._is_port, beneath), key=natural_key))
+
+    def layers_from(self, name: str) -> list[set[str]]:
+        """The interface itself, then those directly beneath it, and so on."""
+        layers, seen, layer = [], set[str](), {name}
+        while layer:
+            layers.append(layer)
+            seen |= layer
+            layer = {lower for nic in map(self.nic_by_name.get, layer) if nic for lower in nic.lower} - seen
+        return layers
 
     def _is_port(self, name: str) -> bool:
         nic = self.nic_by_name.get(name)

@@ -26,8 +26,8 @@ def selector_for(hop: Hop, inventory: Inventory) -> Selector:
 
 
 def selector_for_vm(vm: Vm, inventory: Inventory) -> Selector:
-    rivals = [other for other in inventory.vms_by_name[vm.name] if other.pid != vm.pid]
-    if not rivals or (vm.manager and not any(other.manager for other in rivals)):
+    namesakes = [other for other in inventory.vms_by_name[vm.name] if other.pid != vm.pid]
+    if not namesakes or (vm.manager and not any(other.manager for other in namesakes)):
         return Selector("vm", vm.name)
     return Selector("vm", vm.vmid) if vm.vmid else Selector("pid", str(vm.pid))
 

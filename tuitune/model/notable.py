@@ -1,11 +1,9 @@
-"""The processes that are worth a row: those that are busy or pinned, apart from VMs."""
+"""The processes that are worth a row: those that are active or pinned, apart from VMs."""
 
 from tuitune.model.inventory import Inventory
-from tuitune.model.rates import Rates
+from tuitune.model.rates import ACTIVE_LOAD, Rates
 from tuitune.model.tasks import Process
 from tuitune.model.topology import Topology
-
-BUSY_LOAD = 0.1
 
 
 def is_pinned(process: Process, topology: Topology) -> bool:
@@ -22,5 +20,5 @@ def notable_processes(inventory: Inventory, rates: Rates) -> list[Process]:
         process
         for process in inventory.processes
         if process.pid not in in_vms
-        and (rates.processes.get(process.pid, 0) >= BUSY_LOAD or is_pinned(process, inventory.topology))
+        and (rates.processes.get(process.pid, 0) >= ACTIVE_LOAD or is_pinned(process, inventory.topology))
     ]

@@ -1,13 +1,12 @@
 """The kinds of selector: what each takes, and what it matches. Other modules ask for their traits."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from tuitune.model.devices import Irq
+from tuitune.model.devices import Irq, full_pci_address
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, Inventory
 from tuitune.model.tasks import Process, Thread, Vm
@@ -16,7 +15,6 @@ from tuitune.model.text import natural_key
 # What a spread puts on one CPU: a thread, an IRQ, or a queue's receive and transmit IRQs.
 Slot = tuple[Hop, ...]
 
-_PCI_ADDRESS = re.compile(r"([0-9a-f]{4,8}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 _ROLE_ORDER = ("vcpu", "iothread", "vhost", "emulator", "unknown")
 _COMM_BYTES = 15
 
@@ -103,10 +101,9 @@ class _PciKind(SelectorKind):
         return [(irq,) for irq in _irqs_of([name], inventory) if detail in (None, str(irq.vector))]
 
     def parse_name(self, text: str) -> str:
-        address = _PCI_ADDRESS.fullmatch(text.lower())
-        if not address:
+        if not (address := full_pci_address(text)):
             raise InputError("a PCI address looks like 0000:2d:00.1")
-        return (address[1] or "0000:") + address[2]
+        return address
 
 
 class _HandlerKind(SelectorKind):

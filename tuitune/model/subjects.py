@@ -64,11 +64,7 @@ class _Interface(SubjectKind):
         return inventory.ports_of(nic.name) or (nic.name,)
 
     def height(self, subject: str, inventory: Inventory) -> int:
-        height, seen, layer = -1, set[str](), {subject}
-        while layer:
-            height, seen = height + 1, seen | layer
-            layer = {lower for nic in map(inventory.nic_by_name.get, layer) if nic for lower in nic.lower} - seen
-        return height
+        return len(inventory.layers_from(subject)) - 1
 
     def label(self, subject: str, targets: Iterable[str]) -> str:
         return ", ".join(targets)

@@ -1,4 +1,4 @@
-"""Names and numbers as the operator reads them."""
+"""Names and counts, for labels and error messages."""
 
 import re
 
@@ -8,18 +8,6 @@ def printable(name: str) -> str:
     if name.isprintable():
         return name
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in name)
-
-
-def compact(number: float) -> str:
-    """At most five characters: 310, 96.2k, 1.20M."""
-    if number < 999.5:
-        return f"{number:.0f}"
-    for suffix in "kMGT":  # noqa: B007
-        number /= 1000
-        if number < 999.5:
-            break
-    decimals = 2 if number < 9.995 else 1 if number < 99.95 else 0
-    return f"{number:.{decimals}f}{suffix}"
 
 
 def binary_size(size: int) -> str:

@@ -24,7 +24,7 @@ _ROOT_SEARCH_DEPTH = 5
 
 # The last two are where old systems mounted their cpusets.
 _WANTED = frozenset({"sys", "proc", "cgroup", "cpuset"})
-_LANDMARKS = ("/sys/devices/system/cpu/", "/proc/interrupts/")
+_KNOWN_PATHS = ("/sys/devices/system/cpu/", "/proc/interrupts/")
 # Large, and of no use here: shared memory, the kernel's memory, a PCI device's.
 _NEVER_READ = re.compile(r"^/dev/(?!cpuset/)|/(?:kcore|resource[0-9]+(?:_wc)?)$")
 _NO_MACHINE = "it holds neither sys/devices/system/cpu nor proc/interrupts"
@@ -40,7 +40,7 @@ class _Entry(NamedTuple):
 def read_archive(file: IO[bytes]) -> FileTree:
     with open_archive(file) as archive:
         entries = list(_members(archive))
-    root = _only({entry.path[:at] for entry in entries if (at := _landmark_at(entry.path)) >= 0})
+    root = _only({entry.path[:at] for entry in entries if (at := _known_path_at(entry.path)) >= 0})
     return _tree(entry._replace(path=entry.path[len(root) :]) for entry in entries if entry.path.startswith(f"{root}/"))
 
 
@@ -48,14 +48,14 @@ def read_folder(path: str) -> FileTree:
     """Files are read when they are asked for."""
     level = [path.rstrip("/")]
     for _ in range(_ROOT_SEARCH_DEPTH):
-        if roots := {root for root in level if any(os.path.lexists(root + mark[:-1]) for mark in _LANDMARKS)}:
+        if roots := {root for root in level if any(os.path.lexists(root + mark[:-1]) for mark in _KNOWN_PATHS)}:
             return _tree(list(_files_under(_only(roots))))
         level = [entry.path for folder in level[:100] for entry in _list(folder) if entry.is_dir(follow_symlinks=False)]
     raise InputError(_NO_MACHINE)
 
 
-def _landmark_at(path: str) -> int:
-    return max(f"{path}/".find(landmark) for landmark in _LANDMARKS)
+def _known_path_at(path: str) -> int:
+    return max(f"{path}/".find(known) for known in _KNOWN_PATHS)
 
 
 def _only(roots: set[str]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tuitune.discover.round_robin import RoundRobin
+from tuitune.discover.sysfs import CPU_DIR
 from tuitune.model.host import CpuPower
 from tuitune.system.files import Files
 
@@ -21,7 +22,7 @@ class IdleSampler:
     def sample(self, power: Mapping[int, CpuPower], now: float) -> Mapping[int, Mapping[str, float]]:
         cpus = [cpu for cpu, settings in power.items() if settings.idle_states]
         for cpu in {*self._round_robin.take(cpus), *(cpu for cpu in cpus if cpu not in self._shares)}:
-            directory = f"/sys/devices/system/cpu/cpu{cpu}/cpuidle"
+            directory = f"{CPU_DIR}/cpu{cpu}/cpuidle"
             microseconds = {
                 state.name: spent
                 for state in power[cpu].idle_states

@@ -71,7 +71,7 @@ class Monitor:
     def refresh(self) -> Snapshot:
         """Discovers the machine again now, and keeps the last rates."""
         if self._is_started:
-            self._tracker.survey(quiet=False)
+            self._tracker.rediscover(quiet=False)
         return Snapshot(self._tracker.inventory, self._rates)
 
     def watch(self, scope: Scope) -> Snapshot:

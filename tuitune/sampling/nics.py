@@ -54,12 +54,12 @@ def find_polled(inventory: Inventory, rates: Rates, likelihood: Callable[[Irq], 
         irqs = [irq for queue in queues.values() for irq in queue]
         if packets - _NAPI_BUDGET * sum(rates.irqs.get(irq.number, 0.0) for irq in irqs) < _BUSY_PACKETS:
             continue
-        suspects: dict[int, list[Irq]] = {}
+        quiet_by_cpu: dict[int, list[Irq]] = {}
         for irq in irqs:
             cpus = irq.effective or irq.allowed or ()
             if len(cpus) == 1 and rates.irqs.get(irq.number, 0.0) < _QUIET_IRQS and _polls(rates, min(cpus)):
-                suspects.setdefault(min(cpus), []).append(irq)
-        polled |= {max(on_cpu, key=likelihood).number for on_cpu in suspects.values()}
+                quiet_by_cpu.setdefault(min(cpus), []).append(irq)
+        polled |= {max(on_cpu, key=likelihood).number for on_cpu in quiet_by_cpu.values()}
     return frozenset(polled)
 
 

@@ -20,8 +20,8 @@ from tuitune.system.base import System
 _IRQS_A_TICK = 48
 _THREADS_A_TICK = 48
 # Nothing announces a change of coalescing, governor or temperature. A larger machine is read less often.
-_SURVEY_SECONDS = 20
-_HOPS_A_SURVEY_SECOND = 20
+_DISCOVERY_SECONDS = 20
+_HOPS_A_DISCOVERY_SECOND = 20
 _SOCKET_SECONDS = 5
 _QUIET_SECONDS = 30
 
@@ -30,7 +30,7 @@ class Tracker:
     """`inventory` stays the same object until something in it changes."""
 
     inventory: Inventory
-    _next_survey: float
+    _next_discovery: float
     _next_sockets: float
 
     def __init__(self, system: System, scope: Scope = OVERVIEW) -> None:
@@ -42,25 +42,25 @@ class Tracker:
         self._active: dict[int, float] = {}  # when each was last active
         self._detector.remember(self.scope)
         self._adopt(self._discoverer.discover(scope))
-        self._note_survey()
+        self._note_discovery()
 
     @property
     def stats(self) -> Mapping[int, Stat]:
         return self._discoverer.tasks.stats
 
-    def survey(self, *, quiet: bool = True) -> None:
-        """Discovers everything again. A `quiet` survey leaves out what interrupts other CPUs to read."""
+    def rediscover(self, *, quiet: bool = True) -> None:
+        """Discovers everything again. `quiet` leaves out what interrupts other CPUs to read."""
         self._detector.remember(self.scope)
         fresh = self._discoverer.discover(self._full_scope(), quiet=quiet)
         if fresh != self.inventory:
             self._adopt(fresh)
-        self._note_survey()
+        self._note_discovery()
 
     def widen(self, scope: Scope) -> None:
         """Takes a scope that holds the present one."""
         old, self.scope = self.scope, scope
         if self.scope.parts != old.parts:
-            self.survey()
+            self.rediscover()
         elif self.scope != old:
             named = (each for each in self.inventory.processes if scope.names_process(each))
             pids = {process.pid for process in named if not old.names_process(process)}
@@ -74,15 +74,15 @@ class Tracker:
         pids = tasks.stale_pids | self._follow_active(tasks.processes, now) | self._discoverer.tasks.unsettled()
         pids |= self._detector.list_processes() ^ self.inventory.process_by_pid.keys()
         settling = self._detector.settling
-        if reshaped or now >= self._next_survey or self._detector.hardware_changed(self.inventory):
-            self.survey()
+        if reshaped or now >= self._next_discovery or self._detector.hardware_changed(self.inventory):
+            self.rediscover()
             return
         before = self.inventory
         stale = [*self._moved_threads(followed), *(thread for pid in settling for thread in self._threads_of(pid))]
         pids |= settling | {thread.pid for thread in stale}
         self._update_tasks(pids, tasks.stale_tids | {thread.tid for thread in stale})
         if _device_users(self.inventory) != _device_users(before):
-            self.survey()
+            self.rediscover()
             return
         if now >= self._next_sockets:
             self._next_sockets = now + _SOCKET_SECONDS
@@ -94,9 +94,9 @@ class Tracker:
     def _full_scope(self) -> Scope:
         return self.scope._replace(pids=self.scope.pids.union(self._active))
 
-    def _note_survey(self) -> None:
+    def _note_discovery(self) -> None:
         now = self._system.now()
-        self._next_survey = now + max(_SURVEY_SECONDS, len(self.inventory.hops) / _HOPS_A_SURVEY_SECOND)
+        self._next_discovery = now + max(_DISCOVERY_SECONDS, len(self.inventory.hops) / _HOPS_A_DISCOVERY_SECOND)
         self._next_sockets = now + _SOCKET_SECONDS
 
     def _adopt(self, inventory: Inventory) -> None:

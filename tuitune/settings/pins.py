@@ -110,9 +110,9 @@ def _plan_through_libvirt(vm: Vm, assignments: list[Assignment], inventory: Inve
             knob = LibvirtPin(thread.pid, thread.tid, thread.started, vm.name, thread.role, number)
             plan.add(pin_change(thread, cpus, selector, inventory)._replace(knob=knob, owner=None))
     if not all(_is_in_place(assignment, None, inventory) for assignment in rest):
-        fence = _plan_emulator_cpuset(vm, rest, inventory, plan)
+        cpuset = _plan_emulator_cpuset(vm, rest, inventory, plan)
         for assignment in rest:
-            _plan_directly(assignment, fence, inventory, plan)
+            _plan_directly(assignment, cpuset, inventory, plan)
 
 
 def _plan_emulator_cpuset(vm: Vm, assignments: list[Assignment], inventory: Inventory, plan: Plan) -> CpuSet | None:

@@ -1,1 +1,1 @@
-"""The one door to the operating system, live or in memory."""
+"""All access to the operating system, live or in memory."""

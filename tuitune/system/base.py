@@ -1,4 +1,4 @@
-"""The seam: everything above it reads a System and writes through its Control."""
+"""Everything above this package reads a System and writes through its Control."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -91,6 +91,14 @@ class System(ABC):
     def inside(self, way_in: str, work: Callable[[], Result]) -> Result:
         """Does the work in another network namespace. Raises OSError."""
         return work()
+
+    def wait_until(self, condition: Callable[[], bool], seconds: float, every: float = 0.1) -> bool:
+        deadline = self.now() + seconds
+        while not condition():
+            if self.now() >= deadline:
+                return False
+            self.sleep(every)
+        return True
 
     @property
     @abstractmethod

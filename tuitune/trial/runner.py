@@ -19,7 +19,6 @@ from tuitune.latency.measurement import why_unmeasurable
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.matching import match
-from tuitune.model.progress import Progress
 from tuitune.model.selectors import Selector
 from tuitune.system.base import System
 from tuitune.trial.budget import Budget
@@ -32,6 +31,7 @@ from tuitune.trial.own_pins import OwnPins, names_to_watch, pins_of_command
 from tuitune.trial.report import history_note
 from tuitune.trial.results import PRESENT, Results, Round, conclude
 from tuitune.trial.workload import StoppedError, Workload
+from tuitune.wording.progress import Progress
 
 
 class Procedure(NamedTuple):
@@ -148,8 +148,8 @@ class Trial:
         resolver = Resolver(self._system, layout)
         with _naming(candidate.name):
             check(resolver.look(), skip_absent=True)
-            unborn = {selector for selector in own if not match(selector, resolver.inventory)}
-            machine = replace(layout, pins={key: place for key, place in layout.pins.items() if key not in unborn})
+            not_started = {selector for selector in own if not match(selector, resolver.inventory)}
+            machine = replace(layout, pins={key: place for key, place in layout.pins.items() if key not in not_started})
             # The command is not running yet, so a link to it matches nothing.
             links = tuple(link for link in layout.links if link.consumer.name not in self._workload.names)
             resolver = Resolver(self._system, replace(machine, links=links))

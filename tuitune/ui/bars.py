@@ -6,12 +6,13 @@ from math import ceil
 
 from textual import events
 
-from tuitune.model.text import compact, counted, printable
+from tuitune.model.text import counted, printable
 from tuitune.ui.dialogs.base import LineInput
 from tuitune.ui.tabs.base import TABS
 from tuitune.ui.toolkit.actions import Action
 from tuitune.ui.toolkit.canvas import Canvas
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, under, width_of
+from tuitune.wording.numbers import compact
 
 LEAST_WIDTH, LEAST_HEIGHT = 80, 24
 

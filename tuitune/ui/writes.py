@@ -15,8 +15,8 @@ from tuitune.settings.knobs.base import Outcome
 from tuitune.settings.knobs.irqbalance import STOP_ADVICE, STOP_IRQBALANCE
 
 if TYPE_CHECKING:
-    from tuitune.model.progress import Progress
     from tuitune.ui.app import TuituneApp
+    from tuitune.wording.progress import Progress
 
 Result = TypeVar("Result")
 Write = Callable[[Consent], Report]

@@ -9,8 +9,9 @@ from tuitune.model.devices import Irq, Nic, PciLink, Sriov
 from tuitune.model.ethtool import CHANNEL_GROUP, FIELDS, RING_GROUP, Group, values_in
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import Rates
-from tuitune.model.text import compact, counted
+from tuitune.model.text import counted
 from tuitune.wording.interface_tree import Branch
+from tuitune.wording.numbers import compact
 
 _LONGEST_CPU_LIST = 24
 _KIND_WORDS = {"tun": "tap", "openvswitch": "OVS", "vxlan": "VXLAN", "vlan": "VLAN"}

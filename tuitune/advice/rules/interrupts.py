@@ -10,7 +10,7 @@ from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.drivers import usecs_mode
 from tuitune.model.layout import Layout, SettingKey, SettingValue
-from tuitune.model.text import compact, counted
+from tuitune.model.text import counted
 from tuitune.settings.calculator import (
     Window,
     coalescing_window,
@@ -19,6 +19,7 @@ from tuitune.settings.calculator import (
     saving_delay,
     shortest_delay,
 )
+from tuitune.wording.numbers import compact
 
 SLOW_EXIT_US = 2
 

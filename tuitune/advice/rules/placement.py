@@ -29,7 +29,9 @@ def irq_shares_core(situation: Situation) -> Iterator[Observation]:
         if (cpu := situation.cpu_of(irq)) is not None:
             on_core.setdefault(situation.topology.core_of[cpu], []).append(irq)
     for owner in situation.owners.values() if on_core else ():
-        clashes = [(thread, irq) for thread in owner.threads for irq in _rivals(situation, thread, on_core)]
+        clashes = [
+            (thread, irq) for thread in owner.threads for irq in _irqs_sharing_its_core(situation, thread, on_core)
+        ]
         if clashes:
             thread, irq = max(clashes, key=lambda pair: (situation.is_busy(pair[1]), situation.load(pair[0])))
             is_full = situation.load(thread) + situation.softirq_load([irq]) >= _STARVED_LOAD
@@ -51,7 +53,7 @@ def irq_shares_core(situation: Situation) -> Iterator[Observation]:
             yield Observation(severity, owner.name, evidence, fix, hops, cpus)
 
 
-def _rivals(situation: Situation, thread: Thread, on_core: dict[Core, list[Irq]]) -> list[Irq]:
+def _irqs_sharing_its_core(situation: Situation, thread: Thread, on_core: dict[Core, list[Irq]]) -> list[Irq]:
     is_pinned, is_busy = thread.tid in situation.claims, situation.is_busy(thread)
     if not (is_busy or (is_pinned and situation.load(thread) >= ACTIVE_LOAD)) or not thread.movable:
         return []
@@ -177,8 +179,8 @@ def pins_overlap(situation: Situation) -> Iterator[Observation]:
     for core, threads in sorted(on_core.items()):
         has_pmd = any(thread.is_pmd for thread in threads)
         # Two PMDs on the two threads of a core are what Open vSwitch's own guide advises.
-        rivals = {thread.pid if thread.is_pmd else -situation.owner_of(thread).pid for thread in threads}
-        if len(rivals) < 2:
+        owners = {thread.pid if thread.is_pmd else -situation.owner_of(thread).pid for thread in threads}
+        if len(owners) < 2:
             continue
         threads.sort(key=lambda thread: (not thread.is_pmd, -situation.load(thread)))
         active = [each for each in threads if each.vcpu is not None or situation.load(each) >= ACTIVE_LOAD]

@@ -11,7 +11,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
 from tuitune.model.rates import ACTIVE_LOAD, Rates
 from tuitune.model.tasks import Thread, Vm
-from tuitune.model.text import binary_size, compact, counted, natural_key, printable
+from tuitune.model.text import binary_size, counted, natural_key, printable
 from tuitune.model.topology import Domain
 from tuitune.wording.facts import (
     brief_cpus,
@@ -25,6 +25,7 @@ from tuitune.wording.facts import (
     role_of,
 )
 from tuitune.wording.interface_tree import Branch, interface_tree
+from tuitune.wording.numbers import compact
 
 _MOST_CPUS = 8
 _MOST_ROWS = 16

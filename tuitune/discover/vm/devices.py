@@ -4,6 +4,7 @@ import re
 from posixpath import basename
 from typing import NamedTuple
 
+from tuitune.discover.sysfs import PCI_DIR
 from tuitune.discover.vm.qemu_command import QemuCommand
 from tuitune.model.text import natural_key
 from tuitune.system.files import Files
@@ -46,5 +47,5 @@ def _group_members(files: Files, group: str) -> list[str]:
     return [
         address
         for address in files.names(f"/sys/kernel/iommu_groups/{group}/devices")
-        if "vfio" in basename(files.link(f"/sys/bus/pci/devices/{address}/driver") or "")
+        if "vfio" in basename(files.link(f"{PCI_DIR}/{address}/driver") or "")
     ]

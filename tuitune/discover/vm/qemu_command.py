@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from tuitune.discover.vm.qemu_disks import read_disks
 from tuitune.discover.vm.qemu_options import Option, Properties, is_on, split_options
+from tuitune.model.devices import full_pci_address
 from tuitune.model.tasks import Disk
 
 _QEMU_BINARY = re.compile(r"(qemu-system-[\w.-]+|qemu-kvm|kvm)( \(deleted\))?")
-_PCI_ADDRESS = re.compile(r"([0-9a-f]{4,8}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 _SMP_LEVELS = ("drawers", "books", "sockets", "dies", "clusters", "modules", "cores", "threads")
 _LIBVIRT_MONITOR = "charmonitor"
 _MAX_ARGUMENTS = 8192
@@ -75,8 +75,8 @@ def _count(properties: Properties, key: str) -> int:
 
 
 def _vfio_address(device: Properties) -> str | None:
-    address = _PCI_ADDRESS.fullmatch(device.get("host", basename(device.get("sysfsdev", ""))).lower())
-    return (address[1] or "0000:") + address[2] if address and device.get("driver", "").startswith("vfio-pci") else None
+    address = full_pci_address(device.get("host", basename(device.get("sysfsdev", ""))))
+    return address if device.get("driver", "").startswith("vfio-pci") else None
 
 
 def _monitors(options: Sequence[Option]) -> dict[str, Properties]:

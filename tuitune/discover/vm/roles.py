@@ -70,7 +70,7 @@ def assign_roles(
     return tuple(map(with_role, threads))
 
 
-def with_libvirt_fence(files: Files, thread: Thread) -> Thread:
+def with_libvirt_cpuset(files: Files, thread: Thread) -> Thread:
     """A worker stays in the cgroup of the vCPU or IOThread that made it, beyond the reach of `virsh emulatorpin`."""
     if thread.role in ("vcpu", "iothread"):
         return thread

@@ -10,7 +10,7 @@ from tuitune.discover.vm.devices import Devices, read_devices
 from tuitune.discover.vm.managers import Claim, read_claims
 from tuitune.discover.vm.monitor import MonitorQuestion
 from tuitune.discover.vm.qemu_command import QemuCommand, is_qemu, parse_command
-from tuitune.discover.vm.roles import assign_roles, threads_by_name, vcpus_in_debugfs, with_libvirt_fence
+from tuitune.discover.vm.roles import assign_roles, threads_by_name, vcpus_in_debugfs, with_libvirt_cpuset
 from tuitune.model.tasks import Thread, Vm
 from tuitune.system.base import System
 from tuitune.system.files import Files
@@ -116,7 +116,7 @@ class VmReader:
         if vm.qmp and _has_unknown(roles) and self._ask(vm, threads, scope):
             roles = self._roles(pid, threads, claim)
         if vm.manager == "libvirt":
-            roles = tuple(with_libvirt_fence(self._system.files, thread) for thread in roles)
+            roles = tuple(with_libvirt_cpuset(self._system.files, thread) for thread in roles)
         return vm._replace(threads=roles, taps=qemu.devices.taps, vfio=qemu.devices.vfio)
 
     def _roles(self, pid: int, threads: tuple[Thread, ...], claim: Claim | None) -> tuple[Thread, ...]:

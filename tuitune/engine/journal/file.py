@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tuitune.discover.sysfs import PCI_DIR
 from tuitune.engine.journal.entry import Entry
 from tuitune.engine.journal.lines import Event, Line, decode
 from tuitune.model.errors import TuituneError
@@ -54,7 +55,7 @@ def _identify_ports(entry: Entry) -> None:
     devices: dict[str | None, str] = {}
     for step in entry.steps:
         if isinstance(irq := step.knob, IrqAffinity) and irq.pci and step.kept_for in range(len(entry.steps)):
-            devices[entry.steps[step.kept_for or 0].interrupts] = f"/sys/bus/pci/devices/{irq.pci}"
+            devices[entry.steps[step.kept_for or 0].interrupts] = f"{PCI_DIR}/{irq.pci}"
     for step in entry.steps if devices else ():
         if isinstance(knob := step.knob, PortKnob) and knob.port.is_only_a_name and knob.port.name in devices:
             step.knob = replace(knob, port=PortIdentity(knob.port.name, device=devices[knob.port.name]))

@@ -1,15 +1,15 @@
-"""Which threads have inherited a pin. The kernel keeps no record, so this weighs birth, mask, parents and cgroup."""
+"""Which threads have inherited a pin. The kernel keeps no record, so this weighs age, mask, parents and cgroup."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from tuitune.discover.sysfs import cpu_list
 from tuitune.discover.tasks.threads import Stat, ThreadReader, list_ids, read_process_stat
 from tuitune.engine.journal.entry import Step
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.tasks import Thread
 from tuitune.settings.knobs.base import Outcome
-from tuitune.settings.knobs.cpu_lists import cpu_list
 from tuitune.settings.knobs.thread_affinity import ThreadAffinity, followed_cpuset, read_cgroup
 from tuitune.system.base import System
 
@@ -24,18 +24,18 @@ class Pin(NamedTuple):
         return int(self.step.original["ticks"])
 
 
-class Heir(NamedTuple):
+class InheritedPin(NamedTuple):
     thread: Thread
     pin: Pin
-    doubt: str = ""
+    why_unsure: str = ""
 
 
-class _Clue(NamedTuple):
+class _Evidence(NamedTuple):
     """A mask whose origin is sought."""
 
     mask: CpuSet
     cpuset: CpuSet
-    born: int  # only a pin made by this tick can have been inherited
+    started: int  # only a pin made by this tick can have been inherited
 
 
 def thread_pins(steps: Iterable[Step]) -> list[Pin]:
@@ -53,7 +53,7 @@ class Inheritance:
         self._uid = system.uid
         self._files = system.files.strict
         self._reader = ThreadReader(self._files)
-        self._online = cpu_list(system, "online")
+        self._online = cpu_list(system.files, "online")
         self._is_retry = is_retry
         self._since = min(pin.ticks for pin in pins)
         self._written = {pin.thread: pin for pin in pins}
@@ -72,12 +72,12 @@ class Inheritance:
             if process and process.started <= pin.thread.started:
                 self._by_pid.setdefault(pin.thread.pid, []).append(pin)
         self._with_mask = cache(self._pins_with_mask)
-        self._unpinned_masks = cache(self._masks_of_untouched_elders)
+        self._unpinned_masks = cache(self._masks_of_older_unpinned)
 
-    def heirs(self) -> list[Heir]:
+    def inherited_pins(self) -> list[InheritedPin]:
         """All are found before any is released, since a parent's mask is evidence for its children."""
-        heirs = (self._trace(thread) for thread in self._newborns())
-        return [heir for heir in heirs if heir]
+        inherited_pins = (self._trace(thread) for thread in self._new_threads())
+        return [inherited for inherited in inherited_pins if inherited]
 
     def _read_processes(self) -> Iterator[tuple[int, Stat]]:
         for pid in sorted(list_ids(self._files, "/proc")):
@@ -90,8 +90,8 @@ class Inheritance:
             if stat:
                 yield pid, stat
 
-    def _newborns(self) -> Iterator[Thread]:
-        elders = {
+    def _new_threads(self) -> Iterator[Thread]:
+        older = {
             thread.tid
             for thread, pin in self._written.items()
             if thread.started < self._since and pin.step.undone != Outcome.VANISHED
@@ -99,91 +99,91 @@ class Inheritance:
         for pid, process in self._processes.items():
             if process.kernel or (process.started < self._since and pid not in self._by_pid):
                 continue
-            for tid in sorted(list_ids(self._files, f"/proc/{pid}/task") - elders):
+            for tid in sorted(list_ids(self._files, f"/proc/{pid}/task") - older):
                 thread = self._reader.one(pid, tid)
                 if thread and thread.started >= self._since and thread.movable and self._uid in (0, thread.uid):
                     yield thread
 
-    def _trace(self, thread: Thread) -> Heir | None:
+    def _trace(self, thread: Thread) -> InheritedPin | None:
         knob, cpuset = ThreadAffinity.of(thread), thread.cpuset or self._online
         own = self._written.get(knob)
         if knob in self._held or not thread.allowed or (own and not own.step.is_settled):
             return None
         # A clock tick is long: a thread that was pinned in the tick of its birth was there first.
-        heir = self._source(thread, _Clue(thread.allowed, cpuset, thread.started - bool(own)))
-        if heir is None or heir.pin.is_held:
+        inherited = self._source(thread, _Evidence(thread.allowed, cpuset, thread.started - bool(own)))
+        if inherited is None or inherited.pin.is_held:
             return None
-        if heir.doubt and thread.pid in self._pinned_pids:
+        if inherited.why_unsure and thread.pid in self._pinned_pids:
             return None  # a reused id has its row already
-        if not heir.doubt and thread.allowed in self._unpinned_masks(heir.pin.thread.pid):
-            heir = heir._replace(doubt="a thread that was not pinned has the same mask")
-        if heir.doubt:
-            is_as_released = cpuset <= thread.allowed and self._followed_cpuset(heir.pin, cpuset)
-            return None if is_as_released else heir
+        if not inherited.why_unsure and thread.allowed in self._unpinned_masks(inherited.pin.thread.pid):
+            inherited = inherited._replace(why_unsure="a thread that was not pinned has the same mask")
+        if inherited.why_unsure:
+            is_as_released = cpuset <= thread.allowed and self._followed_cpuset(inherited.pin, cpuset)
+            return None if is_as_released else inherited
         # A thread that was pinned later may itself have inherited its original.
         while True:
-            pin = heir.pin
-            earlier = self._source(thread, _Clue(parse_cpus(pin.step.before), cpuset, pin.thread.started - 1))
-            if not earlier or earlier.doubt or earlier.pin.is_held or earlier.pin.step.number >= pin.step.number:
-                return heir
-            heir = earlier
+            pin = inherited.pin
+            earlier = self._source(thread, _Evidence(parse_cpus(pin.step.before), cpuset, pin.thread.started - 1))
+            if not earlier or earlier.why_unsure or earlier.pin.is_held or earlier.pin.step.number >= pin.step.number:
+                return inherited
+            inherited = earlier
 
-    def _source(self, thread: Thread, clue: _Clue) -> Heir | None:
+    def _source(self, thread: Thread, evidence: _Evidence) -> InheritedPin | None:
         """Goes up through the processes that have started since, until one is pinned or older."""
-        if not self._with_mask(clue.mask, clue.cpuset):
+        if not self._with_mask(evidence.mask, evidence.cpuset):
             return None
-        pid, doubt = thread.pid, ""
+        pid, why_unsure = thread.pid, ""
         for _ in self._processes:  # ids that were reused during the look could form a loop
             process = self._processes[pid]
-            if pin := self._pin_in(pid, clue):
-                return Heir(thread, pin, doubt)
+            if pin := self._pin_in(pid, evidence):
+                return InheritedPin(thread, pin, why_unsure)
             if process.started < self._since:
                 return None
-            if pid != thread.pid and not self._may_have_passed_on(pid, clue):
-                doubt = "a process between them has another mask"
-            clue = clue._replace(born=min(clue.born, process.started))
+            if pid != thread.pid and not self._may_have_passed_on(pid, evidence):
+                why_unsure = "a process between them has another mask"
+            evidence = evidence._replace(started=min(evidence.started, process.started))
             parent = self._processes.get(process.parent)
             if parent is None or parent.started < self._since or _is_adopted(pid, process, parent):
-                heir = self._beyond(thread, pid, clue)
-                return heir and heir._replace(doubt=heir.doubt or doubt)
+                inherited = self._beyond(thread, pid, evidence)
+                return inherited and inherited._replace(why_unsure=inherited.why_unsure or why_unsure)
             pid = process.parent
         return None
 
-    def _beyond(self, thread: Thread, pid: int, clue: _Clue) -> Heir | None:
+    def _beyond(self, thread: Thread, pid: int, evidence: _Evidence) -> InheritedPin | None:
         """`pid` is the oldest process of the thread's line that has started since."""
         process = self._processes[pid]
         parent = self._processes.get(process.parent)
         is_adopted = parent is None or _is_adopted(pid, process, parent)
-        of_parent = self._pin_in(process.parent, clue)
+        of_parent = self._pin_in(process.parent, evidence)
         if of_parent and not is_adopted:
-            return Heir(thread, of_parent)
-        pins = [pin for pin in self._with_mask(clue.mask, clue.cpuset) if pin.ticks <= clue.born]
+            return InheritedPin(thread, of_parent)
+        pins = [pin for pin in self._with_mask(evidence.mask, evidence.cpuset) if pin.ticks <= evidence.started]
         cgroup = self._cgroup(pid, pid)
         near = [pin for pin in pins if self._cgroup_of(pin) == cgroup]
-        if clue.cpuset <= clue.mask:  # which any stranger has too, so it must not be narrowed
-            unpinned = [pin for pin in near if not self._followed_cpuset(pin, clue.cpuset)]
+        if evidence.cpuset <= evidence.mask:  # which any other thread has too, so it must not be narrowed
+            unpinned = [pin for pin in near if not self._followed_cpuset(pin, evidence.cpuset)]
             if unpinned and is_adopted:
-                return Heir(thread, unpinned[-1], "any new process has the same mask")
-            pins, near = ([pin for pin in each if self._followed_cpuset(pin, clue.cpuset)] for each in (pins, near))
+                return InheritedPin(thread, unpinned[-1], "any new process has the same mask")
+            pins, near = ([pin for pin in each if self._followed_cpuset(pin, evidence.cpuset)] for each in (pins, near))
         if not is_adopted:
-            return Heir(thread, near[-1], "its parent was not pinned") if near else None
+            return InheritedPin(thread, near[-1], "its parent was not pinned") if near else None
         in_session = [pin for pin in near if pin.step.original.get("session") == process.session]
         leader = self._processes.get(process.session)
         is_of_older_session = leader is not None and leader.started < self._since
         if in_session or (near and not is_of_older_session):
-            return Heir(thread, max(in_session or near, key=_precedence))
+            return InheritedPin(thread, max(in_session or near, key=_precedence))
         if of_parent:
-            return Heir(thread, of_parent)
+            return InheritedPin(thread, of_parent)
         if near:
-            return Heir(thread, near[-1], "it comes from another session")
-        return Heir(thread, pins[-1], "it is in another cgroup") if pins else None
+            return InheritedPin(thread, near[-1], "it comes from another session")
+        return InheritedPin(thread, pins[-1], "it is in another cgroup") if pins else None
 
     def _followed_cpuset(self, pin: Pin, cpuset: CpuSet) -> bool:
         return bool(followed_cpuset(pin.step.original, cpuset, self._online))
 
-    def _pin_in(self, pid: int, clue: _Clue) -> Pin | None:
-        pins = (pin for pin in self._by_pid.get(pid, ()) if pin.ticks <= clue.born)
-        return next((pin for pin in pins if self._gives(pin, clue.mask, clue.cpuset)), None)
+    def _pin_in(self, pid: int, evidence: _Evidence) -> Pin | None:
+        pins = (pin for pin in self._by_pid.get(pid, ()) if pin.ticks <= evidence.started)
+        return next((pin for pin in pins if self._gives(pin, evidence.mask, evidence.cpuset)), None)
 
     def _pins_with_mask(self, mask: CpuSet, cpuset: CpuSet) -> list[Pin]:
         """One of each kind, since `clear` gives thousands of processes the same mask."""
@@ -194,21 +194,21 @@ class Inheritance:
                 kinds.setdefault(kind, pin)
         return list(kinds.values())
 
-    def _masks_of_untouched_elders(self, pid: int) -> set[CpuSet | None]:
+    def _masks_of_older_unpinned(self, pid: int) -> set[CpuSet | None]:
         tids = list_ids(self._files, f"/proc/{pid}/task") - {thread.tid for thread in self._written}
         threads = (self._reader.one(pid, tid) for tid in tids)
         return {thread.allowed for thread in threads if thread and thread.started < self._since}
 
     def _gives(self, pin: Pin, mask: CpuSet, cpuset: CpuSet) -> bool:
-        """An heir keeps the request, and reads as much of it as its own cpuset allows."""
+        """A new thread keeps the request, and reads as much of it as its own cpuset allows."""
         wanted = parse_cpus(pin.step.wanted)
         return mask == parse_cpus(pin.step.found or "") or mask & self._online == (wanted & cpuset or cpuset)
 
-    def _may_have_passed_on(self, pid: int, clue: _Clue) -> bool:
+    def _may_have_passed_on(self, pid: int, evidence: _Evidence) -> bool:
         # An earlier attempt may have released it, and so may a later step have moved it.
         if self._is_retry or pid in self._by_pid:
             return True
-        pins, threads = self._with_mask(clue.mask, clue.cpuset), self._reader.all(pid)
+        pins, threads = self._with_mask(evidence.mask, evidence.cpuset), self._reader.all(pid)
         return not threads or any(
             self._gives(pin, thread.allowed or frozenset(), thread.cpuset or self._online)
             for thread in threads

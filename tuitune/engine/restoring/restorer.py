@@ -6,7 +6,7 @@ from tuitune.engine.journal.entry import Entry, State, Step
 from tuitune.engine.journal.store import Journal
 from tuitune.engine.report import Report, ReportRow, explain
 from tuitune.engine.restoring.deferred_moves import finish_irq_moves
-from tuitune.engine.restoring.offspring import release_offspring
+from tuitune.engine.restoring.inherited_pins import release_inherited_pins
 from tuitune.engine.restoring.side_effects import adopt_later_changes
 from tuitune.model.text import printable
 from tuitune.settings.knobs.base import Outcome, UnidentifiedError, Value, VanishedError
@@ -24,7 +24,7 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
     was_cut_short = entry.is_reverting
     is_retry = was_cut_short or entry.state == "partly reverted"
     undisturbed = _undisturbed(system, entry)
-    owed = [step for step in entry.steps if not step.is_settled]
+    unsettled = [step for step in entry.steps if not step.is_settled]
     journal.remark(entry, {"event": "reverting"})
     if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
         system.sleep(_VECTOR_CLEANUP_SECONDS)
@@ -39,8 +39,8 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
         journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
         if row:
             report.rows.append(row)
-    report.rows += finish_irq_moves(system, journal, entry, owed)
-    released = release_offspring(system, journal, entry, is_retry=is_retry)
+    report.rows += finish_irq_moves(system, journal, entry, unsettled)
+    released = release_inherited_pins(system, journal, entry, is_retry=is_retry)
     report.rows += released
     if all(step.is_settled for step in entry.steps) and not any(row.outcome == Outcome.REFUSED for row in released):
         journal.close(entry, state)

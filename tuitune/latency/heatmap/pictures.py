@@ -11,7 +11,7 @@ from tuitune.latency.heatmap.grid import Cell, Grid, at_most, by_cpu, by_group
 from tuitune.latency.heatmap.scale import Scale
 from tuitune.latency.heatmap.styles import ESTIMATE, PLAIN, SHADES, UNKNOWN, HeatStyles, Line
 from tuitune.latency.matrix import LatencyMatrix
-from tuitune.model.text import compact
+from tuitune.wording.numbers import compact
 
 _CURSOR = Style(reverse=True, bold=True, underline=True)
 _LARGEST_BLOCK = 4

@@ -12,13 +12,13 @@ from tuitune.latency.heatmap.scale import Scale
 from tuitune.latency.heatmap.styles import ESTIMATE, HeatStyles
 from tuitune.latency.matrix import LatencyMatrix
 from tuitune.latency.summary import caveats, headline, nanoseconds, subject, tiers
-from tuitune.model.text import compact
+from tuitune.wording.numbers import compact
 
 _LEFT, _TOP, _MARGIN, _LINE = 110, 110, 24, 20
 _SIDE = 1024
 _NUMBERED_CELL = 28
 _SWATCH = 32
-_INKS = HeatStyles()
+_STYLES = HeatStyles()
 
 
 def render_svg(matrix: LatencyMatrix) -> str:
@@ -48,7 +48,7 @@ def render_svg(matrix: LatencyMatrix) -> str:
 
 
 def _cells(grid: Grid, scale: Scale, cell: int) -> Iterator[str]:
-    steps = scale.steps(grid.ns, len(_INKS.heat)).tolist()
+    steps = scale.steps(grid.ns, len(_STYLES.heat)).tolist()
     yield '<g shape-rendering="crispEdges" font-size="10" text-anchor="middle">'
     for row, (row_steps, estimated) in enumerate(zip(steps, grid.estimated.tolist(), strict=True)):
         column, y = 0, _TOP + row * cell
@@ -57,7 +57,7 @@ def _cells(grid: Grid, scale: Scale, cell: int) -> Iterator[str]:
             columns = range(column, column := column + len(list(run)))
             if step < 0:
                 continue
-            style = (_INKS.estimated if is_estimate else _INKS.heat)[step]
+            style = (_STYLES.estimated if is_estimate else _STYLES.heat)[step]
             yield _rectangle(_LEFT + columns[0] * cell, y, len(columns) * cell, cell, style)
             for numbered in columns if cell >= _NUMBERED_CELL else ():
                 number = ESTIMATE * is_estimate + compact(grid.ns.item(row, numbered))
@@ -82,8 +82,8 @@ def _axes(grid: Grid, cell: int) -> Iterator[str]:
 
 
 def _legend(scale: Scale, top: int) -> Iterator[str]:
-    count = len(_INKS.heat)
-    for step, style in enumerate(_INKS.heat):
+    count = len(_STYLES.heat)
+    for step, style in enumerate(_STYLES.heat):
         yield _rectangle(_LEFT + step * _SWATCH, top, _SWATCH, 14, style)
     for step in range(0, count + 1, 3):
         yield _text(_LEFT + step * _SWATCH, top + 30, nanoseconds(scale.at(step / count)), 'text-anchor="middle"')

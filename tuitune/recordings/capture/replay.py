@@ -34,7 +34,7 @@ class _Replay(MemorySystem):
     """
 
     def __init__(self, contents: Contents) -> None:
-        self._tree = _plant(contents)
+        self._tree = _build_tree(contents)
         super().__init__(self._tree, "simulated" if contents.simulated else "recorded")
         self.network, self.services, self.uid = contents.network, contents.services, contents.uid
         self._frames = contents.frames
@@ -60,7 +60,7 @@ class _Replay(MemorySystem):
         return self._texts[_CPU_TIMES]
 
 
-def _plant(contents: Contents) -> FileTree:
+def _build_tree(contents: Contents) -> FileTree:
     """Every path is the real one, so the links go in last and no entry is reached through one."""
     tree = FileTree()
     for path in {*contents.files, *contents.entries, *contents.links}:

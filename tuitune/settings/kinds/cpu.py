@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from tuitune.discover.scope import Part
+from tuitune.discover.sysfs import CPU_DIR
 from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.host import CpuPower, IdleState
@@ -10,7 +11,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.declaration import Note, Planning, Projection, ResolvedSetting, Setting, Topic, number
-from tuitune.settings.knobs.host import CPUS, GovernorTunables, IdleStates, TextFile
+from tuitune.settings.knobs.host import GovernorTunables, IdleStates, TextFile
 from tuitune.settings.values import USECS, Names, ValueType, Word
 
 BY_LATENCY = "max-idle-latency-us"
@@ -110,7 +111,7 @@ class IdleNames(_IdleSetting):
 
 
 def _cpufreq(cpu: str, file: str) -> TextFile:
-    return TextFile(f"{CPUS}/cpu{cpu}/cpufreq/{file}")
+    return TextFile(f"{CPU_DIR}/cpu{cpu}/cpufreq/{file}")
 
 
 def _check_policy(entry: ResolvedSetting, planning: Planning) -> Iterator[Note]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from tuitune.discover.scope import Part
+from tuitune.discover.sysfs import CPU_DIR
 from tuitune.model.errors import InputError
 from tuitune.model.host import Hugepages
 from tuitune.model.inventory import Inventory
@@ -11,13 +12,13 @@ from tuitune.model.text import counted
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.declaration import Note, Planning, Projection, ResolvedSetting, Setting, Topic, number
 from tuitune.settings.knobs.base import Kept
-from tuitune.settings.knobs.host import CPUS, HALTPOLL, HaltpollDriver, HugepagePool, IdleStates, TextFile
+from tuitune.settings.knobs.host import HALTPOLL, HaltpollDriver, HugepagePool, IdleStates, TextFile
 from tuitune.settings.knobs.irqbalance import STOP_KEY
 from tuitune.settings.values import Number, Switch, Word
 
 _NSECS = Number(unit="ns")
 _GIGANTIC_KIB = 512 * 1024
-_IDLE_GOVERNOR = TextFile(f"{CPUS}/cpuidle/current_governor")
+_IDLE_GOVERNOR = TextFile(f"{CPU_DIR}/cpuidle/current_governor")
 
 
 class _HostSetting(Setting):

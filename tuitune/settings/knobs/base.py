@@ -44,6 +44,7 @@ class Knob(ABC):
     """A subclass's `kind` and fields are the journal's format: a field that is added needs a default."""
 
     kind: ClassVar[str]
+    if_inexact: ClassVar[Outcome] = Outcome.NARROWED  # when a write reads back as another value
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -78,7 +79,7 @@ class Knob(ABC):
 
     def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
         """The outcome of a write that raised no error. REFUSED rolls the whole apply back."""
-        return Outcome.EFFECTIVE if found == wanted else Outcome.NARROWED
+        return Outcome.EFFECTIVE if found == wanted else self.if_inexact
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         """Whether a `write` or `restore` that was killed between two operations can have left `found`."""

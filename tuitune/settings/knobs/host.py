@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from posixpath import dirname
 
+from tuitune.discover.sysfs import CPU_DIR, NODE_DIR
 from tuitune.model.text import binary_size
 from tuitune.settings.knobs.base import Knob, Value, VanishedError
 from tuitune.settings.knobs.file_table import TableKnob, files_in, read_settable, write_differing
 from tuitune.system.base import System
 
-CPUS = "/sys/devices/system/cpu"
 HALTPOLL = "haltpoll"
 
 _HALTPOLL_MODULE = "cpuidle-haltpoll"
@@ -26,7 +26,7 @@ def _text(system: System, path: str) -> str:
 
 def _absence(system: System, path: str) -> Exception:
     """An offline CPU hides its files, and the kernel remembers their values."""
-    cpu = re.match(rf"{CPUS}/cpu([0-9]+)/", path)
+    cpu = re.match(rf"{CPU_DIR}/cpu([0-9]+)/", path)
     if cpu and system.files.strict.text(f"{cpu[0]}online") == "0":
         return OSError(errno.EBUSY, f"CPU {cpu[1]} is offline; revert again once it is online")
     return VanishedError(path)
@@ -70,7 +70,7 @@ class IdleStates(Knob):
         return f"{', '.join(value)} off" if value else "all on"
 
     def _switches(self, system: System) -> list[tuple[str, str]]:
-        folder = f"{CPUS}/cpu{self.cpu}/cpuidle"
+        folder = f"{CPU_DIR}/cpu{self.cpu}/cpuidle"
         names = system.files.strict.names(folder)
         numbers = sorted(int(name[5:]) for name in names if name.startswith("state"))
         if not numbers:
@@ -93,13 +93,13 @@ class GovernorTunables(TableKnob):
         write_differing(system, self._paths(system), value)
 
     def _paths(self, system: System) -> dict[str, str]:
-        policy = f"{CPUS}/cpu{self.cpu}/cpufreq"
+        policy = f"{CPU_DIR}/cpu{self.cpu}/cpufreq"
         if _text(system, f"{policy}/scaling_governor") != self.governor:
             return {}
         if self.governor == "userspace":
             return {"scaling_setspeed": f"{policy}/scaling_setspeed"}
         # The driver decides whether each policy has its own.
-        return files_in(system, f"{policy}/{self.governor}") or files_in(system, f"{CPUS}/cpufreq/{self.governor}")
+        return files_in(system, f"{policy}/{self.governor}") or files_in(system, f"{CPU_DIR}/cpufreq/{self.governor}")
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class HaltpollDriver(Knob):
     kind = "haltpoll-driver"
 
     def read(self, system: System) -> Value:
-        return system.files.strict.text(f"{CPUS}/cpuidle/current_driver") == HALTPOLL
+        return system.files.strict.text(f"{CPU_DIR}/cpuidle/current_driver") == HALTPOLL
 
     def write(self, system: System, value: Value) -> None:
         system.control.run("modprobe", *((_HALTPOLL_MODULE, "force=1") if value else ("-r", _HALTPOLL_MODULE)))
@@ -124,7 +124,7 @@ class HugepagePool(Knob):
 
     @property
     def path(self) -> str:
-        return f"/sys/devices/system/node/node{self.node}/hugepages/hugepages-{self.size_kib}kB/nr_hugepages"
+        return f"{NODE_DIR}/node{self.node}/hugepages/hugepages-{self.size_kib}kB/nr_hugepages"
 
     def read(self, system: System) -> Value:
         # Pages that are still in use after a shrink count as surplus, and go when they are freed.
@@ -142,7 +142,7 @@ class HugepagePool(Knob):
     def restore(self, system: System, original: Value) -> None:
         system.control.write(self.path, str(original))
         if self.read(system) < original:
-            system.control.write(f"/sys/devices/system/node/node{self.node}/compact", "1")
+            system.control.write(f"{NODE_DIR}/node{self.node}/compact", "1")
             system.control.write(self.path, str(original))
 
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
@@ -150,6 +150,6 @@ class HugepagePool(Knob):
         return bool(min(original, wanted) <= found <= max(original, wanted))
 
     def _spare_kib(self, system: System) -> int | None:
-        meminfo = system.files.text(f"/sys/devices/system/node/node{self.node}/meminfo") or ""
+        meminfo = system.files.text(f"{NODE_DIR}/node{self.node}/meminfo") or ""
         sizes = re.findall(r" (?:MemFree|Active\(file\)|Inactive\(file\)|SReclaimable): +([0-9]+)", meminfo)
         return sum(map(int, sizes)) if sizes else None

@@ -5,11 +5,11 @@ import stat
 from dataclasses import dataclass
 from posixpath import basename
 
+from tuitune.discover.sysfs import CPU_DIR, NODE_DIR, PCI_DIR, cpu_list
 from tuitune.discover.tasks.threads import list_ids
 from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.devices import Irq
 from tuitune.settings.knobs.base import Knob, Outcome, Value, VanishedError
-from tuitune.settings.knobs.cpu_lists import CPU_DIR, cpu_list
 from tuitune.system.base import System
 
 _MOVE_SECONDS = 0.25
@@ -92,7 +92,7 @@ class IrqAffinity(Knob):
 
     def is_kernels_version_of(self, system: System, value: Value, found: Value) -> bool:
         """An IRQ whose last CPU goes offline gets those that are online, and keeps them when that CPU is back."""
-        asked, cpus, online = parse_cpus(value), parse_cpus(found), cpu_list(system, "online")
+        asked, cpus, online = parse_cpus(value), parse_cpus(found), cpu_list(system.files, "online")
         if cpus <= asked:
             return cpus == first_mask(system, self.find(system), asked)
         if asked.isdisjoint(online) and online <= cpus:
@@ -118,9 +118,7 @@ class IrqAffinity(Knob):
             return  # that CPU is offline or full now, and the mask still matters
         if not self.has_handler(system):
             return  # it gets a CPU when it gets a handler
-        deadline = system.now() + _MOVE_SECONDS
-        while self._effective(system) != home and system.now() < deadline:
-            system.sleep(_POLL_SECONDS)
+        system.wait_until(lambda: self._effective(system) == home, _MOVE_SECONDS, _POLL_SECONDS)
 
     def _effective(self, system: System) -> str:
         return system.files.strict.text(f"{self._folder(system)}/effective_affinity_list") or ""
@@ -136,7 +134,7 @@ class IrqAffinity(Knob):
         return self.number if self.number in numbers else numbers[0]
 
     def _on_its_device(self, system: System) -> list[int]:
-        files, folder = system.files.strict, f"/sys/bus/pci/devices/{self.pci}/msi_irqs"
+        files, folder = system.files.strict, f"{PCI_DIR}/{self.pci}/msi_irqs"
         if files.text(f"{folder}/{self.number}") is not None and _vector(system, self.number) == self.index:
             return [self.number]
         numbers = sorted(list_ids(files, folder))
@@ -172,9 +170,9 @@ def describe_irq(system: System, number: int, attribute: str) -> str | None:
 
 def first_mask(system: System, number: int, default: CpuSet) -> CpuSet:
     """What the kernel makes of the default mask when it starts an IRQ: the online part, on its own node if it can."""
-    files, online = system.files.strict, cpu_list(system, "online")
+    files, online = system.files.strict, cpu_list(system.files, "online")
     usable = default & online or online
-    near = files.cpus(f"/sys/devices/system/node/node{files.text(f'/proc/irq/{number}/node')}/cpulist")
+    near = files.cpus(f"{NODE_DIR}/node{files.text(f'/proc/irq/{number}/node')}/cpulist")
     return usable & (near or usable) or usable
 
 

@@ -24,6 +24,7 @@ class IrqbalanceBans(Knob):
     """The daemon bans numbers, whatever IRQs come and go, so the old numbers are what a revert gives back."""
 
     kind = "irqbalance-bans"
+    if_inexact = Outcome.REFUSED
     pid: int
 
     def read(self, system: System) -> Value:
@@ -38,9 +39,6 @@ class IrqbalanceBans(Knob):
     def write(self, system: System, value: Value) -> None:
         system.control.set_irqbalance_bans(self.pid, frozenset(value))
 
-    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
-        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
-
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         return not fits_one_command(wanted)
 
@@ -51,6 +49,7 @@ class IrqbalanceBans(Knob):
 @dataclass(frozen=True)
 class IrqbalanceService(Knob):
     kind = "irqbalance-service"
+    if_inexact = Outcome.REFUSED
 
     def read(self, system: System) -> Value:
         daemons = (read_thread_unless_gone(system, pid, pid) for pid in find_pids(system, "irqbalance"))
@@ -59,12 +58,7 @@ class IrqbalanceService(Knob):
     def write(self, system: System, value: Value) -> None:
         system.control.run("systemctl", "start" if value == "running" else "stop", "irqbalance")
         # systemd calls a simple service started before its program has a name.
-        deadline = system.now() + _START_SECONDS
-        while self.read(system) != value and system.now() < deadline:
-            system.sleep(0.05)
-
-    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
-        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
+        system.wait_until(lambda: self.read(system) == value, _START_SECONDS)
 
 
 def with_irqbalance_stopped(layout: Layout) -> Layout:

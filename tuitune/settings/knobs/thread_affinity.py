@@ -4,12 +4,12 @@ import errno
 import os
 from dataclasses import dataclass
 
+from tuitune.discover.sysfs import cpu_list
 from tuitune.discover.tasks.processes import read_thread_unless_gone
 from tuitune.discover.tasks.threads import Cpuset, find_cpuset, read_thread_stat
 from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.tasks import Thread
 from tuitune.settings.knobs.base import Knob, Value, VanishedError
-from tuitune.settings.knobs.cpu_lists import cpu_list
 from tuitune.system.base import System
 
 _REFUSALS = {
@@ -38,14 +38,14 @@ class ThreadAffinity(Knob):
         self._request(system, parse_cpus(value))
 
     def original(self, system: System) -> Value:
-        """With its cpuset, and with what a revert will know its offspring by."""
+        """With its cpuset, and with what a revert will know the threads by that inherit its pin."""
         uptime = float(system.files.read("/proc/uptime").split()[0])
         thread = self._thread(system)
         stat = read_thread_stat(system.files.strict, self.pid, self.tid)
         return {
             "cpus": format_cpus(thread.allowed or ()),
             "ticks": round(uptime * os.sysconf("SC_CLK_TCK")),
-            "cpuset": format_cpus(thread.cpuset or cpu_list(system, "online")),
+            "cpuset": format_cpus(thread.cpuset or cpu_list(system.files, "online")),
             "cgroup": read_cgroup(system, self.pid, self.tid),
             "session": stat and stat.session,
         }
@@ -55,8 +55,8 @@ class ThreadAffinity(Knob):
 
     def restore(self, system: System, original: Value) -> None:
         """Linux remembers a request since 6.2, so a thread that had its whole cpuset must ask for every CPU."""
-        thread, online, cpus = self._thread(system), cpu_list(system, "online"), parse_cpus(original["cpus"])
-        cpuset, possible = thread.cpuset or online, cpu_list(system, "possible")
+        thread, online, cpus = self._thread(system), cpu_list(system.files, "online"), parse_cpus(original["cpus"])
+        cpuset, possible = thread.cpuset or online, cpu_list(system.files, "possible")
         followed = followed_cpuset(original, cpuset, online)
         try:
             if followed or cpus.isdisjoint(cpuset):  # the kernel refuses the latter, but the pin can come off
@@ -77,7 +77,7 @@ class ThreadAffinity(Knob):
 
     def is_kernels_version_of(self, system: System, value: Value, found: Value) -> bool:
         """The whole cpuset is what is left when a mask's CPUs go, and before Linux 6.2 when the cpuset changes."""
-        online = cpu_list(system, "online")
+        online = cpu_list(system.files, "online")
         cpuset = self._thread(system).cpuset or online
         return parse_cpus(found) & online in (parse_cpus(value) & cpuset, cpuset)
 
@@ -154,7 +154,7 @@ class LibvirtPin(ThreadAffinity):
         """libvirt cannot forget a pin. One to every CPU follows the parent cpuset, as none does."""
         cpuset = self._cpuset(system)
         own = cpuset and not cpuset.is_inherited and system.files.strict.text(f"{cpuset.folder}/cpuset.cpus")
-        return own or format_cpus(cpu_list(system, "present"))
+        return own or format_cpus(cpu_list(system.files, "present"))
 
     def _pin_in_status(self, system: System) -> str | None:
         from xml.etree import ElementTree  # noqa: PLC0415

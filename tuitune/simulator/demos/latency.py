@@ -24,7 +24,7 @@ class Latencies(NamedTuple):
     sockets: Range = (0, 0)
 
 
-def carry(kernel: Kernel, latencies: Latencies) -> None:
+def add_latencies(kernel: Kernel, latencies: Latencies) -> None:
     kernel.files.put(_CARRIED_PATH, lambda: _render(kernel, latencies))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tuitune.simulator.demos.latency import Latencies, carry
+from tuitune.simulator.demos.latency import Latencies, add_latencies
 from tuitune.simulator.demos.parts import add_basics, attach_nvme_tcp, connect
 from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
 from tuitune.simulator.kernel.cpus import Processor
@@ -21,7 +21,7 @@ _JUMBO = 9014
 def proxmox(clock: Clock) -> Kernel:
     processor = Processor("AMD Ryzen 9 5950X 16-Core Processor", domains=2, cores=8, threads=2)
     kernel = Kernel(processor, "pve1", "6.14.8-2-pve", clock)
-    carry(kernel, Latencies("load-store", (16, 17), (41, 50), (186, 196)))
+    add_latencies(kernel, Latencies("load-store", (16, 17), (41, 50), (186, 196)))
     add_basics(kernel, disk_queues=16)
     card = Card(speed=25_000, channels=32, mtu=9000, celsius=52, total_vfs=8)
     ports = [kernel.add_port(f"enp45s0f{number}np{number}", f"0000:2d:00.{number}", card) for number in (0, 1)]
@@ -50,7 +50,7 @@ def _iperf_server(
 ) -> Kernel:
     processor = Processor("AMD Ryzen 9 9900X 12-Core Processor", domains=2, cores=6, family_and_model=_ZEN5)
     kernel = Kernel(processor, name, clock=clock)
-    carry(kernel, _ZEN5_LATENCIES)
+    add_latencies(kernel, _ZEN5_LATENCIES)
     add_basics(kernel, disk_queues=12)
     slot = Slot(Lanes(8.0, 16), Lanes(32.0, 16), trained)
     card = Card(speed=100_000, channels=12, mtu=9000, slot=slot, celsius=celsius, cost_per_irq=0.8, total_vfs=8)
@@ -77,7 +77,7 @@ def dpdk(clock: Clock) -> Kernel:
 def _shared_card(clock: Clock, name: str, *, channels: int, gigabits: int) -> tuple[Kernel, Qemu]:
     processor = Processor("AMD EPYC 4545P 16-Core Processor", domains=2, cores=8, threads=2, family_and_model=_ZEN5)
     kernel = Kernel(processor, name, clock=clock)
-    carry(kernel, _ZEN5_LATENCIES)
+    add_latencies(kernel, _ZEN5_LATENCIES)
     add_basics(kernel, disk_queues=16)
     slot = Slot(Lanes(16.0, 16), Lanes(16.0, 8))
     card = Card("mlx5_core", 100_000, channels, 32, 9080, slot=slot, celsius=56, total_vfs=8, switchdev=True)
@@ -108,7 +108,7 @@ def gigabit(clock: Clock) -> Kernel:
         scaling_driver=None,
     )
     kernel = Kernel(processor, "router", clock=clock)
-    carry(kernel, Latencies("cas", (0, 0), (62, 118), (0, 0)))
+    add_latencies(kernel, Latencies("cas", (0, 0), (62, 118), (0, 0)))
     add_basics(kernel, disk_queues=0)
     card = Card("igb", 1000, 1, 2, 9216, slot=Slot(Lanes(2.5, 1)), cost_per_irq=36, cost_per_frame=5)
     port = kernel.add_port("eth0", "0000:02:00.0", card)
@@ -124,7 +124,7 @@ def gigabit(clock: Clock) -> Kernel:
 def epyc(clock: Clock, guests: int = 60) -> Kernel:
     processor = Processor("AMD EPYC 9755 128-Core Processor", 2, 16, 8, 2, family_and_model=(26, 2))
     kernel = Kernel(processor, "epyc1", clock=clock)
-    carry(kernel, Latencies("cas", (9, 10), (30, 42), (125, 160), (245, 290)))
+    add_latencies(kernel, Latencies("cas", (9, 10), (30, 42), (125, 160), (245, 290)))
     add_basics(kernel, disk_queues=0)
     for number in range(4):
         node, slot = number // 2, Slot(Lanes(16.0, 16))
@@ -139,14 +139,14 @@ def epyc(clock: Clock, guests: int = 60) -> Kernel:
         for turn in range(5):
             queues[disk // 12 * 52 + (disk * 5 + turn * 11) % 51].rate = 1200 + 450 * turn
     for number in range(guests):
-        _start_tenant(kernel, number)
+        _start_guest(kernel, number)
     # Someone pinned one queue by hand, to the wrong socket, with irqbalance still running.
     kernel.irqs.set_affinity(kernel.ports["ens1np0"].queues[0][0], frozenset({200}))
     kernel.irqbalance.start()
     return kernel
 
 
-def _start_tenant(kernel: Kernel, number: int) -> None:
+def _start_guest(kernel: Kernel, number: int) -> None:
     """One VM in four is busy. They run on their NIC's node, except the second."""
     role = ("db", "web", "cache", "build")[number % 4]
     bridge, is_busy = number // 4 % 4, role == "db"

@@ -10,7 +10,7 @@ from tuitune.simulator.kernel.ports import CoreWithPorts, Port
 from tuitune.simulator.kernel.sysfs import Raw
 from tuitune.simulator.kernel.tasks import Task
 
-_SWAY = 0.12
+_JITTER = 0.12
 _MOST_SOFTIRQ = 0.97
 # Changes closer together than this count as one, so that a long apply does not work everything out at each write.
 _BATCH_SECONDS = 0.2
@@ -37,8 +37,8 @@ class _Work:
         return min(self.softirq, _MOST_SOFTIRQ) + self.threads * self.share
 
     @property
-    def sway(self) -> float:
-        return max(0.0, min(_SWAY, 1 / self.busy - 1)) if self.busy else 0.0
+    def jitter(self) -> float:
+        return max(0.0, min(_JITTER, 1 / self.busy - 1)) if self.busy else 0.0
 
 
 class Activity:
@@ -85,13 +85,13 @@ class Activity:
             if irq.rate and irq.effective not in irq.counts:
                 irq.counts[irq.effective] = Counter()
             for cpu, counter in irq.counts.items():
-                counter.set(now, irq.rate if cpu == irq.effective else 0.0, 0.0 if irq.steady else _SWAY, cpu)
+                counter.set(now, irq.rate if cpu == irq.effective else 0.0, 0.0 if irq.steady else _JITTER, cpu)
             irq.quiet_row = None if irq.rate else irq.quiet_row
         tasks = sorted(kernel.tasks.by_tid.values(), key=lambda task: (len(task.allowed), -task.load))
         for task in tasks:
             self._schedule(task, work)
         for task in tasks:
-            task.runtime.set(now, task.load * work[task.cpu].share, work[task.cpu].sway, task.cpu)
+            task.runtime.set(now, task.load * work[task.cpu].share, work[task.cpu].jitter, task.cpu)
         for each in kernel.cpus.each:
             self._run(each, work[each.number], now)
         for netdev in kernel.netdevs.by_name.values():
@@ -106,10 +106,10 @@ class Activity:
         work[home].threads += task.load
 
     def _run(self, cpu: Cpu, work: _Work, now: float) -> None:
-        cpu.user.set(now, work.threads * work.share, work.sway, cpu.number)
-        cpu.softirq.set(now, min(work.softirq, _MOST_SOFTIRQ), work.sway, cpu.number)
-        cpu.packets.set(now, work.packets, _SWAY, cpu.number)
-        cpu.polls.set(now, work.polls, _SWAY, cpu.number)
+        cpu.user.set(now, work.threads * work.share, work.jitter, cpu.number)
+        cpu.softirq.set(now, min(work.softirq, _MOST_SOFTIRQ), work.jitter, cpu.number)
+        cpu.packets.set(now, work.packets, _JITTER, cpu.number)
+        cpu.polls.set(now, work.polls, _JITTER, cpu.number)
         cpu.drops.set(now, work.drops)
         cpu.squeezes.set(now, work.polls * max(0.0, 1 - _MOST_SOFTIRQ / work.softirq) if work.softirq else 0.0)
         # It idles in the deepest state that it may use, and in the one above that between bursts of work.

@@ -67,7 +67,7 @@ class Irqs:
             self._next_free = number + 1
         allowed = cpus or self.default
         chip = f"{'IR-' if self.remapping else ''}{f'PCI-MSIX-{pci}' if pci else 'IO-APIC'}"
-        effective = self._roomiest(allowed & self._cpus.online or self._cpus.online, node)
+        effective = self._with_fewest_vectors(allowed & self._cpus.online or self._cpus.online, node)
         irq = Irq(number, name, chip, vector if pci else number, node, managed, allowed, effective)
         irq.counts[effective] = Counter(1)
         self._vectors[effective] += 1
@@ -120,7 +120,7 @@ class Irqs:
     def _retarget(self, irq: Irq, usable: CpuSet) -> bool:
         if irq.effective in usable:
             return True
-        target = self._roomiest(usable, irq.node)
+        target = self._with_fewest_vectors(usable, irq.node)
         if self._vectors[target] >= self.vectors_per_cpu:
             return False
         self._vectors[irq.effective] -= 1
@@ -128,7 +128,7 @@ class Irqs:
         irq.effective = target
         return True
 
-    def _roomiest(self, usable: CpuSet, node: int) -> int:
+    def _with_fewest_vectors(self, usable: CpuSet, node: int) -> int:
         near = usable & self._cpus.on_node(node) if len(usable) > 1 else usable
         return min(sorted(near or usable), key=self._vectors.__getitem__)
 

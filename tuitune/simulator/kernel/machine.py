@@ -1,4 +1,4 @@
-"""The parts of the in-memory kernel, behind the seam's Control."""
+"""The parts of the in-memory kernel, behind the system's Control."""
 
 import errno
 import time

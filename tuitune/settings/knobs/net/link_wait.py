@@ -1,7 +1,7 @@
 """Waiting for a port to come back from a reset."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tuitune.discover.sysfs import NET_DIR
@@ -9,20 +9,10 @@ from tuitune.system.base import System
 
 LINK_SECONDS = 30
 
-_POLL_SECONDS = 0.1
 _LACP_SECONDS = 10
 _COLLECTING_AND_DISTRIBUTING = 0x30
 # Drivers report a lost link from a work queue, a moment after the call that reset it has returned.
 _SETTLE_SECONDS = 0.5
-
-
-def wait_until(system: System, condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = system.now() + seconds
-    while not condition():
-        if system.now() >= deadline:
-            return False
-        system.sleep(_POLL_SECONDS)
-    return True
 
 
 @contextmanager
@@ -42,8 +32,8 @@ def link_returning(system: System, nic: str, *, insist: bool = True) -> Iterator
     yield
     if was_up:
         system.sleep(_SETTLE_SECONDS)
-        if not wait_until(system, is_up, LINK_SECONDS) and insist:
+        if not system.wait_until(is_up, LINK_SECONDS) and insist:
             raise OSError(errno.ENOLINK, f"the link of {nic} did not return within {LINK_SECONDS} s")
     if was_aggregated and is_up():
         # No error: the bond may have chosen another aggregator meanwhile, and then this port is its standby.
-        wait_until(system, is_aggregated, _LACP_SECONDS)
+        system.wait_until(is_aggregated, _LACP_SECONDS)

@@ -136,7 +136,7 @@ def _foreign_links(system: System, local: list[_Link]) -> list[_Link]:
     """Those of every other namespace in which something rides on an interface of this one."""
     parents = {link.port.index: link.port for link in local}
 
-    def riders() -> list[_Link]:
+    def stacked() -> list[_Link]:
         if not any(port.parent in parents for port in read_identities(system)):
             return []
         # sysfs has no link to a parent in another namespace, only its index.
@@ -145,4 +145,4 @@ def _foreign_links(system: System, local: list[_Link]) -> list[_Link]:
             for link in _local_links(system)
         ]
 
-    return [link for _, links in other_namespaces(system, riders) for link in links]
+    return [link for _, links in other_namespaces(system, stacked) for link in links]

@@ -11,7 +11,6 @@ from tuitune.model.text import printable
 from tuitune.settings.knobs.base import UNSUPPORTED, Kept, Knob, Outcome, Value, VanishedError
 from tuitune.settings.knobs.net.base import PortKnob, at_port
 from tuitune.settings.knobs.net.holders import find_holder
-from tuitune.settings.knobs.net.link_wait import wait_until
 from tuitune.settings.knobs.net.vf_interface import interface_state, why_interfaces_must_stay
 from tuitune.system.base import System
 from tuitune.system.network import IEEE_802_1Q, VfConfig
@@ -72,7 +71,7 @@ def chose_its_address(system: System, device: str) -> bool:
 
 def wait_for_interfaces(system: System, devices: list[str]) -> None:
     awaited = [device for device in devices if driver_word(read_driver(system.files, device)) == DEFAULT_DRIVER]
-    wait_until(system, lambda: all(system.files.exists(f"{device}/net") for device in awaited), _INTERFACE_SECONDS)
+    system.wait_until(lambda: all(system.files.exists(f"{device}/net") for device in awaited), _INTERFACE_SECONDS)
 
 
 def refuse_if_held(system: System, addresses: list[str]) -> None:

@@ -17,7 +17,7 @@ from tuitune.settings.knobs.net.ethtool import (
     read_ethtool,
     why_queues_must_stay,
 )
-from tuitune.settings.knobs.net.link_wait import link_returning, wait_until
+from tuitune.settings.knobs.net.link_wait import link_returning
 from tuitune.settings.knobs.net.vf import (
     chose_its_address,
     interfaces_of,
@@ -42,6 +42,7 @@ class VfCount(PortKnob):
     """The kernel goes from one count to another only through zero, which destroys every VF with its settings."""
 
     kind = "vf-count"
+    if_inexact = Outcome.REFUSED
 
     @at_port
     def read(self, system: System, pf: str) -> Value:
@@ -91,9 +92,6 @@ class VfCount(PortKnob):
         ports, devices = self._interfaces(system, pf), _devices(system, pf)
         return why_queues_must_stay(system, pf) or why_interfaces_must_stay(system, ports, devices)
 
-    def judge(self, system: System, wanted: Value, found: Value) -> Outcome:
-        return Outcome.EFFECTIVE if found == wanted else Outcome.REFUSED
-
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         return bool(found == 0)
 
@@ -135,7 +133,7 @@ def _recreate(system: System, pf: str, count: int, *, insist: bool) -> None:
         if present:
             system.control.write(path, "0")
         if count:
-            if not wait_until(system, lambda: not _lag_is_due(system, pf), LAG_SECONDS) and insist:
+            if not system.wait_until(lambda: not _lag_is_due(system, pf), LAG_SECONDS) and insist:
                 raise OSError(errno.ETIMEDOUT, f"the LAG of {pf} was not active within {LAG_SECONDS} s")
             system.control.write(path, str(count))
 

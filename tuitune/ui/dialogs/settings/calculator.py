@@ -8,10 +8,10 @@ from tuitune.model.drivers import usecs_mode
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.model.rates import Rates
-from tuitune.model.text import compact
 from tuitune.settings.calculator import Window, coalescing_window, irq_ceiling, saving_delay
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits
 from tuitune.ui.toolkit.palette import Palette
+from tuitune.wording.numbers import compact
 
 _LABEL_WIDTH = 12
 _LONGEST_SCALE = 40

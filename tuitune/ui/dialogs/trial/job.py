@@ -7,13 +7,13 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from tuitune.model.errors import InputError, TuituneError
-from tuitune.model.progress import Progress
 from tuitune.trial.candidates import Candidate
 from tuitune.trial.judge import Judge, make_judge
 from tuitune.trial.report import outcome
 from tuitune.trial.results import Results
 from tuitune.trial.runner import Procedure, Trial
 from tuitune.trial.workload import Workload
+from tuitune.wording.progress import Progress
 
 if TYPE_CHECKING:
     from tuitune.ui.app import TuituneApp

@@ -8,12 +8,13 @@ from tuitune.model.devices import Irq, Nic, VirtualFunction
 from tuitune.model.host import CpuPower
 from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.model.naming import label_for
-from tuitune.model.text import binary_size, compact, counted, printable
+from tuitune.model.text import binary_size, counted, printable
 from tuitune.session import Session
 from tuitune.ui.toolkit.lines import PLAIN, Line, level, meter, pad
 from tuitune.ui.toolkit.palette import Palette
 from tuitune.wording.facts import Fact, cpu_marks, delivered_to, hardware_facts, joined, link_state, percent, role_of
 from tuitune.wording.interface_tree import Branch
+from tuitune.wording.numbers import compact
 
 _LABEL = 12
 _SPARK = 8

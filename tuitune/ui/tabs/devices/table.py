@@ -6,9 +6,9 @@ from typing import NamedTuple
 from textual import events
 from textual.message import Message
 
-from tuitune.model.text import compact
 from tuitune.ui.toolkit.lines import PLAIN, Line, Span, fit, width_of
 from tuitune.ui.toolkit.rows import RowList
+from tuitune.wording.numbers import compact
 
 _GAP = 2
 _SCROLLBAR = 2

@@ -18,7 +18,6 @@ from tuitune.latency.pair_sampler import PairSampler
 from tuitune.latency.summary import METHOD_WORDS, caveats, provenance
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import TuituneError
-from tuitune.model.progress import Progress
 from tuitune.model.text import counted
 from tuitune.ui.dialogs.base import Prompt, plain
 from tuitune.ui.tabs.base import Tab
@@ -26,6 +25,7 @@ from tuitune.ui.tabs.latency.details import Details
 from tuitune.ui.tabs.latency.heatmap import Heatmap
 from tuitune.ui.toolkit.actions import Action
 from tuitune.ui.toolkit.lines import PLAIN, Line, justify, meter, width_of
+from tuitune.wording.progress import Progress
 
 _STEPS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _JUMPS = {"pageup": (-1, 0), "pagedown": (1, 0), "home": (0, -1), "end": (0, 1)}

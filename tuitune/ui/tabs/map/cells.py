@@ -7,13 +7,13 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from tuitune.model.rates import CpuRates
-from tuitune.model.text import compact
 from tuitune.ui.tabs.map.geometry import Cell, Density
 from tuitune.ui.tabs.map.marks import FLOATING, PATH, STAGED, Mark
 from tuitune.ui.tabs.map.route import Cost
 from tuitune.ui.tabs.map.scene import BUSY_LOAD, Occupant
 from tuitune.ui.toolkit.lines import PLAIN, Line, Span, clip, fit, level, meter, over, under
 from tuitune.ui.toolkit.palette import Palette
+from tuitune.wording.numbers import compact
 
 _ROOMY = 21
 _FIGURE = 6

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.style import Style
 
 from tuitune.model.devices import Irq
-from tuitune.model.text import compact, counted, printable
+from tuitune.model.text import counted, printable
 from tuitune.ui.tabs.map.chip import traits_in
 from tuitune.ui.tabs.map.geometry import Target
 from tuitune.ui.tabs.map.marks import DRIFT, FINDING, PATH
@@ -16,6 +16,7 @@ from tuitune.ui.tabs.map.state import MapState
 from tuitune.ui.toolkit.canvas import Canvas
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, fit, pad, width_of
 from tuitune.ui.toolkit.palette import Palette
+from tuitune.wording.numbers import compact
 
 if TYPE_CHECKING:
     from tuitune.advice.finding import Finding

@@ -5,7 +5,6 @@ from math import log
 from typing import NamedTuple
 
 from tuitune.latency.matrix import LatencyMatrix
-from tuitune.model.text import compact
 from tuitune.model.topology import Distance
 from tuitune.session import Session
 from tuitune.ui.tabs.map.cells import bar_glyph
@@ -14,6 +13,7 @@ from tuitune.ui.tabs.map.scene import BUSY_LOAD, FULL_RATE, Scene
 from tuitune.ui.tabs.map.state import MapState, OverlayName
 from tuitune.ui.toolkit.lines import PLAIN, Line
 from tuitune.ui.toolkit.palette import Palette
+from tuitune.wording.numbers import compact
 
 _LEAST_RATE = 200
 

@@ -8,7 +8,7 @@ from tuitune.engine.report import ReportRow
 from tuitune.model.cpus import format_cpus
 from tuitune.model.layout import SettingKey
 from tuitune.model.selectors import Selector
-from tuitune.model.text import compact, printable
+from tuitune.model.text import printable
 from tuitune.settings.change import Change, Plan
 from tuitune.ui.impact import Totals
 from tuitune.ui.tabs.map.route import busiest_path_cost
@@ -16,6 +16,7 @@ from tuitune.ui.tabs.map.scene import Fixtures, Scene
 from tuitune.ui.tabs.map.state import MapState
 from tuitune.ui.toolkit.lines import PLAIN, Line, clip, first_that_fits, justify, key_hints, width_of
 from tuitune.ui.toolkit.rows import RowList
+from tuitune.wording.numbers import compact
 
 Key = Selector | SettingKey
 StagedRow = tuple[Key | None, Line, Line]  # the layout's entry, and the row's left and right ends

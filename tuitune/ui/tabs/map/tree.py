@@ -5,7 +5,6 @@ from itertools import zip_longest
 from rich.cells import cell_len
 from rich.style import Style
 
-from tuitune.model.text import compact
 from tuitune.ui.dialogs.base import plain
 from tuitune.ui.tabs.map.marks import FLOATING, STAGED, Alerts
 from tuitune.ui.tabs.map.outline import Outline, SourceRow, activity_of, is_polled
@@ -15,6 +14,7 @@ from tuitune.ui.tabs.map.sources import Source
 from tuitune.ui.tabs.map.state import MapState
 from tuitune.ui.toolkit.lines import PLAIN, Line, clip, first_that_fits, justify, level, width_of
 from tuitune.ui.toolkit.rows import RowList
+from tuitune.wording.numbers import compact
 
 _FIGURE = 7
 _PLACE = 8

@@ -1,24 +1,24 @@
-"""What is born under a pin inherits it, so a revert releases that too."""
+"""What starts under a pin inherits it, so a revert releases that too."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
+from tuitune.discover.sysfs import cpu_list
 from tuitune.discover.tasks.threads import read_process_stat, read_thread_stat
 from tuitune.engine.journal.entry import Entry, Step
 from tuitune.engine.journal.store import Journal, JournalError
 from tuitune.engine.report import ReportRow, explain
-from tuitune.engine.restoring.inheritance import Heir, Inheritance, thread_pins
+from tuitune.engine.restoring.inheritance import Inheritance, InheritedPin, thread_pins
 from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.model.text import printable
 from tuitune.settings.knobs.base import Outcome, VanishedError
-from tuitune.settings.knobs.cpu_lists import cpu_list
 from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
 from tuitune.settings.knobs.thread_affinity import ThreadAffinity
 from tuitune.system.base import System
 
 
-def release_offspring(system: System, journal: Journal, entry: Entry, *, is_retry: bool) -> list[ReportRow]:
+def release_inherited_pins(system: System, journal: Journal, entry: Entry, *, is_retry: bool) -> list[ReportRow]:
     """What other applies pin stays pinned. A doubtful case gives a SKIPPED row, and a failure a REFUSED one."""
     if not any(isinstance(step.knob, ThreadAffinity | DefaultIrqCpus) for step in entry.writes):
         return []
@@ -58,21 +58,21 @@ def _release_threads(system: System, steps: list[Step], held: list[Step], is_ret
     if not (pins := thread_pins(steps)):
         return
     named = set()
-    for heir in Inheritance(system, pins, thread_pins(held), is_retry=is_retry).heirs():
-        if not heir.doubt:
-            yield from _release_thread(system, heir)
-        elif heir.thread.pid not in named:
-            named.add(heir.thread.pid)
-            detail = f"it may have inherited the pin of {heir.pin.step.label}, but {heir.doubt}"
-            yield _row(heir)._replace(outcome=Outcome.SKIPPED, detail=detail)
+    for inherited in Inheritance(system, pins, thread_pins(held), is_retry=is_retry).inherited_pins():
+        if not inherited.why_unsure:
+            yield from _release_thread(system, inherited)
+        elif inherited.thread.pid not in named:
+            named.add(inherited.thread.pid)
+            detail = f"it may have inherited the pin of {inherited.pin.step.label}, but {inherited.why_unsure}"
+            yield _row(inherited)._replace(outcome=Outcome.SKIPPED, detail=detail)
 
 
-def _release_thread(system: System, heir: Heir) -> Iterator[ReportRow]:
-    knob, row, step = ThreadAffinity.of(heir.thread), _row(heir), heir.pin.step
+def _release_thread(system: System, inherited: InheritedPin) -> Iterator[ReportRow]:
+    knob, row, step = ThreadAffinity.of(inherited.thread), _row(inherited), inherited.pin.step
     try:
-        if heir.thread.cpuset and heir.thread.cpuset.isdisjoint(parse_cpus(step.before)):
+        if inherited.thread.cpuset and inherited.thread.cpuset.isdisjoint(parse_cpus(step.before)):
             # The original would have given way to this cpuset too.
-            knob.write(system, format_cpus(cpu_list(system, "possible")))
+            knob.write(system, format_cpus(cpu_list(system.files, "possible")))
         else:
             knob.restore(system, step.original)
         now = knob.read(system)
@@ -85,9 +85,9 @@ def _release_thread(system: System, heir: Heir) -> Iterator[ReportRow]:
         yield row._replace(after=now, outcome=Outcome.RESTORED, detail=f"it had inherited the pin of {step.label}")
 
 
-def _row(heir: Heir) -> ReportRow:
-    mask = format_cpus(heir.thread.allowed or ())
-    return ReportRow(printable(f"{heir.thread.name} {heir.thread.tid}"), mask, mask)
+def _row(inherited: InheritedPin) -> ReportRow:
+    mask = format_cpus(inherited.thread.allowed or ())
+    return ReportRow(printable(f"{inherited.thread.name} {inherited.thread.tid}"), mask, mask)
 
 
 def _release_irqs(system: System, steps: list[Step], held: list[Step]) -> Iterator[ReportRow]:
