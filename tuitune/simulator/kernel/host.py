@@ -44,7 +44,9 @@ class Host:
             parameters = {name: _number(value) for name, value in _HALTPOLL.items()}
             files.mount("/sys/module/haltpoll/parameters", {**parameters, "guest_halt_poll_allow_shrink": _flag()})
         else:
-            files.mount("/sys/module/kvm/parameters", {"halt_poll_ns": _number(200_000)})
+            files.mount(
+                "/sys/module/kvm/parameters", {"halt_poll_ns": _number(200_000), "halt_poll_ns_grow": _number(2)}
+            )
         for node in range(kernel.cpus.processor.packages):
             pools = {f"hugepages-{kib}kB": _hugepages(kib) for kib in (2048, 2**20)}
             files.mount(f"/sys/devices/system/node/node{node}/hugepages", pools)
