@@ -1,4 +1,10 @@
+import pytest
+
 from tests.advice.support import host, port, server
+from tuitune.advice.rules.table import find
+from tuitune.export.formats import render
+from tuitune.layouts.layout_file import parse_layout
+from tuitune.model.errors import InputError
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 from tuitune.session import Session
@@ -60,3 +66,23 @@ def test_a_busy_process_is_named_as_soon_as_its_load_is_known():
         system.sleep(1)
         session.tick()
     assert [finding.subject for finding in session.findings] == ["iperf3"]
+
+
+def test_a_layout_keeps_its_goal_through_staging_the_journal_and_an_export():
+    session = Session(system := open_demo("proxmox", clock=lambda: 0.0))
+    session.stage(parse_layout('version = 1\nGoal = " Latency"\n[pin]\n"vm:pg/iothread" = "2"'))
+    session.stage(Layout({Selector("vm", "pg", "emulator"): Placement((3,))}))
+    assert "mitigations" in [finding.rule for finding in session.findings]
+    session.apply()
+    later = Session(system)
+    assert later.advice.goal == "latency"
+    assert "mitigations" in [each.rule for each in find(later.inventory, later.rates, applied=later.applied)]
+    assert parse_layout(render("toml", later.layout, later.inventory, system.files).text).goal == "latency"
+    later.advice.goal = None
+    assert "mitigations" not in [finding.rule for finding in later.findings]
+
+
+@pytest.mark.parametrize("value", ['"fast"', "1", "[]"])
+def test_an_unknown_goal_is_refused(value):
+    with pytest.raises(InputError, match="goal: expected latency, throughput or spread"):
+        parse_layout(f"version = 1\ngoal = {value}")

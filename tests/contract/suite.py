@@ -10,11 +10,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.sampling.support import irq_totals
 from tuitune.discover.inventory import discover
 from tuitune.discover.irq.irqs import reread_irq
 from tuitune.discover.scope import Part, Scope
 from tuitune.discover.tasks.processes import find_pids, read_thread
-from tuitune.sampling.counters import irq_totals
 from tuitune.system.network import VfConfig
 
 ALL = frozenset(range(8))

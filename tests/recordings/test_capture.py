@@ -31,7 +31,7 @@ def run(*arguments):
 def shown(source):
     data = json.loads(run("show", "--json", "--from", source).stdout)
     for irq in data["irqs"]:
-        del irq["total"], irq["rate"]
+        del irq["total"], irq["per_cpu"], irq["rate"]
     return data["irqs"], [(vm["name"], vm["pid"]) for vm in data["vms"]]
 
 

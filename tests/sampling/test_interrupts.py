@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuitune.sampling.counters import irq_totals
+from tests.sampling.support import irq_totals
 from tuitune.sampling.interrupts import IrqSampler
 from tuitune.system.memory import MemorySystem
 from tuitune.system.tree import FileTree
@@ -93,7 +93,7 @@ def test_totals_agree_with_the_sampler_on_real_machines(machines):
         sampler.sample(path.read_text(), 0)
         totals = irq_totals(MemorySystem(tree, "recorded"))
         assert totals
-        assert {number: sampler.total(number) for number in sampler.numbers()} == totals
+        assert {number: sum(sampler.counts[number].values()) for number in sampler.numbers()} == totals
 
 
 def test_two_readings_of_a_real_machine(machines):

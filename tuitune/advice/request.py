@@ -1,12 +1,11 @@
 """What the operator wants planned."""
 
 import shlex
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tuitune.discover.scope import OVERVIEW, Scope
+from tuitune.model.layout import Goal as Goal
 from tuitune.model.selectors import Selector
-
-Goal = Literal["latency", "throughput", "spread"]
 
 GOALS: dict[Goal, str] = {
     "latency": "a path in one L3 domain, a core a hop, no coalescing or slow idle states",

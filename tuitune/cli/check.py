@@ -37,7 +37,11 @@ _FIX_LINES = 20
 
 
 @click.command("check", epilog=_EXAMPLES)
-@click.option("--goal", type=click.Choice(list(GOALS), case_sensitive=False), help="Also apply this goal's rules.")
+@click.option(
+    "--goal",
+    type=click.Choice(list(GOALS), case_sensitive=False),
+    help="Also apply this goal's rules. By default the layout's own goal, or that of what is applied.",
+)
 @click.option("--layout", "layout_file", type=LAYOUT_FILE, help="Judge the machine as this layout would leave it.")
 @json_option
 @from_option
@@ -49,11 +53,14 @@ def command(goal: Goal | None, layout_file: str | None, as_json: bool, source: s
     scope = OVERVIEW.union(scope_for(layout)).union(Scope(links=frozenset(layout.links)))
     inventory, rates = observe(system, scope)
     _require_applicable(layout, inventory)
-    findings = find(inventory, rates, goal, layout, _applied(system, inventory), uid=system.uid)
+    applied = _applied(system, inventory)
+    findings = find(inventory, rates, goal, layout, applied, uid=system.uid)
     if as_json:
         show_json({"findings": [_as_data(finding) for finding in findings]})
     else:
         show("\n\n".join(map(_as_text, findings)) or "No findings.")
+    if goal is None and (layout.goal or applied.goal):
+        say(f"Judged for {layout.goal or applied.goal}, the goal of the {'' if layout.goal else 'applied '}layout.")
     if not rates.seconds:
         say("This source has no rates, so nothing counts as busy.")
     if system.provenance == "simulated":
@@ -74,12 +81,13 @@ def _require_applicable(layout: Layout, inventory: Inventory) -> None:
 
 
 def _applied(system: System, inventory: Inventory) -> Layout:
-    """Only the irqbalance rule asks."""
+    """For its goal, and for the pins that irqbalance may undo."""
 
     try:
-        return applied_layout(system, inventory) if inventory.host.irqbalance else Layout()
+        return applied_layout(system, inventory)
     except TuituneError as error:
-        say(f"What tuitune has pinned is left out: {error}")
+        if inventory.host.irqbalance:
+            say(f"What tuitune has pinned is left out: {error}")
         return Layout()
 
 

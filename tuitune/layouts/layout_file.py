@@ -4,12 +4,12 @@ import re
 import sys
 from collections.abc import Container, Iterator, Mapping, Sized
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, get_args
 
 from tuitune.layouts.toml_text import explain_syntax, toml_key, toml_value
 from tuitune.model.cpus import format_cpu_order
 from tuitune.model.errors import InputError, did_you_mean
-from tuitune.model.layout import Layout, Link, Placement, SettingKey, SettingValue, parse_placement
+from tuitune.model.layout import Goal, Layout, Link, Placement, SettingKey, SettingValue, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
 from tuitune.model.shape import SHAPE_WORDS
 from tuitune.model.subjects import SUBJECT_KINDS, example_header, parse_subject
@@ -55,7 +55,8 @@ def parse_layout(text: str, origin: str = "layout") -> Layout:
 
 
 def dump_layout(layout: Layout) -> str:
-    return "\n\n".join([f"version = {VERSION}", *dump_tables(layout)]) + "\n"
+    goal = f"\ngoal = {toml_value(layout.goal)}" if layout.goal else ""
+    return "\n\n".join([f"version = {VERSION}{goal}", *dump_tables(layout)]) + "\n"
 
 
 def dump_tables(layout: Layout) -> list[str]:
@@ -133,6 +134,13 @@ def _check_version(document: Table) -> None:
             raise InputError(f"version: {number[1]} is newer than this tuitune, which reads {VERSION}; upgrade tuitune")
 
 
+def _goal(value: object) -> Goal:
+    goals: tuple[Goal, ...] = get_args(Goal)
+    if found := next((goal for goal in goals if isinstance(value, str) and goal == _word(value)), None):
+        return found
+    raise InputError(f"goal: expected {', '.join(goals[:-1])} or {goals[-1]}, not {quoted(value)}")
+
+
 def _placement(value: object) -> Placement:
     if not isinstance(value, dict):
         text = cpu_list_text(value)
@@ -155,17 +163,20 @@ class _Reader:
 
     def read(self, document: Table) -> Layout:
         _check_version(document)
+        goal = None
         for key, value in document.items():
             section = _word(key)
             if section in SUBJECT_KINDS:
                 self._read_section(section, value)
             elif section in _SECTIONS:
                 self._read_entries(section, value)
+            elif section == "goal":
+                goal = _goal(value)
             elif section != "version":
-                hint = did_you_mean(section[:40], _SECTIONS) or f"; the tables are {', '.join(_SECTIONS)}"
+                hint = did_you_mean(section[:40], (*_SECTIONS, "goal")) or f"; the tables are {', '.join(_SECTIONS)}"
                 hint = "; a pin belongs under [pin]" if ":" in key else hint
                 raise InputError(f"{toml_key(key[:80])}: unknown {'table' if isinstance(value, dict) else 'key'}{hint}")
-        return Layout(self._pins, self._settings, tuple(self._links), made_for=self._made_for)
+        return Layout(self._pins, self._settings, tuple(self._links), made_for=self._made_for, goal=goal)
 
     def _read_entries(self, section: str, table: object) -> None:
         with _at(section):

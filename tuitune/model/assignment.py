@@ -61,6 +61,7 @@ def combine(layouts: Sequence[Layout], inventory: Inventory) -> Layout:
         settings=settings,
         links=tuple(dict.fromkeys(link for layout in layouts for link in layout.links)),
         reasons=reasons,
+        goal=next((layout.goal for layout in reversed(layouts) if layout and layout.goal), None),
         made_for=next((layout.made_for for layout in reversed(layouts) if layout.made_for), {}),
     )
 

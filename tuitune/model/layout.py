@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tuitune.model.cpus import CpuSet, format_cpu_order, parse_cpu_order
 from tuitune.model.errors import InputError
 from tuitune.model.selectors import Selector
 from tuitune.model.topology import Topology
 
+Goal = Literal["latency", "throughput", "spread"]
 SettingValue = bool | int | str | tuple[str, ...]
 
 
@@ -68,6 +69,8 @@ class Layout:
     reasons: Mapping[Selector | SettingKey, str] = field(default_factory=dict, compare=False)
     # The shape of the topology that an export was made for. It is refused on any other.
     made_for: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # What it was planned for, and so whose rules judge it.
+    goal: Goal | None = field(default=None, compare=False)
 
     def __bool__(self) -> bool:
         return bool(self.pins or self.settings)

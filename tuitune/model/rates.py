@@ -69,6 +69,8 @@ class Rates:
     seconds: float = 0.0  # zero until there are two samples, and then every rate is unknown
     irqs: Mapping[int, float] = field(default_factory=dict)  # quiet IRQs are left out
     irq_cpu: Mapping[int, int] = field(default_factory=dict)  # where an IRQ's counts last rose
+    # Since boot, by IRQ and then by the CPUs that have counted. A source without rates has these too.
+    irq_counts: Mapping[int, Mapping[int, int]] = field(default_factory=dict, compare=False, repr=False)
     polled: frozenset[int] = frozenset()  # IRQs that are quiet because NAPI keeps polling their busy queue
     cpus: Mapping[int, CpuRates] = field(default_factory=dict)
     threads: Mapping[int, ThreadRates] = field(default_factory=dict)
@@ -76,3 +78,6 @@ class Rates:
     nics: Mapping[str, NicRates] = field(default_factory=dict)
     vms: Mapping[int, VmRates] = field(default_factory=dict)  # by pid
     throttled: tuple[Throttling, ...] = ()  # worst first
+
+    def irq_total(self, number: int) -> int:
+        return sum(self.irq_counts.get(number, {}).values())

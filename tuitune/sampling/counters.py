@@ -3,9 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tuitune.discover.irq.interrupts import read_interrupts
-from tuitune.system.base import System
-
 Counts = NDArray[np.int64]
 Wrapping = NDArray[np.uint32]
 
@@ -33,8 +30,3 @@ def rise(old: Wrapping, new: Wrapping, most: float) -> tuple[Wrapping, bool]:
     restarted = (fell & (risen > min(most, _LARGEST_WRAP))).any(axis=1)
     risen[restarted] = 0
     return risen, bool(restarted.any())
-
-
-def irq_totals(system: System) -> dict[int, int]:
-    rows = read_interrupts(system).rows
-    return {number: int(parse_counts(row.counts).sum()) for row in rows if (number := row.number) is not None}

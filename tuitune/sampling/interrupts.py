@@ -1,6 +1,6 @@
 """/proc/interrupts into rates. The file runs to megabytes and few rows change, so only those are parsed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, compress
 from operator import not_
 from typing import NamedTuple
@@ -83,6 +83,24 @@ class _Table:
         return bool(differing), rows, old
 
 
+class _CountsByCpu(Mapping[int, Mapping[int, int]]):
+    """A view of the latest reading. A large machine has a million counts, and few are ever asked for."""
+
+    def __init__(self, table: _Table) -> None:
+        self._table = table
+
+    def __getitem__(self, number: int) -> dict[int, int]:
+        row = self._table.counts[self._table.rows[number]]
+        columns = row.nonzero()[0]
+        return dict(zip(map(self._table.cpus.__getitem__, columns.tolist()), row[columns].tolist(), strict=True))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._table.rows)
+
+    def __len__(self) -> int:
+        return len(self._table.rows)
+
+
 class IrqSampler:
     def __init__(self) -> None:
         self._table = _Table("\n")
@@ -107,9 +125,9 @@ class IrqSampler:
     def numbers(self) -> set[int]:
         return set(self._table.tails)
 
-    def total(self, number: int) -> int:
-        row = self._table.rows.get(number)
-        return 0 if row is None else int(self._table.counts[row].sum())
+    @property
+    def counts(self) -> Mapping[int, Mapping[int, int]]:
+        return _CountsByCpu(self._table)
 
 
 def parse_rows(rows: Sequence[str], columns: int) -> Wrapping:

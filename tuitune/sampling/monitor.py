@@ -66,6 +66,8 @@ class Monitor:
             seconds = counters.at - last.at
             cpus = cpu_rates(last.cpus, counters.cpus, seconds, irqs.by_cpu, idle)
             self._record(Rates(seconds, cpus=cpus, nics=nic_rates(last.nics, counters.nics, seconds)), irqs, tasks)
+        elif last is None or irqs.reshaped:
+            self._rates = replace(self._rates, irq_counts=self._irqs.counts)
         return Snapshot(tracker.inventory, self._rates)
 
     def refresh(self) -> Snapshot:
@@ -126,14 +128,17 @@ class Monitor:
     def _record(self, rates: Rates, irqs: IrqSample, tasks: TaskSample) -> None:
         irq_cpu = {**self._rates.irq_cpu, **irqs.cpus}
         rates = replace(rates, irqs=irqs.rates, irq_cpu=irq_cpu, threads=tasks.threads, processes=tasks.processes)
-        self._rates = replace(rates, polled=find_polled(self._tracker.inventory, rates, self._likelihood))
+        self._rates = replace(
+            rates, irq_counts=self._irqs.counts, polled=find_polled(self._tracker.inventory, rates, self._likelihood)
+        )
         values: dict[HopKey, float] = {("irq", number): rate for number, rate in irqs.rates.items()}
         values.update({("thread", tid): thread.load for tid, thread in tasks.threads.items() if thread.load})
         self.history.record(values)
 
     def _likelihood(self, irq: Irq) -> tuple[float, ...]:
         """That a quiet queue is being polled: it was a tick ago, it was busy lately, or it has been the busiest."""
-        return irq.number in self._rates.polled, max(self.history.of(irq.key), default=0), self._irqs.total(irq.number)
+        total = sum(self._irqs.counts.get(irq.number, {}).values())
+        return irq.number in self._rates.polled, max(self.history.of(irq.key), default=0), total
 
 
 def _has_run(old: _Counters, new: _Counters) -> bool:

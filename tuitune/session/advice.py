@@ -34,6 +34,7 @@ class Advisor:
         self.goal: Goal | None = None
         self.mended: tuple[Finding, ...] = ()  # what the machine has now, and the staged layout would clear
         self.broken: frozenset[tuple[str, str]] = frozenset()  # the rules and subjects that only it would raise
+        self._layouts_goal: Goal | None = None
         self._samples = 0
         self._lock = Lock()
         self._inputs: _Inputs | None = None
@@ -44,11 +45,17 @@ class Advisor:
     def findings(self, inventory: Inventory, rates: Rates, staged: Layout, applied: Layout) -> tuple[Finding, ...]:
         """As the staged layout would leave the machine. New rates count as a new sample."""
         with self._lock:
+            self._follow_goal((staged.goal if staged else None) or applied.goal)
             inputs = _Inputs(inventory, rates, staged, applied, self.goal)
             if self._inputs is None or any(new is not old for new, old in zip(inputs, self._inputs, strict=True)):
                 self._update(inputs, self._inputs)
                 self._inputs = inputs
             return self._findings
+
+    def _follow_goal(self, goal: Goal | None) -> None:
+        """A layout brings its goal along, and the operator may then choose another."""
+        if goal != self._layouts_goal:
+            self.goal, self._layouts_goal = goal or self.goal, goal
 
     def _update(self, now: _Inputs, last: _Inputs | None) -> None:
         is_edited = last is None or now.staged is not last.staged

@@ -156,7 +156,8 @@ def find(
     *,
     uid: int = 0,
 ) -> tuple[Finding, ...]:
-    """For the machine as the layout would leave it, worst first."""
+    """For the machine as the layout would leave it, worst first. Without a goal, the layouts' own counts."""
+    goal = goal or layout.goal or applied.goal
     situation = Situation(
         project(inventory, layout), rates, goal, inventory, irqs_pinned_by(inventory, applied, layout), uid
     )

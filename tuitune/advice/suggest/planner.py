@@ -69,7 +69,7 @@ def suggest(
     pids = {pid for tenant in subjects.tenants if tenant.whole for pid in tenant.pids}
     domains = [domain.label for domain in inventory.topology.domains if domain.cpus in draft.homes]
     return Suggestion(
-        joined([Layout(pins.pins, reasons=reasons), *extras]),
+        replace(joined([Layout(pins.pins, reasons=reasons), *extras]), goal=request.goal),
         f"{request.goal} in {listed(domains)}" if domains else request.goal,
         tuple(map(printable, (*dict.fromkeys(draft.notes), *_caveats(start, subjects, request)))),
         tuple(predict(Situation(inventory, rates), situation, pids, latency)),

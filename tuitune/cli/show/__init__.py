@@ -7,7 +7,6 @@ from tuitune.cli.output import show, show_json
 from tuitune.cli.show.data import as_data
 from tuitune.cli.show.text import Overview
 from tuitune.cli.sources import open_system
-from tuitune.sampling.counters import irq_totals
 from tuitune.sampling.monitor import observe
 
 _EXAMPLES = """\b
@@ -28,8 +27,7 @@ def command(source: str | None, as_json: bool, everything: bool) -> None:
 
     system = open_system(source)
     inventory, rates = observe(system)
-    totals = irq_totals(system)
     if as_json:
-        show_json(as_data(system.provenance, inventory, rates, totals))
+        show_json(as_data(system.provenance, inventory, rates))
     else:
-        show(Overview(system.provenance, inventory, rates, totals, everything).text())
+        show(Overview(system.provenance, inventory, rates, everything).text())

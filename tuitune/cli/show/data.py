@@ -15,13 +15,13 @@ from tuitune.model.topology import Cpu, Topology
 Data = dict[str, object]
 
 
-def as_data(provenance: str, inventory: Inventory, rates: Rates, totals: Mapping[int, int]) -> Data:
+def as_data(provenance: str, inventory: Inventory, rates: Rates) -> Data:
     return {
         "source": provenance,
         "host": _host(inventory.host),
         "topology": _topology(inventory.topology),
         "cpus": [_cpu(cpu, inventory.power.get(cpu.id, CpuPower()), rates) for cpu in inventory.topology.cpus],
-        "irqs": [_irq(irq, rates, totals.get(irq.number)) for irq in inventory.irqs],
+        "irqs": [_irq(irq, rates) for irq in inventory.irqs],
         "nics": [_nic(nic, inventory, rates) for nic in inventory.nics],
         "vms": [_vm(vm, rates) for vm in inventory.vms],
         "processes": [_process(process, rates) for process in notable_processes(inventory, rates)],
@@ -73,7 +73,8 @@ def _cpu(cpu: Cpu, power: CpuPower, rates: Rates) -> Data:
     }
 
 
-def _irq(irq: Irq, rates: Rates, total: int | None) -> Data:
+def _irq(irq: Irq, rates: Rates) -> Data:
+    counts = rates.irq_counts.get(irq.number)
     return {
         "irq": irq.number,
         "name": irq.name,
@@ -83,7 +84,8 @@ def _irq(irq: Irq, rates: Rates, total: int | None) -> Data:
         "allowed": _listed(irq.allowed),
         "effective": _listed(irq.effective),
         "movable": irq.movable,
-        "total": total,
+        "total": None if counts is None else sum(counts.values()),
+        "per_cpu": None if counts is None else [{"cpu": cpu, "total": total} for cpu, total in counts.items()],
         "rate": round(rates.irqs.get(irq.number, 0.0), 3) if rates.seconds else None,
         "polled": irq.number in rates.polled if rates.seconds else None,
         "device": irq.device,

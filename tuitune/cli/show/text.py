@@ -1,6 +1,6 @@
 """`show` for people: one screenful on a small machine, and still short on a large one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -28,6 +28,7 @@ from tuitune.wording.interface_tree import Branch, interface_tree
 from tuitune.wording.numbers import compact
 
 _MOST_CPUS = 8
+_MOST_COUNTS = 3
 _MOST_ROWS = 16
 _MOST_INTERFACES = 24
 _NOTABLE_IRQS_PER_CPU = 1000
@@ -39,7 +40,6 @@ class Overview:
     provenance: str
     inventory: Inventory
     rates: Rates
-    totals: Mapping[int, int]
     everything: bool
 
     def text(self) -> str:
@@ -169,7 +169,7 @@ class Overview:
         fixed = sum(irq.movable is False for irq in irqs)
         return [
             self._rate(sum(self.rates.irqs.get(irq.number, 0) for irq in irqs)),
-            compact(sum(self.totals.get(irq.number, 0) for irq in irqs)),
+            compact(sum(self.rates.irq_total(irq.number) for irq in irqs)),
             self._masks(irqs),
             self._cpu_list(delivered_to(irqs, self.rates)),
             joined(
@@ -186,16 +186,22 @@ class Overview:
         def weight(device: str) -> tuple[float, int, list[str]]:
             numbers = [irq.number for irq in groups[device]]
             rate = sum(self.rates.irqs.get(number, 0) for number in numbers)
-            return -rate, -sum(self.totals.get(number, 0) for number in numbers), natural_key(device)
+            return -rate, -sum(map(self.rates.irq_total, numbers)), natural_key(device)
 
         rows = [[name, str(len(groups[name])), *self._irq_cells(groups[name])] for name in sorted(groups, key=weight)]
         return self._some("IRQS OF|>COUNT|>IRQ/S|>TOTAL|ALLOWED|ON CPUS|", rows)
 
     def _irqs(self) -> list[str]:
-        rows = (
-            [str(irq.number), label_for(irq, self.inventory), *self._irq_cells([irq])] for irq in self.inventory.irqs
-        )
-        return table(">IRQ|NAME|>IRQ/S|>TOTAL|ALLOWED|ON CPUS|", rows)
+        def row(irq: Irq) -> list[str]:
+            *cells, remarks = self._irq_cells([irq])
+            return [str(irq.number), label_for(irq, self.inventory), *cells, self._counts_by_cpu(irq), remarks]
+
+        return table(">IRQ|NAME|>IRQ/S|>TOTAL|ALLOWED|ON CPUS|TOTAL BY CPU|", map(row, self.inventory.irqs))
+
+    def _counts_by_cpu(self, irq: Irq) -> str:
+        counts = sorted(self.rates.irq_counts.get(irq.number, {}).items(), key=lambda item: -item[1])
+        shown = [f"{cpu}:{compact(count)}" for cpu, count in counts[:_MOST_COUNTS]]
+        return " ".join([*shown, f"+{len(counts) - _MOST_COUNTS}"] if len(counts) > _MOST_COUNTS else shown)
 
     def _masks(self, hops: Iterable[Irq | Thread]) -> str:
         masks = [hop.allowed for hop in hops if hop.allowed is not None]
