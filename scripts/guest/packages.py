@@ -11,6 +11,7 @@ QEMU = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
 PROGRAMS = [
     "acpica-tools",
     "busybox-static",
+    "crun",
     "dbus",
     "ethtool",
     "fio",
@@ -24,6 +25,7 @@ PROGRAMS = [
     "libvirt-daemon-driver-qemu",
     "libvirt-daemon-system",
     "libxml2-utils",
+    "lxc",
     "numactl",
     "openvswitch-switch",
     "systemd",
