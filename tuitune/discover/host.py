@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from tuitune.discover.sysfs import CPU_DIR, NODE_DIR, cpu_mask, numbered, whole_number
-from tuitune.model.host import CpuPower, Host, Hugepages, IdleState, Irqbalance
+from tuitune.discover.memory.nodes import read_hugepages
+from tuitune.discover.sysfs import CPU_DIR, cpu_mask, numbered
+from tuitune.model.host import CpuPower, Host, IdleState, Irqbalance
 from tuitune.system.base import System
 from tuitune.system.files import Files
 
@@ -34,7 +35,7 @@ def with_settings(host: Host, files: Files) -> Host:
     return host._replace(
         cmdline=files.text("/proc/cmdline"),
         hypervisor=_hypervisor(files),
-        hugepages=_hugepages(files),
+        hugepages=read_hugepages(files),
         halt_poll_ns=files.integer("/sys/module/kvm/parameters/halt_poll_ns"),
         idle_driver=files.text(f"{idle}/current_driver"),
         idle_governor=files.text(f"{idle}/current_governor") or files.text(f"{idle}/current_governor_ro"),
@@ -75,18 +76,6 @@ def _hypervisor(files: Files) -> str | None:
     clocks = (files.text("/sys/devices/system/clocksource/clocksource0/available_clocksource") or "").split()
     by_clock = (name for prefix, name in _CLOCKS.items() if any(clock.startswith(prefix) for clock in clocks))
     return next(by_clock, None) or _VENDORS.get(files.text("/sys/class/dmi/id/sys_vendor") or "")
-
-
-def _hugepages(files: Files) -> tuple[Hugepages, ...]:
-    pools = []
-    for node in numbered(files, NODE_DIR, "node"):
-        folder = f"{NODE_DIR}/node{node}/hugepages"
-        for name in files.names(folder):
-            size = whole_number(name.removeprefix("hugepages-").removesuffix("kB"))
-            total = files.integer(f"{folder}/{name}/nr_hugepages")
-            if size and total is not None:
-                pools.append(Hugepages(node, size, total, files.integer(f"{folder}/{name}/free_hugepages") or 0))
-    return tuple(sorted(pools))
 
 
 def _texts(files: Files, folder: str) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tuitune.discover.cpu.topology import read_bare_topology, read_online_cpus, read_topology
 from tuitune.discover.host import read_identity, read_power, with_settings
+from tuitune.discover.memory.nodes import read_hugepages
 from tuitune.discover.scope import OVERVIEW, Part, Scope
 from tuitune.discover.task_reader import TaskReader
 from tuitune.model.host import CpuPower
@@ -40,6 +41,9 @@ class Discoverer:
         if Part.HOST in parts:
             self._power = read_power(files, inventory.topology.online, self._power if quiet else {})
             inventory = replace(inventory, host=with_settings(inventory.host, files), power=self._power)
+        if Part.MEMORY in parts:
+            host = inventory.host._replace(hugepages=inventory.host.hugepages or read_hugepages(files))
+            inventory = replace(inventory, host=host, nodes=self.tasks.memory.nodes)
         if parts & (Part.IRQS | Part.NIC_DETAILS | Part.PATHS):
             from tuitune.discover.devices import with_devices
 

@@ -21,6 +21,7 @@ class Part(Flag):
     VMS = auto()
     PLACED = auto()  # the threads of processes that are pinned, poll for OVS, or serve NAPI
     PATHS = auto()
+    MEMORY = auto()  # the nodes with their hugepages, and the memory of what is named or shown
     ALL_THREADS = auto()
 
 

@@ -12,6 +12,7 @@ from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.system.base import System
 
 if TYPE_CHECKING:
+    from tuitune.discover.memory.reader import MemoryReader
     from tuitune.discover.vm.vms import VmReader
 
 Tasks = tuple[tuple[Process, ...], tuple[Vm, ...]]
@@ -36,6 +37,8 @@ class TaskReader:
         """Reads everything afresh, except what a QEMU monitor has already answered."""
         if Part.VMS in scope.parts:
             self._vm_reader.forget_devices()
+        if Part.MEMORY in scope.parts:
+            self.memory.start_full_read()
         self._threads = {}
         return self.update(scope, list_ids(self._system.files, "/proc") | self._stats.keys())
 
@@ -57,11 +60,17 @@ class TaskReader:
             self._processes[pid] = process._replace(threads=threads.all(pid)) if wanted else process
         self._vms = self._vm_reader.update(scope, self._stats, pids, threads) if Part.VMS in scope.parts else {}
         self._threads.update(threads.by_pid)
-        return self._tasks()
+        return self.memory.added_to(*self._tasks(), scope, pids) if Part.MEMORY in scope.parts else self._tasks()
 
     def unsettled(self) -> set[int]:
-        """VMs with threads of unknown role, whose monitors are due to be asked again."""
-        return self._vm_reader.due() if self._vms else set()
+        """VMs with threads of unknown role, whose monitors are due to be asked again, and memory in flux."""
+        return self.memory.due() | (self._vm_reader.due() if self._vms else set())
+
+    @cached_property
+    def memory(self) -> "MemoryReader":
+        from tuitune.discover.memory.reader import MemoryReader
+
+        return MemoryReader(self._system)
 
     @cached_property
     def _vm_reader(self) -> "VmReader":

@@ -71,6 +71,9 @@ def dump_tables(layout: Layout) -> list[str]:
         value = f"{{ spread = {cpus} }}" if placement.spread else cpus
         add("pin", str(selector), value, layout.reasons.get(selector, ""))
     for key, setting in layout.settings.items():
+        if SUBJECT_KINDS[key.section].sole_setting:
+            add(key.section, key.subject, toml_value(setting), layout.reasons.get(key, ""))
+            continue
         is_quoted = SUBJECT_KINDS[key.section].example.startswith('"')
         subject = toml_value(key.subject) if is_quoted else toml_key(key.subject)
         header = f"{key.section}.{subject}" if key.subject else key.section
@@ -166,7 +169,7 @@ class _Reader:
         goal = None
         for key, value in document.items():
             section = _word(key)
-            if section in SUBJECT_KINDS:
+            if section in SUBJECT_KINDS and not SUBJECT_KINDS[section].sole_setting:
                 self._read_section(section, value)
             elif section in _SECTIONS:
                 self._read_entries(section, value)
@@ -190,6 +193,10 @@ class _Reader:
                     self._count(self._pins[selector].cpus)
                 elif section == "link":
                     self._read_links(parse_selector(key), value)
+                elif section in SUBJECT_KINDS:
+                    self._read_setting(
+                        section, parse_subject(section, key), SUBJECT_KINDS[section].sole_setting, value, place
+                    )
                 else:
                     self._read_shape(_word(key), value)
 
@@ -224,14 +231,17 @@ class _Reader:
                 self._read_settings(section, subject, header, settings)
 
     def _read_settings(self, section: str, subject: str, header: str, entries: Table) -> None:
-        from tuitune.settings.table import find_setting
-
         for name, value in entries.items():
             with _at(place := f"{header} {toml_key(name)}"):
-                setting = find_setting(section, name)
-                self._claim(key := SettingKey(section, subject, setting.name), place)
-                parsed = self._settings[key] = setting.kind.parse(value)
-                self._count(setting.kind.cpus(parsed))
+                self._read_setting(section, subject, name, value, place)
+
+    def _read_setting(self, section: str, subject: str, name: str, value: object, place: str) -> None:
+        from tuitune.settings.table import find_setting
+
+        setting = find_setting(section, name)
+        self._claim(key := SettingKey(section, subject, setting.name), place)
+        parsed = self._settings[key] = setting.kind.parse(value)
+        self._count(setting.kind.cpus(parsed))
 
     def _count(self, cpus: Sized) -> None:
         self._listed_cpus += len(cpus)

@@ -29,6 +29,7 @@ class Hugepages(NamedTuple):
     size_kib: int
     total: int
     free: int
+    surplus: int = 0  # of `total`, those that go back to the kernel once they are free
 
 
 class Irqbalance(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.host import CpuPower, Host
+from tuitune.model.memory import Node
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.model.text import natural_key
 from tuitune.model.topology import Topology
@@ -34,6 +35,7 @@ class Inventory:
     processes: tuple[Process, ...] = ()
     vms: tuple[Vm, ...] = ()
     paths: tuple[Path, ...] = ()
+    nodes: tuple[Node, ...] = ()
 
     @cached_property
     def hops(self) -> Mapping[HopKey, Hop]:

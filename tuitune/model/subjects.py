@@ -1,12 +1,17 @@
 """The subjects of settings, by their table in a layout: how each is spelt, and what it stands for on a machine."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
+from tuitune.model.matching import match
+from tuitune.model.selectors import Selector, parse_selector
+from tuitune.model.tasks import Thread
 
 Settings = Mapping[SettingKey, SettingValue]
 
@@ -19,6 +24,7 @@ class SubjectKind:
 
     example = ""  # as in a table's header
     is_on_a_nic = False
+    sole_setting = ""  # where a table's keys are its subjects, the name of the one setting that their values give
 
     def __init__(self, label: str = "") -> None:
         self._label = label
@@ -113,7 +119,42 @@ class _Node(SubjectKind):
         return f"node{int(node[1])}"
 
 
-SUBJECT_KINDS = {
+class SelectorTable(SubjectKind, ABC):
+    """A table whose keys are selectors. Its targets are the ids of processes or threads."""
+
+    def __init__(self, sole_setting: str, target_noun: str) -> None:
+        super().__init__(target_noun)
+        self.sole_setting = sole_setting
+
+    @abstractmethod
+    def check(self, selector: Selector) -> None:
+        """Raises InputError for one that this table does not take."""
+
+    @abstractmethod
+    def ids(self, threads: list[Thread], inventory: Inventory) -> Iterable[int]:
+        """The targets of a selector that matches these threads."""
+
+    def parse(self, text: str) -> str:
+        selector = parse_selector(text)
+        self.check(selector)
+        return str(selector)
+
+    def targets(self, key: SettingKey, inventory: Inventory) -> tuple[str, ...]:
+        threads = []
+        # The plan says so when two VMs have the name.
+        with suppress(InputError):
+            threads = [hop for hop in match(parse_selector(key.subject), inventory) if isinstance(hop, Thread)]
+        return tuple(map(str, dict.fromkeys(self.ids(threads, inventory)))) or (key.subject,)
+
+    def height(self, subject: str, inventory: Inventory) -> int:
+        """A pattern is wider than a name, even while it matches only that."""
+        return int("*" in subject)
+
+    def label(self, subject: str, targets: Iterable[str]) -> str:
+        return f"{self._label} {subject}" if subject.isdecimal() else subject
+
+
+SUBJECT_KINDS: dict[str, SubjectKind] = {
     "nic": _Interface(),
     "vf": _Function(),
     "cpu": _CpuList(),
@@ -124,7 +165,18 @@ SUBJECT_KINDS = {
 
 
 def parse_subject(section: str, text: str) -> str:
-    return SUBJECT_KINDS[section].parse(text.strip())
+    kind = SUBJECT_KINDS[section]
+    # A selector may end in an escaped space.
+    return kind.parse(text if kind.sole_setting else text.strip())
+
+
+def selector_key(section: str, selector: Selector) -> SettingKey:
+    """The key of an entry in a table of selectors. Raises InputError."""
+    return SettingKey(section, parse_subject(section, str(selector)), SUBJECT_KINDS[section].sole_setting)
+
+
+def selector_of(key: SettingKey) -> Selector | None:
+    return parse_selector(key.subject) if SUBJECT_KINDS[key.section].sole_setting else None
 
 
 def example_header(section: str) -> str:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from tuitune.model.cpus import CpuSet
+from tuitune.model.memory import Memory
 from tuitune.model.scheduling import REALTIME_POLICIES
 
 Role = Literal["vcpu", "iothread", "vhost", "emulator", "unknown"]
@@ -43,6 +44,7 @@ class Process(NamedTuple):
     name: str
     threads: tuple[Thread, ...] = ()  # empty unless the discovery's scope covers it
     kernel: bool = False
+    memory: Memory | None = None  # only where it has its threads
     unit: str | None = None  # the systemd service or scope that it runs in, as `unit:` names it
     container: str | None = None  # as `container:` names it
     cgroup: str | None = None  # its path under /sys/fs/cgroup
@@ -67,3 +69,4 @@ class Vm(NamedTuple):
     disks: tuple[Disk, ...] = ()
     taps: tuple[str, ...] = ()
     vfio: tuple[str, ...] = ()  # PCI addresses
+    memory: Memory | None = None

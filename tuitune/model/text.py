@@ -15,6 +15,13 @@ def binary_size(size: int) -> str:
     return f"{size / 1024**unit:.4g} {('B', 'KiB', 'MiB', 'GiB')[unit]}"
 
 
+def rough_size(size: int) -> str:
+    """To two or three digits: 7.8 GiB, 512 MiB."""
+    unit = min(max(size.bit_length() - 1, 0) // 10, 4)
+    number = size / 1024**unit
+    return f"{round(number, 1 if number < 100 else 0):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[unit]}"
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

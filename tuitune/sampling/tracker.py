@@ -130,7 +130,7 @@ class Tracker:
     def _update_tasks(self, pids: set[int], tids: set[int]) -> None:
         if pids:
             processes, vms = self._discoverer.tasks.update(self._full_scope(), pids, tids)
-            self._change(processes=processes, vms=vms)
+            self._change(processes=processes, vms=vms, nodes=self._discoverer.tasks.memory.nodes)
 
     def _update_paths(self, sockets_of: Iterable[int] = ()) -> None:
         if Part.PATHS in self.scope.parts:

@@ -36,6 +36,8 @@ def add_changes(settings: Settings, inventory: Inventory, plan: Plan) -> None:
 
 def describe(key: SettingKey, targets: Iterable[str]) -> str:
     """A key in the words of a change's label: "eth0 rx-usecs", "CPU 1-2 governor"."""
+    if SUBJECT_KINDS[key.section].sole_setting:
+        return f"{key.subject} {key.section}"
     if declaration_of(key).is_placement:
         return f"CPU {key.subject} {key.name}"
     return f"{SUBJECT_KINDS[key.section].label(key.subject, targets)} {key.name}".lstrip()

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.errors import TuituneError
+from tuitune.model.memory import NodeSet
 from tuitune.system.files import Files
 from tuitune.system.network import LinkOptions, Network, VfConfig
 from tuitune.system.services import Services
@@ -26,6 +27,14 @@ class Control(ABC):
 
     @abstractmethod
     def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None: ...
+
+    @abstractmethod
+    def move_pages(self, pid: int, addresses: Sequence[int], node: int, *, shared_too: bool) -> None:
+        """Passes over the pages that will not move. Only root may move those that other processes map too."""
+
+    @abstractmethod
+    def migrate_pages(self, pid: int, sources: NodeSet, node: int) -> None:
+        """Moves all that lies on `sources`, in one call that cannot be interrupted."""
 
     @abstractmethod
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:

@@ -1,7 +1,14 @@
 """What other programs say, as small records. This base class answers from memory."""
 
-from collections.abc import Mapping
+import errno
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from tuitune.model.memory import Memory
+from tuitune.system.files import os_error
+
+# In place of a node, where an address has no page in memory.
+NO_PAGE = 255
 
 
 class QemuThreads(NamedTuple):
@@ -24,6 +31,7 @@ class Services:
         self.known_qemu_threads: dict[int, QemuThreads] = {}
         self.known_connections: list[Connection] = []
         self.known_irqbalance_bans: dict[int, frozenset[int]] = {}
+        self.known_memory: dict[int, Memory] = {}
 
     def lstopo(self) -> str | None:
         """hwloc's XML, or None where hwloc is not installed."""
@@ -39,3 +47,11 @@ class Services:
     def irqbalance_bans(self, pid: int) -> frozenset[int] | None:
         """None where the daemon has no socket, or will not answer this user."""
         return self.known_irqbalance_bans.get(pid)
+
+    def page_nodes(self, pid: int, addresses: Sequence[int]) -> bytes:
+        """The node of the page at each address, or NO_PAGE. Raises OSError."""
+        raise os_error(errno.ENOSYS)
+
+    def recorded_memory(self, pid: int) -> Memory | None:
+        """A capture keeps this, in place of the addresses and cgroups that it was worked out from."""
+        return self.known_memory.get(pid)

@@ -7,6 +7,7 @@ from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.host import CpuPower, Host
 from tuitune.model.inventory import Inventory
+from tuitune.model.memory import Memory, Node
 from tuitune.model.notable import notable_processes
 from tuitune.model.rates import Rates
 from tuitune.model.tasks import Process, Thread, Vm
@@ -20,6 +21,7 @@ def as_data(provenance: str, inventory: Inventory, rates: Rates) -> Data:
         "source": provenance,
         "host": _host(inventory.host),
         "topology": _topology(inventory.topology),
+        "nodes": [_node(node, inventory.host) for node in inventory.nodes],
         "cpus": [_cpu(cpu, inventory.power.get(cpu.id, CpuPower()), rates) for cpu in inventory.topology.cpus],
         "irqs": [_irq(irq, rates) for irq in inventory.irqs],
         "nics": [_nic(nic, inventory, rates) for nic in inventory.nics],
@@ -59,6 +61,25 @@ def _topology(topology: Topology) -> Data:
         "isolated": _listed(topology.isolated),
         "nohz_full": _listed(topology.nohz_full),
         "outside_cpuset": _listed(topology.outside_cpuset),
+    }
+
+
+def _node(node: Node, host: Host) -> Data:
+    return {
+        "node": node.id,
+        "cpus": _listed(node.cpus),
+        "bytes": node.total,
+        "free_bytes": node.free,
+        "hugepages": [pool._asdict() for pool in host.hugepages if pool.node == node.id],
+    }
+
+
+def _memory(memory: Memory | None) -> Data:
+    sizes = memory.by_node.items() if memory else ()
+    return {
+        "memory": [{"node": node, "bytes": size} for node, size in sizes] or None,
+        "memory_is_estimate": memory.is_estimate if memory and sizes else None,
+        "memory_pinned_bytes": memory and memory.pinned,
     }
 
 
@@ -122,6 +143,7 @@ def _vm(vm: Vm, rates: Rates) -> Data:
         "disks": [disk._asdict() for disk in vm.disks],
         "taps": vm.taps,
         "vfio": vm.vfio,
+        **_memory(vm.memory),
     }
 
 
@@ -131,6 +153,7 @@ def _process(process: Process, rates: Rates) -> Data:
         "pid": process.pid,
         "unit": process.unit,
         "container": process.container,
+        **_memory(process.memory),
         "threads": [_thread(thread, [], rates) for thread in process.threads],
     }
 

@@ -11,7 +11,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
 from tuitune.model.rates import ACTIVE_LOAD, Rates
 from tuitune.model.tasks import Thread, Vm
-from tuitune.model.text import binary_size, counted, natural_key, printable
+from tuitune.model.text import binary_size, counted, natural_key, printable, rough_size
 from tuitune.model.topology import Domain
 from tuitune.wording.facts import (
     brief_cpus,
@@ -25,6 +25,7 @@ from tuitune.wording.facts import (
     role_of,
 )
 from tuitune.wording.interface_tree import Branch, interface_tree
+from tuitune.wording.memory import hugepage_facts, memory_facts
 from tuitune.wording.numbers import compact
 
 _MOST_CPUS = 8
@@ -47,6 +48,7 @@ class Overview:
         sections = (
             self._heading(),
             table("DOMAIN|CPUS|>L3|>NODE|>LOAD|>IRQ/S", map(self._domain, self.inventory.topology.domains)),
+            self._nodes(),
             self._cpus(),
             self._interfaces(tree) if any(nic.mtu for nic in self.inventory.nics) else [],
             *self._ports(tree),
@@ -104,6 +106,20 @@ class Overview:
             percent(fmean(cpu.load or 0 for cpu in own)) if own else "",
             self._rate(sum(cpu.irqs for cpu in own)),
         ]
+
+    def _nodes(self) -> list[str]:
+        rows = [
+            [
+                str(node.id),
+                self._cpu_list(node.cpus) if node.cpus else "none",
+                rough_size(node.total),
+                rough_size(node.free or 0),
+                hugepage_facts(node.id, self.inventory),
+            ]
+            for node in self.inventory.nodes
+            if node.total is not None
+        ]
+        return table("NODE|CPUS|>MEMORY|>FREE|HUGEPAGES", rows)
 
     def _cpus(self) -> list[str]:
         topology = self.inventory.topology
@@ -216,7 +232,7 @@ class Overview:
 
     def _vms(self) -> list[str]:
         ordered = sorted(self.inventory.vms, key=lambda vm: (-self._load(vm.threads), natural_key(vm.name)))
-        headings = "VM|>PID|MANAGER|>LOAD|VCPUS|IOTHREADS|VHOST|UNKNOWN|VFIO"
+        headings = "VM|>PID|MANAGER|>LOAD|VCPUS|IOTHREADS|VHOST|UNKNOWN|VFIO|MEMORY"
         return self._some(headings, [self._vm(vm) for vm in ordered])
 
     def _vm(self, vm: Vm) -> list[str]:
@@ -230,6 +246,7 @@ class Overview:
             percent(self._load(vm.threads)) if self.rates.seconds else "",
             *(f"{len(threads)} on {self._masks(threads) or '?'}" if threads else "" for threads in roles),
             " ".join(vm.vfio),
+            memory_facts(vm, self.inventory, self.rates),
         ]
 
     def _threads(self) -> list[str]:

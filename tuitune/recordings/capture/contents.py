@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from tuitune.model.memory import Memory, Numatune
 from tuitune.system.files import FileStat
 from tuitune.system.network import Ethtool, Interface, Network, QueueIrq, VfConfig
 from tuitune.system.services import Connection, QemuThreads, Services
@@ -74,6 +75,7 @@ def to_json(contents: Contents) -> dict[str, Any]:
         },
         "connections": [[each.pid, each.local_port, each.remote_address] for each in services.known_connections],
         "irqbalance_bans": {pid: sorted(irqs) for pid, irqs in services.known_irqbalance_bans.items()},
+        "memory": {pid: _memory_to_json(memory) for pid, memory in services.known_memory.items()},
         "frames": [[frame.seconds, frame.changes] for frame in contents.frames],
     }
 
@@ -126,7 +128,39 @@ def _services(stored: Mapping[str, Any]) -> Services:
         services.known_connections.append(Connection(_number(pid), _number(port), _text(peer), _number(port)))
     for pid, irqs in stored["irqbalance_bans"].items():
         services.known_irqbalance_bans[int(pid)] = frozenset(map(_number, irqs))
+    services.known_memory = {int(pid): _memory(each) for pid, each in stored.get("memory", {}).items()}
     return services
+
+
+def _memory_to_json(memory: Memory) -> dict[str, Any]:
+    numatune = memory.numatune
+    return {
+        "sizes": [memory.total, memory.shared, memory.hugetlb, memory.pinned],
+        "by_node": dict(memory.by_node),
+        "estimate": memory.is_estimate,
+        "vfio": memory.has_vfio,
+        "allowed": None if memory.allowed is None else sorted(memory.allowed),
+        "numatune": numatune and [numatune.mode, sorted(numatune.nodes), numatune.guest_size],
+    }
+
+
+def _memory(stored: Mapping[str, Any]) -> Memory:
+    def numatune(fields: Any) -> Numatune:
+        mode, nodes, guest_size = fields
+        return Numatune(_optional(mode, _text), frozenset(map(_number, nodes)), _size(guest_size))
+
+    total, shared, hugetlb, pinned = map(_size, stored["sizes"])
+    return Memory(
+        total,
+        {_number(int(node)): _size(size) for node, size in stored["by_node"].items()},
+        bool(stored["estimate"]),
+        shared,
+        hugetlb,
+        pinned,
+        has_vfio=bool(stored["vfio"]),
+        allowed=_optional(stored["allowed"], lambda nodes: frozenset(map(_number, nodes))),
+        numatune=_optional(stored["numatune"], numatune),
+    )
 
 
 def _table(stored: Mapping[str, Any], convert: Callable[[Any], Value]) -> dict[str, Value]:
@@ -143,7 +177,11 @@ def _text(value: object) -> str:
     return value
 
 
-def _number(value: object) -> int:
-    if not isinstance(value, int) or not 0 <= value < 1 << 32:
-        raise TypeError("not a number of 32 bits")
+def _number(value: object, bits: int = 32) -> int:
+    if not isinstance(value, int) or not 0 <= value < 1 << bits:
+        raise TypeError(f"not a number of {bits} bits")
     return int(value)
+
+
+def _size(value: object) -> int:
+    return _number(value, 64)

@@ -57,6 +57,7 @@ def _add_tasks(contents: Contents, inventory: Inventory, files: Files, aliases: 
         stats[f"/proc/{process.pid}/stat"] = [f"/proc/{process.pid}/task/{thread.tid}/stat" for thread in threads]
         for thread in threads:
             add_thread(contents, thread, aliases)
+    contents.services.known_memory = {each.pid: each.memory for each in inventory.processes if each.memory}
     for vm in inventory.vms:
         add_vm(contents, vm, files, aliases)
     if inventory.host.irqbalance:

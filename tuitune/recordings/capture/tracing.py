@@ -1,9 +1,10 @@
 """A system that answers as another does, and notes every answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from posixpath import join, normpath, split
 
+from tuitune.model.memory import Memory
 from tuitune.recordings.capture.contents import Contents
 from tuitune.system.base import Control, System
 from tuitune.system.files import Files, FileStat
@@ -136,3 +137,9 @@ class _TracedServices(Services):
         if (bans := self._services.irqbalance_bans(pid)) is not None:
             self._seen.known_irqbalance_bans[pid] = bans
         return bans
+
+    def page_nodes(self, pid: int, addresses: Sequence[int]) -> bytes:
+        return self._services.page_nodes(pid, addresses)
+
+    def recorded_memory(self, pid: int) -> Memory | None:
+        return self._services.recorded_memory(pid)

@@ -57,6 +57,7 @@ def _iperf_server(
     port = kernel.add_port("enp1s0f0np0", "0000:01:00.0", card)
     port.netdev.traffic = {6: Traffic(gigabits * 1e9 / 8 / _JUMBO, 0, _JUMBO, 8), 2: Traffic(20, 20, 200)}
     server = kernel.tasks.spawn("iperf3", ["/usr/bin/iperf3", "-s"], load=load, home=cpu)
+    kernel.memory.allocate(server, 6 << 20, 0)
     connect(kernel, server, port.name, "198.51.100.2", 5201)
     return kernel
 
@@ -122,7 +123,7 @@ def gigabit(clock: Clock) -> Kernel:
 
 
 def epyc(clock: Clock, guests: int = 60) -> Kernel:
-    processor = Processor("AMD EPYC 9755 128-Core Processor", 2, 16, 8, 2, family_and_model=(26, 2))
+    processor = Processor("AMD EPYC 9755 128-Core Processor", 2, 16, 8, 2, family_and_model=(26, 2), node_gib=384)
     kernel = Kernel(processor, "epyc1", clock=clock)
     add_latencies(kernel, Latencies("cas", (9, 10), (30, 42), (125, 160), (245, 290)))
     add_basics(kernel, disk_queues=0)
@@ -147,7 +148,7 @@ def epyc(clock: Clock, guests: int = 60) -> Kernel:
 
 
 def _start_guest(kernel: Kernel, number: int) -> None:
-    """One VM in four is busy. They run on their NIC's node, except the second."""
+    """One VM in four is busy. They run on their NIC's node, except the second. Two have left their memory behind."""
     role = ("db", "web", "cache", "build")[number % 4]
     bridge, is_busy = number // 4 % 4, role == "db"
     first = (bridge // 2 ^ (number == 4)) * 128 + (8 + number * 13) % 120
@@ -162,6 +163,8 @@ def _start_guest(kernel: Kernel, number: int) -> None:
         bridge=f"br{bridge}",
         vhost=Busy(0.35 if is_busy else 0.0, first + 1),
         frames=60_000 if is_busy else 50,
+        mib=16_384 if is_busy else 4096,
+        nodes=[first // 128 ^ (number in (8, 20))],
     )
     qemu = Qemu(kernel, guest)
     if number == 1:

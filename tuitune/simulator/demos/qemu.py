@@ -30,6 +30,8 @@ class Guest(NamedTuple):
     vhost: Busy = Busy()
     frames: float = 0.0  # a second through its tap, each way
     vfio: Sequence[str] = ()
+    mib: int = 8192
+    nodes: Sequence[int] = ()  # of its memory; by default that of its first vCPU
 
 
 class Qemu:
@@ -51,12 +53,15 @@ class Qemu:
         self.iothreads = [self._thread(f"IO {self._iothread}", guest.iothread)] if guest.iothread else []
         self.vhost = self._connect(guest.bridge) if guest.bridge else None
         self.vcpus = [self._thread(f"CPU {index}/KVM", busy) for index, busy in enumerate(guest.vcpus)]
+        nodes = guest.nodes or [kernel.cpus.node_of(guest.vcpus[0].home or 0)]
+        self.ram = kernel.memory.allocate(self.main, guest.mib << 20, *nodes, pinned=bool(guest.vfio))
         if guest.disk:
             tasks.open_file(self.main, guest.disk)
         for address in guest.vfio:
             self._take(address)
         if manager == "libvirt":
-            kernel.libvirt.manage(Domain(str(guest.name), self.main, scope, self.vcpus, self.iothreads))
+            domain = Domain(str(guest.name), self.main, scope, self.vcpus, self.iothreads, size=guest.mib << 20)
+            kernel.libvirt.manage(domain)
         elif manager == "proxmox":
             self._register_with_proxmox()
         tasks.next_tid += 17
@@ -125,7 +130,7 @@ class Qemu:
             name = f"guest={guest.name},debug-threads=on" if guest.manager else guest.name
             words = ["/usr/bin/qemu-system-x86_64", "-accel", "kvm", *(["-name", name] if name else [])]
         shape = f"{count},sockets=1,cores={count // guest.threads_per_core},threads={guest.threads_per_core}"
-        words += ["-cpu", "host", "-smp", shape, "-m", "8192", *self._disk_options()]
+        words += ["-cpu", "host", "-smp", shape, "-m", str(guest.mib), *self._disk_options()]
         if guest.bridge:
             backend = "fd=33,vhostfd=34" if guest.manager == "libvirt" else f"ifname={self._tap}"
             words += ["-netdev", f"type=tap,id=net0,{backend},vhost=on", "-device", "virtio-net-pci,netdev=net0"]

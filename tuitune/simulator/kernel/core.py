@@ -2,6 +2,7 @@
 
 from tuitune.simulator.kernel.cpus import Cpus
 from tuitune.simulator.kernel.irqs import Irqs
+from tuitune.simulator.kernel.memory import Memory
 from tuitune.simulator.kernel.netdevs import Netdevs
 from tuitune.simulator.kernel.pci import Pci
 from tuitune.simulator.kernel.sysfs import Sysfs
@@ -15,5 +16,6 @@ class Core:
     cpus: Cpus
     irqs: Irqs
     tasks: Tasks
+    memory: Memory
     pci: Pci
     netdevs: Netdevs

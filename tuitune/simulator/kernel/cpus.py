@@ -34,6 +34,7 @@ class Processor(NamedTuple):
     isolated: str = ""
     is_guest: bool = False
     cpus_per_policy: int = 1
+    node_gib: int = 64
 
 
 @dataclass

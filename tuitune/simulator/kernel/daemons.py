@@ -4,7 +4,7 @@ import errno
 from dataclasses import dataclass, field
 from html import escape
 
-from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.simulator.kernel.core import Core
 from tuitune.simulator.kernel.tasks import Task
 from tuitune.system.files import os_error
@@ -57,15 +57,17 @@ class Domain:
     vcpus: list[Task]
     iothreads: list[Task]
     pins: dict[str, CpuSet] = field(default_factory=dict)  # by those cgroups' names
+    size: int = 0
+    numatune: tuple[str, CpuSet] | None = None  # the mode and the nodes
 
 
 class Libvirt:
     def __init__(self, kernel: Core) -> None:
         self._kernel = kernel
-        self._domains: dict[str, Domain] = {}
+        self.domains: dict[str, Domain] = {}
 
     def manage(self, domain: Domain) -> None:
-        self._domains[domain.name] = domain
+        self.domains[domain.name] = domain
         for index, task in enumerate(domain.vcpus):
             self._kernel.tasks.move(task, f"{domain.scope}/vcpu{index}")
         for index, task in enumerate(domain.iothreads, 1):
@@ -74,7 +76,7 @@ class Libvirt:
         self._kernel.files.put(f"/run/libvirt/qemu/{domain.name}.xml", lambda: _status_xml(domain))
 
     def forget(self, name: str) -> None:
-        domain = self._domains.pop(name)
+        domain = self.domains.pop(name)
         self._kernel.files.remove(f"/sys/fs/cgroup{domain.scope}")
         for suffix in ("pid", "xml"):
             self._kernel.files.remove(f"/run/libvirt/qemu/{name}.{suffix}")
@@ -82,9 +84,12 @@ class Libvirt:
     def virsh(self, *arguments: str) -> None:
         words = [word for word in arguments if not word.startswith(("-", "qemu:"))]
         verb, name, *index, cpulist = words
-        domain = self._domains.get(name)
+        domain = self.domains.get(name)
         if domain is None:
             raise _refusal(f"failed to get domain '{name}'")
+        if verb == "numatune":
+            self._numatune(domain, index[0] if index else None, cpulist)
+            return
         group = verb.removesuffix("pin") + "".join(index)
         tasks = [task for task in self._kernel.tasks.by_tid.values() if task.cgroup == f"{domain.scope}/{group}"]
         if not tasks:
@@ -100,6 +105,18 @@ class Libvirt:
         # The emulator's other threads are moved by the cpuset alone.
         self._kernel.tasks.set_affinity(tasks[0].tid, cpus)
 
+    def _numatune(self, domain: Domain, mode: str | None, nodeset: str) -> None:
+        """As libvirt 8 and later. A domain without a mode takes the one given, or strict."""
+        old = domain.numatune[0] if domain.numatune else None
+        if old and mode and mode != old:
+            raise _refusal("Requested operation is not valid: can't change numatune mode for running domain")
+        if old not in (None, "restrictive"):
+            raise _refusal("change of nodeset for running domain requires restrictive numa mode")
+        if not (nodes := parse_cpus(nodeset)) <= self._kernel.memory.sizes.keys():
+            raise _refusal(f"unsupported configuration: NUMA node {max(nodes)} is unavailable")
+        domain.numatune = (old or mode or "strict", nodes)
+        self._kernel.memory.set_mems(domain.scope, nodes)
+
 
 def _refusal(message: str) -> OSError:
     return OSError(errno.ECANCELED, f"virsh: error: {message}")
@@ -112,9 +129,13 @@ def _status_xml(domain: Domain) -> str:
         kind = group.rstrip("0123456789")
         which = "" if kind == "emulator" else f" {kind}='{group.removeprefix(kind)}'"
         pins += f"      <{kind}pin{which} cpuset='{format_cpus(cpus)}'/>\n"
+    memory = f"    <memory unit='KiB'>{domain.size >> 10}</memory>\n"
+    if domain.numatune:
+        mode, nodes = domain.numatune
+        memory += f"    <numatune>\n      <memory mode='{mode}' nodeset='{format_cpus(nodes)}'/>\n    </numatune>\n"
     return (
         f"<domstatus state='running' reason='booted' pid='{domain.main.pid}'>\n  <vcpus>\n{vcpus}  </vcpus>\n"
-        f"  <domain type='kvm'>\n    <name>{escape(domain.name)}</name>\n"
+        f"  <domain type='kvm'>\n    <name>{escape(domain.name)}</name>\n{memory}"
         f"    <vcpu placement='static'>{len(domain.vcpus)}</vcpu>\n    <iothreads>{len(domain.iothreads)}</iothreads>\n"
         f"    <cputune>\n{pins}    </cputune>\n  </domain>\n</domstatus>\n"
     )

@@ -9,7 +9,6 @@ from tuitune.simulator.kernel.pci import VFIO
 from tuitune.simulator.kernel.sysfs import Attribute, Entries, stored_number
 from tuitune.system.files import os_error
 
-_FREE_KIB_PER_NODE = 32 * 2**20
 _HALTPOLL = {
     "guest_halt_poll_ns": 200_000,
     "guest_halt_poll_grow": 2,
@@ -47,9 +46,6 @@ class Host:
             files.mount(
                 "/sys/module/kvm/parameters", {"halt_poll_ns": _number(200_000), "halt_poll_ns_grow": _number(2)}
             )
-        for node in range(kernel.cpus.processor.packages):
-            pools = {f"hugepages-{kib}kB": _hugepages(kib) for kib in (2048, 2**20)}
-            files.mount(f"/sys/devices/system/node/node{node}/hugepages", pools)
 
     def modprobe(self, *arguments: str) -> None:
         module, *options = (word for word in arguments if not word.startswith("-"))
@@ -85,12 +81,10 @@ class Host:
         }
 
 
-def _number(value: int, most: int | None = None) -> Attribute:
-    """Asked for more than `most`, it settles for that."""
-
+def _number(value: int) -> Attribute:
     def store(text: str) -> None:
         nonlocal value
-        value = stored_number(text) if most is None else min(stored_number(text), most)
+        value = stored_number(text)
 
     return Attribute(lambda: value, store)
 
@@ -105,8 +99,3 @@ def _flag() -> Attribute:
         value = "Y" if text.upper() in ("Y", "1") else "N"
 
     return Attribute(lambda: value, store)
-
-
-def _hugepages(kib: int) -> Entries:
-    pool = _number(0, most=_FREE_KIB_PER_NODE // kib)
-    return {"nr_hugepages": pool, "free_hugepages": Attribute(pool.show), "surplus_hugepages": 0}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from tuitune.model.cpus import CpuSet
+from tuitune.model.memory import NodeSet
 from tuitune.simulator.kernel.activity import Activity
 from tuitune.simulator.kernel.counters import UPTIME
 from tuitune.simulator.kernel.cpus import Cpus, Processor
@@ -13,6 +14,7 @@ from tuitune.simulator.kernel.daemons import Irqbalance, Libvirt
 from tuitune.simulator.kernel.drivers import DRIVERS
 from tuitune.simulator.kernel.host import Host
 from tuitune.simulator.kernel.irqs import Irqs
+from tuitune.simulator.kernel.memory import Memory, PageServices
 from tuitune.simulator.kernel.netdevs import Netdevs
 from tuitune.simulator.kernel.pci import ETHERNET, Pci
 from tuitune.simulator.kernel.ports import Card, CoreWithPorts, Port
@@ -43,6 +45,8 @@ class Kernel(CoreWithPorts, Control):
         self.cpus = Cpus(self.files, processor, now)
         self.irqs = Irqs(self.files, self.cpus, now, hides_managed=release.startswith("6.1."))
         self.tasks = Tasks(self.files, self.cpus, now, self._birth_time)
+        self.memory = Memory(self.files, self.cpus, self.tasks)
+        self.system.services = PageServices(self.memory, lambda: self.system.uid)
         self.pci = Pci(self.files, self.cpus, self.irqs)
         self.netdevs = Netdevs(self.files, self.system.network, now)
         self.ports = {}
@@ -87,6 +91,16 @@ class Kernel(CoreWithPorts, Control):
 
     def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None:
         raise os_error(errno.ENOSYS)  # no simulated port has threads of its own
+
+    def move_pages(self, pid: int, addresses: Sequence[int], node: int, *, shared_too: bool) -> None:
+        self.intercept("move_pages", pid, addresses, node)
+        if shared_too and self.system.uid:
+            raise os_error(errno.EPERM)
+        self.memory.move_pages(pid, addresses, node, self.system.uid)
+
+    def migrate_pages(self, pid: int, sources: NodeSet, node: int) -> None:
+        self.intercept("migrate_pages", pid, sources, node)
+        self.memory.migrate_pages(pid, sources, node, self.system.uid)
 
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
         with self._operation("set_ethtool", nic, dict(values)):

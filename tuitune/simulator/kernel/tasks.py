@@ -40,6 +40,7 @@ class Tasks:
     def __init__(self, files: Sysfs, cpus: Cpus, now: Callable[[], float], born: Callable[[], float]) -> None:
         self.by_tid: dict[int, Task] = {}
         self.next_tid = 1
+        self.memory_status: Callable[[Task], str] = lambda task: ""
         self._by_pid: dict[int, list[Task]] = {}
         self._cpusets: dict[str, CpuSet] = {}
         self._files = files
@@ -202,7 +203,7 @@ class Tasks:
             f"Name:\t{name}\nState:\t{'R (running)' if task.load > 0.5 else 'S (sleeping)'}\nTgid:\t{task.pid}\n"
             f"Pid:\t{task.tid}\nPPid:\t{_parent(task)}\nUid:\t{ids}\nGid:\t{ids}\nKthread:\t{int(task.kernel)}\n"
             f"Threads:\t{len(self._by_pid[task.pid])}\nCpus_allowed:\t{self._cpus.mask(task.allowed)}\n"
-            f"Cpus_allowed_list:\t{format_cpus(task.allowed)}\nMems_allowed_list:\t0"
+            f"Cpus_allowed_list:\t{format_cpus(task.allowed)}\n{self.memory_status(task)}"
         )
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tuitune.model.cpus import CpuSet
+from tuitune.model.memory import NodeSet
 from tuitune.system.base import Control
 from tuitune.system.live import ethtool_ioctl
 from tuitune.system.network import IEEE_802_1AD, VfConfig
@@ -28,6 +29,16 @@ class LiveControl(Control):
     def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None:
         os.sched_setscheduler(tid, policy, os.sched_param(priority))
         os.setpriority(os.PRIO_PROCESS, tid, nice)
+
+    def move_pages(self, pid: int, addresses: Sequence[int], node: int, *, shared_too: bool) -> None:
+        from tuitune.system.live.pages import move_pages  # noqa: PLC0415
+
+        move_pages(pid, addresses, node, shared_too=shared_too)
+
+    def migrate_pages(self, pid: int, sources: NodeSet, node: int) -> None:
+        from tuitune.system.live.pages import migrate_pages  # noqa: PLC0415
+
+        migrate_pages(pid, sources, node)
 
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
         ethtool_ioctl.set_ethtool(nic, values)

@@ -1,5 +1,6 @@
 """The answers of the programs on this machine."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tuitune.system.live.irqbalance import read_bans
@@ -41,3 +42,8 @@ class LiveServices(Services):
     def irqbalance_bans(self, pid: int) -> frozenset[int] | None:
 
         return read_bans(pid)
+
+    def page_nodes(self, pid: int, addresses: Sequence[int]) -> bytes:
+        from tuitune.system.live.pages import page_nodes  # noqa: PLC0415
+
+        return page_nodes(pid, addresses)

@@ -1,0 +1,1 @@
+"""Reads which NUMA nodes hold memory, and whose it is."""

@@ -1,0 +1,137 @@
+"""Which nodes one process's memory is on, at a cost that does not grow with its size."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from mmap import PAGESIZE
+from posixpath import dirname
+
+from tuitune.discover.memory.mappings import Region, parse_maps
+from tuitune.discover.memory.nodes import parse_sizes
+from tuitune.discover.vm.managers import LIBVIRT_RUN
+from tuitune.model.cpus import parse_cpus
+from tuitune.model.errors import InputError
+from tuitune.model.memory import LIVE_MODE, Memory, NodeSet, Numatune
+from tuitune.model.tasks import Vm
+from tuitune.system.base import System
+from tuitune.system.files import Files
+from tuitune.system.services import NO_PAGE
+
+_CGROUPS = "/sys/fs/cgroup"
+_CGROUP = re.compile(r"^0::(/.{0,4000})$", re.MULTILINE)
+_MEMS = re.compile(r"\nMems_allowed_list:[ \t]*([0-9,-]+)")
+_ON_NODE = re.compile(r"N([0-9]{1,4})=([0-9]{1,20})")
+_OWN_COUNTS = re.compile(r"^(?:anon|shmem) .*", re.MULTILINE)
+_HUGETLB_COUNTS = re.compile(r"hugetlb\.\w+\.numa_stat")
+_NUMATUNE = re.compile(r"<numatune>(.{0,20000}?)</numatune>", re.DOTALL)
+_GUEST_KIB = re.compile(r"""<memory [^<>]{0,80}unit=['"]KiB['"]>([0-9]{1,15})<""")
+
+# How closely a cgroup's total must match a process's, to be taken for that process's.
+_AGREEMENT = 0.02
+# More file pages than a program and its libraries come to. A cgroup does not tell data files from those.
+_MOST_CODE = 256 << 20
+# The second is for an address space that is mostly empty.
+_SAMPLE_SIZES = (1024, 8192)
+_ENOUGH_HITS = 100
+_FEWEST_HITS = 4
+
+
+def read_memory(system: System, pid: int, nodes: NodeSet, vm: Vm | None = None) -> Memory | None:
+    """`nodes` are those that have memory."""
+    if recorded := system.services.recorded_memory(pid):
+        return recorded
+    files = system.files
+    status = files.text(f"/proc/{pid}/status") or ""
+    sizes = parse_sizes(status)
+    if "RssAnon" not in sizes:
+        return None
+    shared, hugetlb, in_files = (sizes.get(name, 0) for name in ("RssShmem", "HugetlbPages", "RssFile"))
+    total = sizes["RssAnon"] + shared + hugetlb
+    has_data_files, is_estimate = in_files > _MOST_CODE, False
+    if has_data_files:
+        total, shared = total + in_files, shared + in_files
+    by_node: Mapping[int, int] = dict.fromkeys(nodes, total)
+    if len(nodes) > 1:
+        by_node = {} if has_data_files else _from_cgroup(files, pid, total, has_hugetlb=hugetlb > 0)
+        if not by_node:
+            by_node = _from_sample(system, pid, total)
+            is_estimate = bool(by_node)
+    has_vfio = bool(vm and vm.vfio)
+    return Memory(
+        total,
+        by_node,
+        is_estimate,
+        shared,
+        hugetlb,
+        pinned=total if has_vfio else min(total, sizes.get("VmPin", 0)),
+        has_vfio=has_vfio,
+        allowed=_node_list(_MEMS.search(status)),
+        numatune=read_numatune(files, vm.name) if vm and vm.manager == "libvirt" and len(nodes) > 1 else None,
+    )
+
+
+def read_numatune(files: Files, domain: str) -> Numatune:
+    status = files.text(f"{LIBVIRT_RUN}/{domain}.xml") or ""
+    size, element = _GUEST_KIB.search(status), _NUMATUNE.search(status)
+    guest_size = int(size[1]) * 1024 if size else 0
+    if element is None:
+        return Numatune(guest_size=guest_size)
+    # A <memnode> binds one of the guest's own nodes, which `virsh numatune` cannot change.
+    modes = re.findall(r"""\bmode=['"](\w{1,20})""", element[1])
+    nodes = _node_list(re.search(r"""<memory\b[^<>]*\bnodeset=['"]([0-9,-]+)""", element[1]))
+    return Numatune(max(modes, key=lambda mode: mode != LIVE_MODE, default="strict"), nodes or NodeSet(), guest_size)
+
+
+def _node_list(found: re.Match[str] | None) -> NodeSet | None:
+    try:
+        return parse_cpus(found[1]) if found else None
+    except InputError:
+        return None
+
+
+def _from_cgroup(files: Files, pid: int, total: int, *, has_hugetlb: bool) -> dict[int, int]:
+    """Nothing where the cgroup holds others' memory too, or the process's is charged elsewhere."""
+    found = _CGROUP.search(files.text(f"/proc/{pid}/cgroup") or "")
+    group = found[1] if found and ".." not in found[1].split("/") else "/"
+    # libvirt's threads are in groups below the one that counts memory.
+    while group.strip("/") and (counts := files.text(f"{_CGROUPS}{group}/memory.numa_stat")) is None:
+        group = dirname(group)
+    if not group.strip("/"):
+        return {}
+    lines = _OWN_COUNTS.findall(counts or "")
+    for name in filter(_HUGETLB_COUNTS.fullmatch, files.names(_CGROUPS + group) if has_hugetlb else ()):
+        # Its last line includes the groups below.
+        lines.append((files.text(f"{_CGROUPS}{group}/{name}") or "").rpartition("\n")[2])
+    by_node = Counter[int]()
+    for node, size in _ON_NODE.findall(" ".join(lines)):
+        by_node[int(node)] += int(size)
+    return dict(sorted((+by_node).items())) if abs(by_node.total() - total) <= total * _AGREEMENT else {}
+
+
+def _from_sample(system: System, pid: int, total: int) -> dict[int, int]:
+    regions = [region for region in parse_maps(system.files.text(f"/proc/{pid}/maps") or "") if region.is_data]
+    hits = Counter[int]()
+    for count in _SAMPLE_SIZES if regions else ():
+        try:
+            hits = Counter(system.services.page_nodes(pid, _spread_over(regions, count)))
+        except OSError:
+            return {}
+        del hits[NO_PAGE]
+        if hits.total() >= _ENOUGH_HITS:
+            break
+    if hits.total() < _FEWEST_HITS:
+        return {}
+    return {node: total * count // hits.total() for node, count in sorted(hits.items())}
+
+
+def _spread_over(regions: Sequence[Region], count: int) -> list[int]:
+    """About that many addresses, the same each time. They fall in step with no interleaving of up to 16 nodes."""
+    pages = sum(region.size for region in regions) // PAGESIZE // count + 1
+    while pages > 1 and any(pages % prime == 0 for prime in (2, 3, 5, 7, 11, 13)):
+        pages += 1
+    stride, offset = pages * PAGESIZE, pages // 2 * PAGESIZE
+    addresses: list[int] = []
+    for region in regions:
+        addresses += range(region.start + offset, region.end, stride)
+        offset = (offset - region.size) % stride
+    return addresses
