@@ -24,22 +24,22 @@ class Watcher:
     async def select(self, pilot):
         self._pilot = pilot
         await self.two_ticks(selected=False)
-        await click(pilot, find(self.app, self._row, self.app.tab.sources))
-        self._selected = self.app.selection.selectors
+        await click(pilot, find(self.app, self._row, self.app.tab.view.sources))
+        self._selected = self.app.context.selection.selectors
         assert self._selected
 
     async def two_ticks(self, selected=True):
         session = self.app.session
         for _ in range(2):
             await asyncio.to_thread(session.tick)
-            self.app.sampled()
+            self.app.context.sampled()
             await settle(self._pilot)
             rates = session.rates
             figures = [*rates.irqs.values(), *(cpu.irqs for cpu in rates.cpus.values())]
             figures += [nic.rx_packets for nic in rates.nics.values()]
             assert all(0 <= figure < SPIKE for figure in figures)
         if selected:
-            assert self.app.selection.selectors == self._selected
+            assert self.app.context.selection.selectors == self._selected
         return session.inventory
 
     @property

@@ -58,8 +58,8 @@ async def test_drag_apply_revert_and_export(tuitune, traffic, engine, request, t
         assert "LIVE" in screen_text(app)
         # Paused, so that the rows keep their order between finding one and pressing on it.
         await press(pilot, "p")
-        await drag(pilot, find(app, f"queue {queue}", app.tab.sources), cpu_point(app, irq_cpu))
-        await drag(pilot, find(app, "vCPU 1", app.tab.sources), cpu_point(app, vcpu_cpu))
+        await drag(pilot, find(app, f"queue {queue}", app.tab.view.sources), cpu_point(app, irq_cpu))
+        await drag(pilot, find(app, "vCPU 1", app.tab.view.sources), cpu_point(app, vcpu_cpu))
         assert kernel.snapshot(vm.pid) == before
 
         await press(pilot, "p", "a")

@@ -1,23 +1,17 @@
 import pytest
 
 from tests.settings.support import layout, machine
-from tests.ui.support import app_on, demo_app, running, screen_text, settle, tick
+from tests.ui.support import app_on, demo_app, press, running, screen_text, settle, tick
 from tuitune.model.layout import Layout
 from tuitune.model.selectors import Selector
 from tuitune.simulator.kernel.machine import kernel_of
 from tuitune.simulator.kernel.ports import Card
-from tuitune.ui.dialogs.settings.editor import SettingsEditor, open_editor
-from tuitune.ui.selection import Selection
-
-
-async def press(pilot, *keys):
-    for key in keys:
-        await pilot.press(key)
-        await settle(pilot)
+from tuitune.ui.control.selection import Selection
+from tuitune.ui.dialogs.settings.editor import SettingsEditor
 
 
 async def edit(pilot, section, subject, row):
-    open_editor(pilot.app, section, subject)
+    pilot.app.views.settings(section, subject)
     await pilot.pause()
     await press(pilot, *["down"] * [each.label for each in pilot.app.screen.rows].index(row))
 
@@ -30,11 +24,11 @@ def words(app):
 
 async def test_c_opens_the_selected_nic_or_core():
     async with running(app := demo_app()) as pilot:
-        app.selection = Selection((Selector("nic", "bond0"),))
+        app.context.selection = Selection((Selector("nic", "bond0"),))
         await press(pilot, "c")
         assert app.screen.page.subject == "bond0"
         await press(pilot, "escape")
-        app.selection = Selection(cpus=frozenset({2}))
+        app.context.selection = Selection(cpus=frozenset({2}))
         await press(pilot, "c")
         assert app.screen.page.subject == "2,18"
 
@@ -137,7 +131,7 @@ async def test_a_page_whose_device_goes_gives_way_and_names_stay_text():
 
 async def test_the_live_rate_is_that_of_the_timer_above_it():
     async with running(app := demo_app("gigabit")) as pilot:
-        app.selection = Selection((Selector("nic", "eth0"),))
+        app.context.selection = Selection((Selector("nic", "eth0"),))
         await press(pilot, "c")
         assert "125 → at most 8.00k irq/s" in screen_text(app)
         assert "8.00k irq/s on the busiest queue · 1.6 packets" in screen_text(app)
@@ -145,7 +139,7 @@ async def test_the_live_rate_is_that_of_the_timer_above_it():
 
 async def test_capital_c_clears_a_core_for_the_thread_that_is_selected():
     async with running(app := demo_app("dpdk")) as pilot:
-        app.selection = Selection((Selector("vm", "guest", "vcpu", "1"),), frozenset({1}))
+        app.context.selection = Selection((Selector("vm", "guest", "vcpu", "1"),), frozenset({1}))
         await press(pilot, "C", "a")
         [guest] = app.session.inventory.vms
         assert [thread.vcpu for thread in guest.threads if thread.allowed & {1, 17}] == [1]
@@ -153,7 +147,7 @@ async def test_capital_c_clears_a_core_for_the_thread_that_is_selected():
 
 async def test_capital_c_clears_whole_cores():
     async with running(app := demo_app()) as pilot:
-        app.selection = Selection(cpus=frozenset({5}))
+        app.context.selection = Selection(cpus=frozenset({5}))
         await press(pilot, "C")
         assert app.session.staged == layout('[cpu."5,21"]\nclear = true')
         await press(pilot, "a")

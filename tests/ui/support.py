@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from tuitune.session import Session
+from tuitune.session.session import Session
 from tuitune.simulator.demos.catalog import open_demo
 from tuitune.ui.app import TuituneApp
 
@@ -32,7 +32,7 @@ async def running(app, size=(120, 36)):
 async def settle(pilot):
     """Waits for the work in other threads, and for the screen."""
     await pilot.pause(0)
-    while pilot.app.jobs and pilot.app.is_running:
+    while pilot.app.context.workers.pending and pilot.app.is_running:
         await pilot.pause(0.005)
     await pilot.pause(0)
     # Layout waits for Textual's frame timer, and a new size may ask for another.
@@ -42,11 +42,34 @@ async def settle(pilot):
             await asyncio.wait_for(drawn.wait(), 60)
 
 
+async def press(pilot, *keys):
+    for key in keys:
+        await pilot.press(key)
+        await settle(pilot)
+    return screen_text(pilot.app)
+
+
+def key_events(*keys):
+    return [events.Key(key, key if len(key) == 1 else None) for key in keys]
+
+
+def click_events(point):
+    return [kind(None, *point, 0, 0, 1, False, False, False) for kind in (events.MouseDown, events.MouseUp)]
+
+
+async def burst(pilot, *input_events):
+    """All at once, as a slow link delivers them."""
+    for event in input_events:
+        pilot.app.post_message(event)
+    await settle(pilot)
+    return screen_text(pilot.app)
+
+
 async def tick(pilot, seconds=1):
     for _ in range(seconds):
         pilot.app.session.system.sleep(1)
         pilot.app.session.tick()
-        pilot.app.sampled()
+        pilot.app.context.sampled()
     await settle(pilot)
 
 
@@ -82,6 +105,6 @@ def find(app, text, within=None):
 
 
 def cpu_point(app, cpu, rows_below=0):
-    chip = app.tab.chip
+    chip = app.tab.view.chip
     x, y = chip.arrangement.positions[cpu]
     return chip.region.x + x, chip.region.y + y + rows_below

@@ -1,23 +1,16 @@
 import pytest
 
 from tests.discover.sysroot import CARD, Sysroot
-from tests.ui.support import app_on, click, demo_app, find, running, screen_text, settle, tick
+from tests.ui.support import app_on, click, demo_app, find, press, running, screen_text, settle, tick
 from tuitune.model.layout import Layout, SettingKey
 from tuitune.simulator.kernel.machine import kernel_of
 from tuitune.ui.dialogs.settings.editor import SettingsEditor
-from tuitune.ui.tabs.devices.details import Details
 
 SMALL, WIDE = (80, 24), (140, 38)
 
 
-async def press(pilot, *keys):
-    for key in keys:
-        await pilot.press(key)
-        await settle(pilot)
-
-
 def title(app):
-    return app.query_one(Details).border_title
+    return app.query_one("TextPane").border_title
 
 
 @pytest.mark.parametrize(
@@ -33,7 +26,7 @@ async def test_it_opens_on_the_busiest_port_and_follows_keys_and_clicks():
     async with running(demo_app("proxmox"), size=WIDE) as pilot:
         app = pilot.app
         await press(pilot, "3")
-        assert (title(app), app.selection.nic) == ("enp45s0f0np0", "enp45s0f0np0")
+        assert (title(app), app.context.selection.name_of("nic")) == ("enp45s0f0np0", "enp45s0f0np0")
         assert "rx adaptive, 8 µs" in screen_text(app)
         await press(pilot, "k")
         assert title(app) == "bond0"
@@ -41,7 +34,7 @@ async def test_it_opens_on_the_busiest_port_and_follows_keys_and_clicks():
         await settle(pilot)
         assert title(app) == "tap101i0"
         await press(pilot, "v", "o")
-        assert (title(app), app.selection.cpus) == ("CPU 3", {3})
+        assert (title(app), app.context.selection.cpus) == ("CPU 3", {3})
         assert "enp45s0f0np0 queue 3 at" in screen_text(app)
 
 
@@ -65,10 +58,12 @@ async def test_the_editor_opens_on_what_is_under_the_cursor(keys, subject):
 async def test_staged_settings_are_marked():
     async with running(demo_app("proxmox"), size=WIDE) as pilot:
         await press(pilot, "3")
-        pilot.app.stage(Layout(settings={SettingKey("nic", "enp45s0f0np0", "adaptive-rx"): False}), "coalescing")
+        pilot.app.context.stage(
+            Layout(settings={SettingKey("nic", "enp45s0f0np0", "adaptive-rx"): False}), "coalescing"
+        )
         await settle(pilot)
         assert "enp45s0f0np0 *" in screen_text(pilot.app)
-        assert find(pilot.app, "adaptive-rx → off", pilot.app.query_one(Details))
+        assert find(pilot.app, "adaptive-rx → off", pilot.app.query_one("TextPane"))
 
 
 async def test_the_cursor_keeps_its_place_while_the_machine_changes():
@@ -91,3 +86,26 @@ async def test_a_recording_has_no_rates_and_its_names_stay_text():
         await press(pilot, "3")
         assert screen_text(pilot.app).count("[b]\\x1bx") == 2
         assert "Rates are unknown" in screen_text(pilot.app)
+
+
+async def test_of_512_cpus_those_in_view_are_live_and_a_sample_moves_nothing():
+    async with running(demo_app("epyc", samples=1), size=WIDE) as pilot:
+        await press(pilot, "3", "v", "end", "up")
+        table, drawn = pilot.app.focused, []
+        top, cells = table.scroll_y, table._cells_of
+        table._cells_of = lambda cpu: drawn.append(cpu) or cells(cpu)
+        pilot.app.session.rates.cpus[511] = pilot.app.session.rates.cpus[511]._replace(irqs=123_000)
+        pilot.app.context.changed()
+        await settle(pilot)
+        assert find(pilot.app, "123k", table)[1] == find(pilot.app, " 511 ", table)[1]
+        assert (title(pilot.app), table.scroll_y) == ("CPU 510", top)
+        assert 0 < len(drawn) <= table.size.height
+
+
+async def test_a_click_in_a_scrolled_list_leaves_the_row_under_the_pointer():
+    async with running(demo_app("proxmox"), size=SMALL) as pilot:
+        await press(pilot, "3", "v")
+        pilot.app.focused.scroll_to(y=20, animate=False)
+        await settle(pilot)
+        await click(pilot, point := find(pilot.app, "  22  "))
+        assert (title(pilot.app), find(pilot.app, "  22  ")) == ("CPU 22", point)

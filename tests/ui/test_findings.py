@@ -1,12 +1,5 @@
 from tests.advice.support import host, port, server
-from tests.ui.support import app_on, click, demo_app, find, running, screen_text, settle, tick
-
-
-async def press(pilot, *keys):
-    for key in keys:
-        await pilot.press(key)
-        await settle(pilot)
-    return screen_text(pilot.app)
+from tests.ui.support import app_on, click, demo_app, find, press, running, screen_text, settle, tick
 
 
 async def test_one_key_stages_a_fix_and_undo_brings_the_finding_back():
@@ -65,7 +58,7 @@ async def test_s_and_a_mend_the_machine_even_when_typed_ahead():
 async def test_the_goal_and_the_target_can_be_clicked_and_escape_stages_nothing():
     async with running(demo_app()) as pilot:
         await press(pilot, "s")
-        await click(pilot, find(pilot.app, "spread", pilot.app.screen.query_one("Goals")))
+        await click(pilot, find(pilot.app, "spread", pilot.app.screen.query_one("ChoiceBar")))
         await click(pilot, find(pilot.app, "NIC bond0"))
         assert "The queues across 15 cores in CCD 0 and CCD 1" in screen_text(pilot.app)
         assert "vm:pg" not in screen_text(pilot.app)

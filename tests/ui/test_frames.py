@@ -23,8 +23,8 @@ async def test_the_frames_add_up_to_the_screen_drawn_afresh(machine, ascii_only)
     async def check():
         await settle(pilot)
         before, afresh = painted(sent, size), FrameDiffer()
-        app.tab.chip._painter = None
-        app.changed()
+        app.tab.view.chip._painter = None
+        app.context.changed()
         afresh.feed(app.screen._compositor.render_full_update().render_segments(app.console))
         assert before == painted(afresh, size)
         await settle(pilot)

@@ -7,7 +7,7 @@ from tuitune.layouts.layout_file import load_layout
 def test_a_drag(snap_compare):
     async def drag(pilot):
         await settle(pilot)
-        await mouse(pilot, "down", find(pilot.app, "IOThread", pilot.app.tab.sources))
+        await mouse(pilot, "down", find(pilot.app, "IOThread", pilot.app.tab.view.sources))
         await mouse(pilot, "move", cpu_point(pilot.app, 2))
 
     assert snap_compare(demo_app(), terminal_size=(120, 36), run_before=drag)
@@ -16,7 +16,7 @@ def test_a_drag(snap_compare):
 def test_after_an_apply(snap_compare, pytestconfig):
     async def apply(pilot):
         await tick(pilot, 3)
-        pilot.app.stage(load_layout(str(pytestconfig.rootpath / "examples" / "lab100g.toml")), "the example")
+        pilot.app.context.stage(load_layout(str(pytestconfig.rootpath / "examples" / "lab100g.toml")), "the example")
         await pilot.press("a")
         await settle(pilot)
         await tick(pilot, 3)

@@ -18,7 +18,7 @@ def staged(app):
 
 
 def source(app, text):
-    return find(app, text, app.tab.sources)
+    return find(app, text, app.tab.view.sources)
 
 
 async def select(pilot, text):
@@ -30,7 +30,7 @@ async def test_a_drag_stages_a_hardware_thread_a_core_or_a_box(pilot):
     app = pilot.app
     await drag(pilot, source(app, "queue 3"), cpu_point(app, 17))
     await drag(pilot, source(app, "IOThread"), cpu_point(app, 18, rows_below=2))
-    await drag(pilot, source(app, "vCPUs"), find(app, "CCD 0", app.tab.chip))
+    await drag(pilot, source(app, "vCPUs"), find(app, "CCD 0", app.tab.view.chip))
     assert staged(app) == {
         "nic:enp45s0f0np0/queue:3": "17",
         "vm:pg/iothread:iothread-virtioscsi0": "2,18",
@@ -43,7 +43,7 @@ async def test_a_drag_stages_a_hardware_thread_a_core_or_a_box(pilot):
 
 async def test_a_label_on_the_map_can_be_dragged(pilot):
     app = pilot.app
-    await drag(pilot, find(app, "pg vCPU 1", app.tab.chip), cpu_point(app, 7))
+    await drag(pilot, find(app, "pg vCPU 1", app.tab.view.chip), cpu_point(app, 7))
     assert staged(app) == {"vm:pg/vcpu:1": "7"}
 
 
@@ -132,7 +132,7 @@ async def test_what_cannot_move_says_why_before_a_drag(pilot):
     await drag(pilot, source(app, "  nvme0q1 "), cpu_point(app, 1))
     await pilot.press("enter")
     assert staged(app) == {}
-    assert not app.tab.state.is_moving
+    assert not app.tab.view.state.is_moving
 
 
 async def test_a_link_by_hand_makes_a_path(pilot):
@@ -148,7 +148,7 @@ async def test_a_link_by_hand_makes_a_path(pilot):
 
 async def test_epyc_is_all_in_view_and_zooms_to_one_box():
     async with running(demo_app("epyc", samples=1), size=(160, 50)) as pilot:
-        app, chip = pilot.app, pilot.app.tab.chip
+        app, chip = pilot.app, pilot.app.tab.view.chip
         assert {chip.target_at(Offset(*cpu_point(app, cpu))).cpu for cpu in range(512)} == set(range(512))
         await pilot.press("tab", "home", "pagedown", "z")
         await settle(pilot)

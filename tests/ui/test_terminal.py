@@ -72,8 +72,8 @@ def test_only_what_changed_is_sent_until_the_terminal_forgets():
 
 CRASHING = """
 from tuitune.cli.main import main
-from tuitune.ui.tabs.map.tab import MapTab
-MapTab.next_overlay = lambda self: 1 / 0
+from tuitune.ui.tabs.map.view import MapView
+MapView.next_overlay = lambda self: 1 / 0
 main()
 """
 

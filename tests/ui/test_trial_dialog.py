@@ -9,8 +9,8 @@ from tests.ui.support import app_on, demo_app, running, screen_text, settle
 from tests.ui.test_latency_tab import until_shown
 from tuitune.layouts.layout_file import load_layout
 from tuitune.system.live.system import LiveSystem
+from tuitune.ui.dialogs.trial.controller import TrialController
 from tuitune.ui.dialogs.trial.dialog import TrialDialog
-from tuitune.ui.dialogs.trial.job import TrialJob
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ async def test_the_map_stays_usable_and_any_ending_reverts(staged, ending):
     async with running(app) as pilot:
         await start(pilot, f"if grep -q 'Cpus_allowed_list:.{SECOND}$' {process.status}; then sleep 600; fi")
         while process.cpus() == {FIRST}:
-            assert app.jobs
+            assert app.context.workers.pending
             await pilot.pause(0.01)
         await pilot.press("escape", "a")
         await until_shown(pilot, "done, T shows it")
@@ -56,7 +56,7 @@ async def test_the_map_stays_usable_and_any_ending_reverts(staged, ending):
         await pilot.press(*ending)
         if "T" in ending:
             await until_shown(pilot, "Stopped")
-    app.writer.shutdown()
+    app.context.workers.wait()
     assert_as_it_began(process)
 
 
@@ -68,7 +68,7 @@ async def test_a_failure_stays_in_the_dialog(staged, command, reason):
     async with running(staged[0]) as pilot:
         await start(pilot, command)
         await until_shown(pilot, reason)
-        assert pilot.app.writes.doing is None
+        assert pilot.app.context.workers.operation is None
 
 
 async def test_a_demo_has_no_trial():
@@ -78,12 +78,12 @@ async def test_a_demo_has_no_trial():
 
 
 def test_trial_looks(snap_compare):
-    job = TrialJob()
-    job.command, job.results = "ssh guest fio qd1.fio", stepped()
+    app = demo_app()
+    trial = TrialController(app.context, app.applier)
+    trial.command, trial.results = "ssh guest fio qd1.fio", stepped()
 
     async def open_dialog(pilot):
         await pilot.press("2")
-        await pilot.app.push_screen(TrialDialog(job))
-        pilot.app.screen.query_one("Input").cursor_blink = False
+        await pilot.app.push_screen(TrialDialog(trial))
 
-    assert snap_compare(demo_app(), terminal_size=(100, 34), run_before=open_dialog)
+    assert snap_compare(app, terminal_size=(100, 34), run_before=open_dialog)

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from threading import RLock
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from tuitune.advice.finding import Finding
 from tuitune.discover.scope import OVERVIEW, Scope
 from tuitune.engine.applied import Drift, layout_of
 from tuitune.engine.consent import NO_CONSENT, Consent
@@ -14,6 +15,7 @@ from tuitune.engine.journal.entry import Entry
 from tuitune.engine.report import Report
 from tuitune.engine.resolve import make_plan, scope_for
 from tuitune.engine.revert import roll_back_overdue
+from tuitune.latency.matrix import LatencyMatrix
 from tuitune.model.assignment import Assignment, assign, overlay
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import HopKey, Inventory
@@ -28,8 +30,6 @@ from tuitune.settings.change import Plan
 from tuitune.system.base import System
 
 if TYPE_CHECKING:
-    from tuitune.advice.finding import Finding
-    from tuitune.latency.matrix import LatencyMatrix
     from tuitune.session.advice import Advisor
 
 Result = TypeVar("Result")
@@ -76,12 +76,14 @@ class Session:
 
     @cached_property
     def advice(self) -> "Advisor":
+        """Imported on first use, since the rules would delay the first frame."""
         from tuitune.session.advice import Advisor
 
         return Advisor(self.system.uid)
 
     @cached_property
-    def latency(self) -> "LatencyMatrix | None":
+    def latency(self) -> LatencyMatrix | None:
+        """Likewise, since the cache loads OpenSSL for its hash."""
         from tuitune.latency.cache import load_cached
 
         return load_cached(self.system, self.inventory.topology)
@@ -123,7 +125,7 @@ class Session:
         return overlay(self.applied, self.staged, self.inventory)
 
     @property
-    def findings(self) -> "tuple[Finding, ...]":
+    def findings(self) -> tuple[Finding, ...]:
         """Worst first, for the machine as the staged layout would leave it. None until the overview is watched."""
         if not self._has_overview:
             return ()

@@ -4,14 +4,17 @@ import re
 from functools import partial
 from math import ceil
 
-from textual import events
+from textual.geometry import Size
 
 from tuitune.model.text import counted, printable
-from tuitune.ui.dialogs.base import LineInput
-from tuitune.ui.tabs.base import TABS
+from tuitune.ui.control.context import Context
+from tuitune.ui.keymap import Keymap
+from tuitune.ui.tabs.base import TabSwitcher
 from tuitune.ui.toolkit.actions import Action
+from tuitune.ui.toolkit.buttons import ButtonBar
 from tuitune.ui.toolkit.canvas import Canvas
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, under, width_of
+from tuitune.ui.toolkit.screen import LineInput
 from tuitune.wording.numbers import compact
 
 LEAST_WIDTH, LEAST_HEIGHT = 80, 24
@@ -19,24 +22,15 @@ LEAST_WIDTH, LEAST_HEIGHT = 80, 24
 _MODEL_NOISE = re.compile(r"\((?:R|TM)\)|\b(?:AMD|Intel|CPU|Processor|\w+-Core|\d+th Gen)\b|@.*", re.IGNORECASE)
 
 
-class _Bar(Canvas):
-    """Its second row is made of things to click."""
+class _Bar(ButtonBar):
+    BUTTON_ROW = 1
 
-    _buttons: tuple[tuple[int, Action], ...] = ()  # each with the column where it ends
+    def __init__(self, context: Context, tabs: TabSwitcher, keymap: Keymap) -> None:
+        super().__init__()
+        self.context, self.session, self._tabs, self._keymap = context, context.session, tabs, keymap
 
     def _row_of(self, buttons: list[tuple[Line, Action]]) -> Line:
-        row: Line = [(" ", PLAIN)]
-        end, ends = 1, []
-        for line, action in buttons:
-            row += line
-            end += width_of(line)
-            ends.append((end, action))
-        self._buttons = tuple(ends)
-        return row
-
-    def on_click(self, event: events.Click) -> None:
-        if event.y == 1 and (action := next((action for end, action in self._buttons if event.x < end), None)):
-            self.shell.perform(action)
+        return self.button_row([(" ", PLAIN)], ((line, partial(self.context.perform, run)) for line, run in buttons))
 
 
 class TitleBar(_Bar):
@@ -45,10 +39,10 @@ class TitleBar(_Bar):
     def draw(self, width: int, height: int) -> list[Line]:
         session, state, pace = self.session, self._state(), self._pace()
         machine = (session.inventory.host.name, session.inventory.topology)
-        inputs = (width, self.palette, machine, session.findings, self.shell.tab_name, state, pace)
+        inputs = (width, self.palette, machine, session.findings, self._tabs.current_name, state, pace)
         if inputs != self._drawn[0]:
             title = justify(self._machine(width - width_of(state) - 1), state, width)
-            self._drawn = (inputs, [under(title, self.palette.tile), justify(self._tabs(), pace, width)])
+            self._drawn = (inputs, [under(title, self.palette.tile), justify(self._tab_row(), pace, width)])
         return self._drawn[1]
 
     def _machine(self, width: int) -> Line:
@@ -77,7 +71,7 @@ class TitleBar(_Bar):
         ]
 
     def _pace(self) -> Line:
-        palette, sampler, rates = self.palette, self.shell.sampler, self.session.rates
+        palette, sampler, rates = self.palette, self.context.sampler, self.session.rates
         if sampler.is_paused:
             return [(" PAUSED ", palette.badge(palette.warning))]
         if not rates.seconds:
@@ -87,26 +81,29 @@ class TitleBar(_Bar):
             (f" irq/s · {sampler.interval:g} s ", palette.muted),
         ]
 
-    def _tabs(self) -> Line:
-        palette, shell = self.palette, self.shell
-        buttons = []
-        for number, tab in enumerate(TABS, 1):
-            line = [(f" {number} ", palette.accent), (f"{tab.name} ", palette.muted)]
-            if tab.name == "Findings":
+    def _tab_row(self) -> Line:
+        palette, buttons = self.palette, []
+        for action in self._keymap.tab_actions:
+            line = [(f" {action.keys} ", palette.accent), (f"{action.label} ", palette.muted)]
+            if action.label == "Findings":
                 line += self._findings()
-            if tab.name == shell.tab_name:
+            if action.label == self._tabs.current_name:
                 line = [(text, palette.cursor + palette.strong) for text, _ in line]
-            buttons.append((line, Action("", tab.name, tab.name, partial(shell.show_tab, tab.name))))
+            buttons.append((line, action))
         return self._row_of(buttons)
 
     def _findings(self) -> Line:
-        serious = [finding.severity for finding in self.shell.faults]
+        serious = [finding.severity for finding in self.context.faults]
         style = self.palette.error if "critical" in serious else self.palette.warning
         return [(f"({len(serious)}) ", style)] if serious else []
 
 
 class Banner(Canvas):
     """What must not be missed, whichever tab is open."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context, self.session = context, context.session
 
     def redraw(self) -> None:
         self.display = bool(self._alert())
@@ -123,7 +120,7 @@ class Banner(Canvas):
             return f"Rolling back in {ceil(seconds)} s", "y keeps it · r reverts now"
         if session.journal_problem:
             return printable(session.journal_problem), ""
-        if self.shell.writes.doing:
+        if self.context.workers.operation:
             return None
         if session.interrupted:
             entry = session.interrupted[-1]
@@ -139,17 +136,17 @@ class BottomBar(_Bar):
     _drawn: tuple[object, Line] = (None, [])
 
     def draw(self, width: int, height: int) -> list[Line]:
-        shell = self.shell
-        doing = [(f" {shell.writes.doing}… ", self.palette.badge(self.palette.accent))] if shell.writes.doing else []
-        status = shell.message or shell.tab.status(width - 2 - width_of(doing))
+        operation = self.context.workers.operation
+        doing = [(f" {operation.status}… ", self.palette.badge(self.palette.accent))] if operation else []
+        status = self.context.message or self._tabs.current.status(width - 2 - width_of(doing))
         return [justify([(" ", PLAIN), *status], doing, width - 1), self._footer(width)]
 
     def _footer(self, width: int) -> Line:
         by_key: dict[str, Action] = {}
-        for action in self.shell.actions():
+        for action in self._keymap.actions():
             by_key.setdefault(action.keys, action)
         actions = [action for action in by_key.values() if action.footer and action.keys]
-        if isinstance(self.shell.focused, LineInput):
+        if isinstance(self.screen.focused, LineInput):
             actions = [action for action in actions if len(action.key_names[0]) > 1]
         inputs = (width, self.palette, actions, [bool(action.why_not()) for action in actions])
         if inputs != self._drawn[0]:
@@ -170,6 +167,13 @@ class BottomBar(_Bar):
 
 
 class TooSmall(Canvas):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.session = context.session
+
+    def fit_to(self, terminal: Size) -> None:
+        self.display = terminal.width < LEAST_WIDTH or terminal.height < LEAST_HEIGHT
+
     def draw(self, width: int, height: int) -> list[Line]:
         keys = "q quits" if self.session.seconds_to_confirm is None else "An apply rolls back unless you press y"
         lines = (f"tuitune needs {LEAST_WIDTH}×{LEAST_HEIGHT}", f"This terminal is {width}×{height}", keys)

@@ -1,106 +1,86 @@
 """The actions that work on every tab."""
 
 from functools import partial
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, cast
 
-from tuitune.ui.tabs.base import TABS
+from tuitune.ui.control.applier import Applier
+from tuitune.ui.control.context import Context
+from tuitune.ui.lazy import Views
 from tuitune.ui.toolkit.actions import Action
 from tuitune.ui.toolkit.palette import PALETTES
 
-if TYPE_CHECKING:
-    from tuitune.ui.app import TuituneApp
-    from tuitune.ui.tabs.latency.tab import LatencyTab
+
+class Keymap:
+    def __init__(self, context: Context, applier: Applier, views: Views) -> None:
+        self._context, self._views = context, views
+        self.tab_actions = [
+            Action(str(number), name, f"Open the {name} tab", partial(views.tabs.show, name))
+            for number, name in enumerate(views.tabs.names, 1)
+        ]
+        # By the help page's headings.
+        self._groups = {"Change": _changes(applier), "Tools": self._tools(), "View": self.tab_actions + self._view()}
+
+    def actions(self) -> list[Action]:
+        """The open tab's come first, and win."""
+        return [*self._views.tabs.current.actions(), *(action for group in self._groups.values() for action in group)]
+
+    def action_for(self, key: str) -> Action | None:
+        return next((action for action in self.actions() if key in action.keys.split(",")), None)
+
+    def _tools(self) -> list[Action]:
+        context, session, views = self._context, self._context.session, self._views
+
+        def settings() -> None:
+            views.settings(*context.selection.settings_page(session.inventory.topology))
+
+        def why_not_export() -> str | None:
+            return None if session.staged or session.applied else "Nothing is staged or applied"
+
+        def why_not_clear() -> str | None:
+            return None if context.selection.cpus else "Put the map's cursor on a core first"
+
+        return [
+            Action("s", "suggest", "Suggest a layout", views.suggest, footer=2),
+            Action("e", "export", "Export the layout", views.export, why_not_export, 2),
+            Action("c", "settings", "Edit NIC, CPU and host settings", settings, footer=3),
+            Action("C", "clear", "Clear the selected cores", views.clear_cores, why_not_clear),
+            Action("m", "measure", "Measure core-to-core latency", views.measure),
+            Action("T", "trial", "Trial the staged layout under a workload", views.trial),
+        ]
+
+    def _view(self) -> list[Action]:
+        app, sampler, views = self._context.app, self._context.sampler, self._views
+
+        def next_theme() -> None:
+            names = list(PALETTES)
+            app.theme = names[(names.index(app.theme) + 1) % len(names)]
+            self._context.changed()
+
+        def why_not_theme() -> str | None:
+            return "NO_COLOR is set" if app.no_color else None
+
+        def show_help() -> None:
+            views.help({views.tabs.current_name: views.tabs.current.actions(), **self._groups})
+
+        return [
+            Action("p", "pause", "Pause or resume sampling", sampler.toggle_pause),
+            Action("plus", "slower", "Sample less often", sampler.slower),
+            Action("minus", "faster", "Sample more often", sampler.faster),
+            Action("ctrl+t", "theme", "Switch between the dark, light and 16-colour themes", next_theme, why_not_theme),
+            Action("ctrl+l", "repaint", "Repaint the terminal", app.repaint),
+            Action("ctrl+p", "commands", "Search every action", lambda: views.commands(self.actions())),
+            Action("question_mark,f1", "help", "Show the keys and marks", show_help, footer=1),
+            Action("q,ctrl+c", "quit", "Quit, leaving what is applied in place", app.exit, footer=1),
+        ]
 
 
-def app_actions(app: "TuituneApp") -> dict[str, list[Action]]:
-    """By the help page's headings."""
-    return {"Change": _changes(app), "Tools": _tools(app), "View": _view(app)}
-
-
-def _changes(app: "TuituneApp") -> list[Action]:
-    writes = app.writes
-
-    def why_not_redo() -> str | None:
-        return None if app.session.can_redo else "Nothing to redo"
-
+def _changes(applier: Applier) -> list[Action]:
     return [
-        Action("a", "apply", "Apply what is staged", writes.apply, writes.why_not_apply, 1),
-        Action("r", "revert", "Revert the last apply", writes.revert, writes.why_not_revert, 1),
-        Action("R", "revert all", "Revert everything", writes.revert_everything, writes.why_not_revert),
-        Action("u", "undo", "Undo the last edit, or else revert", writes.undo, writes.why_not_undo, 2),
-        Action("U", "redo", "Redo an edit", writes.redo, why_not_redo),
-        Action("y", "keep", "Keep an apply that would roll back", writes.confirm, writes.why_not_confirm),
-        Action("D", "reapply", "Reapply what has drifted", writes.reapply, writes.why_not_reapply),
-        Action(
-            "I",
-            "irqbalance",
-            "Stage stopping irqbalance",
-            writes.stage_stopping_irqbalance,
-            writes.why_not_stop_irqbalance,
-        ),
+        Action("a", "apply", "Apply what is staged", applier.apply, applier.why_not_apply, 1),
+        Action("r", "revert", "Revert the last apply", applier.revert, applier.why_not_revert, 1),
+        Action("R", "revert all", "Revert everything", applier.revert_everything, applier.why_not_revert),
+        Action("u", "undo", "Undo the last edit, or else revert", applier.undo, applier.why_not_undo, 2),
+        Action("U", "redo", "Redo an edit", applier.redo, applier.why_not_redo),
+        Action("y", "keep", "Keep an apply that would roll back", applier.confirm, applier.why_not_confirm),
+        Action("D", "reapply", "Reapply what has drifted", applier.reapply, applier.why_not_reapply),
+        Action("I", "irqbalance", "Stage stopping irqbalance", applier.stop_irqbalance, applier.why_not_irqbalance),
     ]
-
-
-def _tools(app: "TuituneApp") -> list[Action]:
-    def opener(location: str) -> partial[object]:
-        return partial(_call, f"tuitune.ui.{location}", app)
-
-    async def measure() -> None:
-        await app.show_tab("Latency")
-        cast("LatencyTab", app.tab).measure()
-
-    def why_not_export() -> str | None:
-        return None if app.session.staged or app.session.applied else "Nothing is staged or applied"
-
-    def why_not_clear() -> str | None:
-        return None if app.selection.cpus else "Put the map's cursor on a core first"
-
-    return [
-        Action("s", "suggest", "Suggest a layout", opener("tabs.findings.suggest:open_suggest"), footer=2),
-        Action("e", "export", "Export the layout", opener("dialogs.export.dialog:open_export"), why_not_export, 2),
-        Action(
-            "c",
-            "settings",
-            "Edit NIC, CPU and host settings",
-            opener("dialogs.settings.dialog:open_settings"),
-            footer=3,
-        ),
-        Action("C", "clear", "Clear the selected cores", opener("dialogs.settings.dialog:clear_cores"), why_not_clear),
-        Action("m", "measure", "Measure core-to-core latency", measure),
-        Action("T", "trial", "Trial the staged layout under a workload", opener("dialogs.trial.dialog:open_trial")),
-    ]
-
-
-def _view(app: "TuituneApp") -> list[Action]:
-    def next_theme() -> None:
-        names = list(PALETTES)
-        app.theme = names[(names.index(app.theme) + 1) % len(names)]
-        app.palette = PALETTES[app.theme]
-        app.changed()
-
-    tabs = (
-        Action(str(number), tab.name, f"Open the {tab.name} tab", partial(app.show_tab, tab.name))
-        for number, tab in enumerate(TABS, 1)
-    )
-    return [
-        *tabs,
-        Action("p", "pause", "Pause or resume sampling", app.sampler.toggle_pause),
-        Action("plus", "slower", "Sample less often", app.sampler.slower),
-        Action("minus", "faster", "Sample more often", app.sampler.faster),
-        Action(
-            "ctrl+t",
-            "theme",
-            "Switch between the dark, light and 16-colour themes",
-            next_theme,
-            lambda: "NO_COLOR is set" if app.no_color else None,
-        ),
-        Action("ctrl+l", "repaint", "Repaint the terminal", app.repaint),
-        Action("ctrl+p", "commands", "Search every action", app.action_command_palette),
-        Action("question_mark,f1", "help", "Show the keys and marks", app.show_help, footer=1),
-        Action("q,ctrl+c", "quit", "Quit, leaving what is applied in place", app.exit, footer=1),
-    ]
-
-
-def _call(location: str, app: "TuituneApp") -> object:
-    return resolve_name(location)(app)

@@ -3,12 +3,14 @@
 import asyncio
 import os
 import signal
+from functools import partial
 
 from rich.console import Console
 
 from tuitune.engine.self_affinity import SelfAffinity
-from tuitune.session import Session
+from tuitune.session.session import Session
 from tuitune.ui.app import TuituneApp
+from tuitune.ui.control.context import Context
 from tuitune.ui.toolkit.palette import PALETTES
 
 _FIRST_RUN_HINT = "Drag a source onto a core. Nothing changes until you press a, and r undoes it."
@@ -18,18 +20,25 @@ _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 def run_app(session: Session, *, interval: float, mouse: bool, ascii_only: bool) -> int:
     """Returns the exit status."""
     app = TuituneApp(session, interval=interval, ascii_only=ascii_only, theme=_theme_for_terminal())
+    context = app.context
     if session.system.provenance != "live" or not os.path.exists(session.system.state_dir):
-        app.message = [(_FIRST_RUN_HINT, app.palette.accent)]
+        context.message = [(_FIRST_RUN_HINT, context.palette.accent)]
     if session.system.provenance == "live":
-        app.self_affinity = SelfAffinity()
+        context.on_sample.append(partial(_avoid_pinned_cores, SelfAffinity(), context))
     try:
         asyncio.run(_run_until_signalled(app, mouse))
     finally:
         # An apply that is under way ends first, even if the terminal has gone.
         for number in _ENDING_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        app.writer.shutdown()
+        context.workers.wait()
     return app.return_code or 0
+
+
+def _avoid_pinned_cores(affinity: SelfAffinity, context: Context) -> None:
+    # Not during a trial, whose workload must start with the CPUs that tuitune was given.
+    if not context.workers.operation:
+        affinity.follow(context.session.applied, context.session.inventory)
 
 
 async def _run_until_signalled(app: TuituneApp, mouse: bool) -> None:

@@ -1,54 +1,29 @@
-"""The app's tabs, and what each of them derives from."""
+"""What each tab derives from, and the container that shows one at a time."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 from textual import events
+from textual.app import ComposeResult
 from textual.containers import Container
-from textual.screen import Screen
 from textual.widget import Widget
 
-from tuitune.ui.terminal.compositor import RowCompositor
+from tuitune.ui.control.context import Context
 from tuitune.ui.toolkit.actions import Action
-from tuitune.ui.toolkit.canvas import Wired
+from tuitune.ui.toolkit.canvas import BlankContainer
 from tuitune.ui.toolkit.lines import Line
+from tuitune.ui.toolkit.palette import Themed
 
 
-class TabSpec(NamedTuple):
-    name: str
-    location: str  # imported on first use
+class Tab(Themed, Container):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context, self.session = context, context.session
 
-
-TABS = (
-    TabSpec("Map", "tuitune.ui.tabs.map.tab:MapTab"),
-    TabSpec("Latency", "tuitune.ui.tabs.latency.tab:LatencyTab"),
-    TabSpec("Devices", "tuitune.ui.tabs.devices.tab:DevicesTab"),
-    TabSpec("Findings", "tuitune.ui.tabs.findings.tab:FindingsTab"),
-    TabSpec("History", "tuitune.ui.tabs.history.tab:HistoryTab"),
-)
-
-
-class Holder(Container):
-    """Shows nothing of its own, so Textual need not work out its border and colours for every frame."""
-
-    BLANK = True
-
-
-class Ground(Screen[None]):
-    """The screen behind the bars and the tabs, which cover it."""
-
-    BLANK = True
-
-    def __init__(self) -> None:
-        super().__init__(id="_default")
-        self._compositor = RowCompositor()
-
-
-class Tab(Wired, Container):
     def update_view(self) -> None:
         """Called while the tab is in view: when it is opened, and after each sample, edit, apply or change of theme."""
 
     def actions(self) -> list[Action]:
-        """Asked for on each key. They win over the app's and over the focused widget's own bindings."""
+        """Asked for on each key. They win over the global ones and over the focused widget's own bindings."""
         return []
 
     def status(self, width: int) -> Line:
@@ -63,5 +38,34 @@ class Tab(Wired, Container):
         return []
 
     def take_mouse(self, event: events.MouseEvent) -> bool:
-        """Sees each mouse event before any widget, and so in order. True keeps it from them."""
+        """True keeps it from the widget under the pointer."""
         return False
+
+
+class TabSwitcher(BlankContainer):
+    """Opens on the first tab, and makes each other when it is first shown."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], Tab]]) -> None:
+        super().__init__()
+        self.names = list(makers)
+        self.current_name = self.names[0]
+        self._makers = makers
+        self._tabs = {self.current_name: makers[self.current_name]()}
+
+    @property
+    def current(self) -> Tab:
+        return self._tabs[self.current_name]
+
+    def compose(self) -> ComposeResult:
+        yield self.current
+
+    async def show(self, name: str) -> None:
+        if name not in self._tabs:
+            tab = self._tabs[name] = self._makers[name]()
+            tab.display = False
+            await self.mount(tab)
+        self.current.display = False
+        self.current_name = name
+        self.current.display = True
+        self.current.update_view()
+        self.screen.set_focus(self.current.first_focus())

@@ -1,1 +1,1 @@
-"""Getting frames to a real terminal: few bytes, any character set, and a clean exit."""
+"""Input in order, frames in few bytes, and a clean exit. Only this package may use Textual's internals."""

@@ -8,7 +8,13 @@ from rich.console import Console
 from textual._compositor import ChopsUpdate, Compositor
 from textual.geometry import Region
 
-from tuitune.ui.toolkit.canvas import Canvas
+
+class RowSource:
+    """A widget that can give its rows as the terminal's text."""
+
+    def finished_rows(self, regions: set[Region]) -> dict[Region, str] | None:
+        """None unless each region is one row of its content, to which Textual would add nothing."""
+        raise NotImplementedError
 
 
 class _Rows(ChopsUpdate):
@@ -34,7 +40,7 @@ class RowCompositor(Compositor):
         # From front to back, so the first widget to touch a region is the one that shows there.
         for widget, (place, _) in self.visible_widgets.items():
             if touched := set(filter(place.overlaps, left)):
-                if not isinstance(widget, Canvas) or (found := widget.finished_rows(touched)) is None:
+                if not isinstance(widget, RowSource) or (found := widget.finished_rows(touched)) is None:
                     return None
                 rows |= found
                 left -= touched

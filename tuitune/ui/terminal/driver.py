@@ -1,4 +1,4 @@
-"""Textual's Linux driver with another way out: it sends only changed cells, and never makes the app wait."""
+"""Textual's Linux driver with its own output: it sends only changed cells, and never makes the app wait."""
 
 import os
 from contextlib import suppress
@@ -11,19 +11,19 @@ from tuitune.ui.terminal.frames import FrameDiffer, is_frame
 
 _SYNC_START, _SYNC_END = "\x1b[?2026h", "\x1b[?2026l"
 # How long quitting waits for a terminal that has stopped reading.
-_PATIENCE_SECONDS = 3
+_CLOSE_TIMEOUT = 3
 _STDOUT = 1
 
 
-class ThriftyDriver(LinuxDriver):
+class DiffingDriver(LinuxDriver):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._frames = FrameDiffer()
         self._controls: list[str] = []
         self._can_sync = False
-        self._has_news = False
+        self._has_output = False
         self._is_closing = False
-        self._news = Condition()
+        self._output = Condition()
         self._sender = Thread(target=self._send_forever, name="terminal", daemon=True)
         self._sender.start()
 
@@ -31,7 +31,7 @@ class ThriftyDriver(LinuxDriver):
         if data in (_SYNC_START, _SYNC_END):
             self._can_sync = True
             return
-        with self._news:
+        with self._output:
             if is_frame(data):
                 self._frames.feed(data)
             else:
@@ -40,7 +40,7 @@ class ThriftyDriver(LinuxDriver):
 
     def repaint(self) -> None:
         """Sends every cell again."""
-        with self._news:
+        with self._output:
             self._frames.forget(*self._app.size)
             self._wake()
 
@@ -49,15 +49,15 @@ class ThriftyDriver(LinuxDriver):
         self.repaint()
 
     def close(self) -> None:
-        with self._news:
+        with self._output:
             self._is_closing = True
             self._wake()
-        self._sender.join(_PATIENCE_SECONDS)
+        self._sender.join(_CLOSE_TIMEOUT)
         super().close()
 
     def _wake(self) -> None:
-        self._has_news = True
-        self._news.notify()
+        self._has_output = True
+        self._output.notify()
 
     def _take_frame(self) -> str:
         frame = self._frames.take()
@@ -66,11 +66,11 @@ class ThriftyDriver(LinuxDriver):
     def _send_forever(self) -> None:
         is_last = False
         while not is_last:
-            with self._news:
-                self._news.wait_for(lambda: self._has_news)
+            with self._output:
+                self._output.wait_for(lambda: self._has_output)
                 data = ("".join(self._controls) + self._take_frame()).encode(errors="replace")
                 self._controls.clear()
-                self._has_news, is_last = False, self._is_closing
+                self._has_output, is_last = False, self._is_closing
             # A terminal that has hung up refuses everything; SIGHUP ends the app.
             with suppress(OSError):
                 while data:

@@ -16,8 +16,8 @@ _COLOUR = re.compile(r"([34])8;(?:5;\d+|2;\d+;\d+;\d+)|(?:(3|9)|(4|10))\d|\d+")
 _LONGEST_REWRITE = 3
 _RESET = "\x1b[0m"
 
-_Cell = tuple[str, str, int]  # text, style and width; a wide character's second cell has no width
-_BLANK: _Cell = (" ", "", 1)
+_ScreenCell = tuple[str, str, int]  # text, style and width; a wide character's second cell has no width
+_BLANK: _ScreenCell = (" ", "", 1)
 
 
 def is_frame(data: str) -> bool:
@@ -28,8 +28,8 @@ class FrameDiffer:
     """Any number of frames may be fed between two takes, so a slow link skips frames instead of queueing them."""
 
     def __init__(self) -> None:
-        self._wanted: dict[int, list[_Cell]] = {}
-        self._sent: dict[int, list[_Cell]] = {}
+        self._wanted: dict[int, list[_ScreenCell]] = {}
+        self._sent: dict[int, list[_ScreenCell]] = {}
         self._dirty: set[int] = set()
         self._style = ""
 
@@ -59,7 +59,7 @@ class FrameDiffer:
         self._style = ""
         return "".join(output) + "\x1b[m" if output else ""
 
-    def _paint(self, y: int, row: list[_Cell], columns: Iterable[int], output: list[str]) -> None:
+    def _paint(self, y: int, row: list[_ScreenCell], columns: Iterable[int], output: list[str]) -> None:
         cursor = -1
         for x in columns:
             text, style, width = row[x]
@@ -75,7 +75,7 @@ class FrameDiffer:
             output.append(text)
             cursor = x + width
 
-    def _skip(self, cells: list[_Cell]) -> str:
+    def _skip(self, cells: list[_ScreenCell]) -> str:
         if len(cells) <= _LONGEST_REWRITE:
             same = [text for text, style, width in cells if style == self._style and width and text.isascii()]
             if len(same) == len(cells):
@@ -84,8 +84,8 @@ class FrameDiffer:
 
 
 @lru_cache(maxsize=2048)
-def _cells_of(runs: str) -> tuple[_Cell, ...]:
-    cells: list[_Cell] = []
+def _cells_of(runs: str) -> tuple[_ScreenCell, ...]:
+    cells: list[_ScreenCell] = []
     for style, text in _RUN.findall(runs):
         if text.isascii() or all(cell_len(char) == 1 for char in set(text)):
             cells += map(_cell, text, repeat(style))
@@ -96,7 +96,7 @@ def _cells_of(runs: str) -> tuple[_Cell, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _cell(char: str, style: str) -> _Cell:
+def _cell(char: str, style: str) -> _ScreenCell:
     """Shared, so that the kept runs stay small."""
     return char, style, 1
 

@@ -1,44 +1,30 @@
 """A Line API widget that repaints only the rows that changed."""
 
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import zip_longest
-from typing import TYPE_CHECKING, cast
 
-from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
+from textual.containers import Container
 from textual.filter import ANSIToTruecolor, LineFilter
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
+from tuitune.ui.terminal.compositor import RowSource
 from tuitune.ui.toolkit.lines import PLAIN, Line, width_of
-from tuitune.ui.toolkit.palette import Palette
-
-if TYPE_CHECKING:
-    from tuitune.session import Session
-    from tuitune.ui.app import TuituneApp
+from tuitune.ui.toolkit.palette import Palette, Themed
 
 
-class Wired:
-    """Gives a widget or a screen typed access to the app, its session and its colours."""
+class BlankContainer(Container):
+    """Shows nothing of its own, so Textual need not work out its border and colours for every frame."""
 
-    @cached_property
-    def shell(self) -> "TuituneApp":
-        return cast("TuituneApp", cast(Widget, self).app)
-
-    @property
-    def session(self) -> "Session":
-        return self.shell.session
-
-    @property
-    def palette(self) -> Palette:
-        return self.shell.palette
+    BLANK = True
 
 
-class Canvas(Wired, Widget):
+class Canvas(Themed, RowSource, Widget):
     ALLOW_SELECT = False
 
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
@@ -48,7 +34,7 @@ class Canvas(Wired, Widget):
         self._drawn_for: tuple[Size, Palette] | None = None
 
     def draw(self, width: int, height: int) -> list[Line]:
-        """The whole content. Rows are cut or padded to the width."""
+        """The rows in view. They are cut or padded to the width."""
         raise NotImplementedError
 
     def redraw(self) -> None:
@@ -63,12 +49,19 @@ class Canvas(Wired, Widget):
         if changed:
             self.refresh(*(Region(0, y, size.width, 1) for y in changed))
 
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self.redraw()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self.redraw()
+
     def finished_rows(self, regions: set[Region]) -> dict[Region, str] | None:
-        """The terminal's text for `regions`, if each is one row of the content and Textual would add nothing."""
-        x, top, width, height = self.content_region
+        x, top, width, height = self.scrollable_content_region
         if self._drawn_for != ((width, height), self.palette) or self.get_line_filters():
             return None
-        rows, palette, console = {}, self.palette, self.shell.console
+        rows, palette, console = {}, self.palette, self.app.console
         for region in regions:
             if region != (x, region.y, width, 1) or not top <= region.y < top + height:
                 return None
@@ -84,7 +77,7 @@ class Canvas(Wired, Widget):
         return [each for each in super().get_line_filters() if not isinstance(each, ANSIToTruecolor)]
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        size = self.size
+        size = self.scrollable_content_region.size
         if self._drawn_for != (size, self.palette):
             self._drawn_for = (size, self.palette)
             self._lines = self.draw(*size) if size else []
@@ -100,12 +93,23 @@ class Canvas(Wired, Widget):
             assert self._drawn_for, "render_lines comes first"
             (width, _), palette = self._drawn_for
             segments = [_segment(text, style, palette) for text, style in self._line(y) if text]
-            used = cell_len("".join([segment.text for segment in segments]))
-            self._strips[y] = Strip(segments, used).adjust_cell_length(width, palette.text)
+            self._strips[y] = Strip(segments, width_of(self._line(y))).adjust_cell_length(width, palette.text)
         return self._strips[y]
 
     def _line(self, y: int) -> Line:
         return self._lines[y] if y < len(self._lines) else []
+
+
+class Panel(Canvas):
+    """Shows what a function draws for its width, with an ellipsis where that is too long."""
+
+    def __init__(self, draw: Callable[[int], list[Line]], *, id: str) -> None:
+        super().__init__(id=id)
+        self._draw = draw
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = self._draw(width)
+        return lines if len(lines) <= height else [*lines[: height - 1], [*lines[height - 1], ("…", PLAIN)]]
 
 
 @lru_cache(maxsize=4096)

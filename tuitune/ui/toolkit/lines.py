@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from textwrap import wrap
 
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 from rich.text import Text
 
+from tuitune.model.text import printable
 from tuitune.ui.toolkit.palette import Palette
 
 Span = tuple[str, Style]
@@ -14,10 +16,19 @@ Line = list[Span]
 
 PLAIN = Style.null()
 LEVELS = "▁▂▃▄▅▆▇█"
+_NARROWEST_PARAGRAPH = 10
 
 
 def width_of(line: Iterable[Span]) -> int:
     return cell_len("".join([text for text, _ in line]))
+
+
+def widest(texts: Iterable[str]) -> int:
+    return max(map(cell_len, texts), default=0)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def clip(text: str, width: int) -> str:
@@ -60,6 +71,18 @@ def under(line: Iterable[Span], style: Style) -> Line:
 
 def first_that_fits(choices: Sequence[Line], width: int) -> Line:
     return next((line for line in choices if width_of(line) <= width), choices[-1])
+
+
+def paragraph(text: str, style: Style, width: int, lead: Sequence[Span] = ()) -> list[Line]:
+    """Untrusted text, wrapped. The first line starts with `lead`, and the rest hang under it."""
+    indent = width_of(lead)
+    rows = wrap(printable(text), max(width - indent, _NARROWEST_PARAGRAPH), break_on_hyphens=False)
+    return [[*([(" " * indent, PLAIN)] if index else lead), (row, style)] for index, row in enumerate(rows)]
+
+
+def plain(text: str) -> Text:
+    """Untrusted text for Textual's own widgets: neither markup nor escape sequences."""
+    return Text("\n".join(map(printable, text.split("\n"))))
 
 
 def as_text(*lines: Line) -> Text:

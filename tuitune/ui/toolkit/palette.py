@@ -5,9 +5,14 @@ Greys have little saturation, so that a 256-colour terminal keeps them apart ins
 
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 from rich.style import Style
+from textual.content import Content
 from textual.theme import BUILTIN_THEMES, Theme
+from textual.widget import Widget
+
+from tuitune.model.text import printable
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +40,9 @@ class Palette:
     def heat(self, fraction: float) -> Style:
         return _step(self.scale, fraction)
 
-    def heat_ink(self, fraction: float) -> Style:
+    def heat_text(self, fraction: float) -> Style:
         """The same scale as a text colour."""
-        return _as_ink(self.heat(fraction))
+        return _as_text_colour(self.heat(fraction))
 
     def badge(self, style: Style) -> Style:
         return style + _BADGE
@@ -47,7 +52,7 @@ _BADGE = Style(reverse=True, bold=True)
 
 
 @cache
-def _as_ink(style: Style) -> Style:
+def _as_text_colour(style: Style) -> Style:
     return Style(color=style.bgcolor)
 
 
@@ -59,7 +64,7 @@ def _styles(*definitions: str) -> tuple[Style, ...]:
     return tuple(map(Style.parse, definitions))
 
 
-def _painted(name: str, *, dark: bool, warm: str, scale: tuple[Style, ...], **colour: str) -> Palette:
+def _palette_of(name: str, *, dark: bool, warm: str, scale: tuple[Style, ...], **colour: str) -> Palette:
     scrollbars = {f"scrollbar-background{state}": colour["background"] for state in ("", "-hover", "-active")}
     theme = Theme(
         name,
@@ -100,7 +105,7 @@ def _painted(name: str, *, dark: bool, warm: str, scale: tuple[Style, ...], **co
     )
 
 
-DARK = _painted(
+DARK = _palette_of(
     "dark",
     dark=True,
     background="#131417",
@@ -124,7 +129,7 @@ DARK = _painted(
     ),
 )
 
-LIGHT = _painted(
+LIGHT = _palette_of(
     "light",
     dark=False,
     background="#fbfbfb",
@@ -179,6 +184,22 @@ BASIC.theme.variables = {
     "block-cursor-foreground": "ansi_default",
     "block-cursor-background": "ansi_default",
     "block-cursor-text-style": "reverse",
+    "block-cursor-blurred-background": "ansi_default",
+    "block-cursor-blurred-text-style": "underline",
 }
 
 PALETTES = {palette.theme.name: palette for palette in (DARK, LIGHT, BASIC)}
+
+
+class Themed:
+    """Gives a widget the palette of the theme in use."""
+
+    @property
+    def palette(self) -> Palette:
+        return PALETTES[cast(Widget, self).app.theme]
+
+    def set_title(self, title: str) -> None:
+        """As text, and only if it differs: any new border title repaints the whole pane."""
+        widget, content = cast(Widget, self), Content(printable(title))
+        if widget.border_title != content.markup:
+            widget.border_title = content

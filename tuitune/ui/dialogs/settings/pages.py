@@ -16,13 +16,17 @@ from tuitune.settings.overlaps import resolve
 from tuitune.settings.planning import plan_settings
 from tuitune.settings.table import SECTIONS, declaration_of
 from tuitune.settings.values import ValueType, show_value
+from tuitune.ui.toolkit.lines import capitalised
 
 
-class Page(NamedTuple):
-    section: str  # "host" also holds halt polling and hugepages
+class SettingsPage(NamedTuple):
+    section: str
     subject: str
     title: str
     depth: int = 0
+
+    def holds(self, key: SettingKey) -> bool:
+        return key[:2] == self[:2] or (self.section == "host" and key.section in ("haltpoll", "hugepages"))
 
 
 class SettingRow(NamedTuple):
@@ -49,41 +53,38 @@ def shown(values: Iterable[SettingValue | None]) -> str:
     return " / ".join(show_value(value) for value in distinct if value is not None)
 
 
-def list_pages(inventory: Inventory, cpu_lists: Iterable[str]) -> list[Page]:
+def list_pages(inventory: Inventory, cpu_lists: Iterable[str]) -> list[SettingsPage]:
     nics = sorted(inventory.nics, key=lambda nic: natural_key(nic.name))
     bonds = [nic for nic in nics if nic.kind == "bond"]
     bonded = {port for bond in bonds for port in bond.lower}
     ports = [nic for nic in nics if nic.kind in ("port", "vf") and nic.name not in bonded]
     uppers = [nic for nic in nics if nic.kind in ("vlan", "bridge") and inventory.ports_of(nic.name)]
     return [
-        *(Page("cpu", cpus, f"CPU {cpus}") for cpus in dict.fromkeys(cpu_lists)),
-        Page("host", "", "Host"),
+        *(SettingsPage("cpu", cpus, f"CPU {cpus}") for cpus in dict.fromkeys(cpu_lists)),
+        SettingsPage("host", "", "Host"),
         *(page for nic in (*bonds, *ports, *uppers) for page in _nic_pages(nic, inventory, 0)),
     ]
 
 
-def _nic_pages(nic: Nic, inventory: Inventory, depth: int) -> Iterator[Page]:
-    yield Page("nic", nic.name, nic.name, depth)
+def _nic_pages(nic: Nic, inventory: Inventory, depth: int) -> Iterator[SettingsPage]:
+    yield SettingsPage("nic", nic.name, nic.name, depth)
     for function in nic.sriov.functions if nic.sriov else ():
-        yield Page("vf", f"{nic.name}/{function.number}", f"VF {function.number}", depth + 1)
+        yield SettingsPage("vf", f"{nic.name}/{function.number}", f"VF {function.number}", depth + 1)
     for port in sorted(nic.lower, key=natural_key) if nic.kind == "bond" else ():
         if port in inventory.nic_by_name:
             yield from _nic_pages(inventory.nic_by_name[port], inventory, depth + 1)
 
 
-def staged_wishes(staged: Layout, inventory: Inventory) -> Mapping[SettingKey, ResolvedSetting]:
-    with suppress(InputError):  # the plan says why
-        return resolve(staged.settings, inventory)
-    return {}
-
-
-def list_rows(page: Page, inventory: Inventory, entries: Mapping[SettingKey, ResolvedSetting]) -> list[SettingRow]:
+def list_rows(page: SettingsPage, inventory: Inventory, staged: Layout) -> list[SettingRow]:
     """What is not offered comes last."""
+    entries: Mapping[SettingKey, ResolvedSetting] = {}
+    with suppress(InputError):  # the plan says why
+        entries = resolve(staged.settings, inventory)
     rows = [_row(key, label, inventory, entries) for key, label in _keys(page, inventory)]
     return sorted(rows, key=lambda row: row.why_not is not None)
 
 
-def _keys(page: Page, inventory: Inventory) -> Iterator[tuple[SettingKey, str]]:
+def _keys(page: SettingsPage, inventory: Inventory) -> Iterator[tuple[SettingKey, str]]:
     # The rest of a VLAN's or a bridge's settings are its ports'.
     only_mtu = page.section == "nic" and inventory.nic_by_name[page.subject].kind in ("vlan", "bridge")
     for name in ["mtu"] if only_mtu else SECTIONS[page.section]:
@@ -128,5 +129,5 @@ def remarks_on(row: SettingRow, texts: Iterable[str]) -> list[str]:
     for subject, _, remark in (text.partition(": ") for text in texts if row.staged):
         words = subject.replace(",", "").split()
         if words[-1:] == [row.key.name] and (row.key.section != "nic" or set(words) & set(row.targets)):
-            found.append(remark[:1].upper() + remark[1:])
+            found.append(capitalised(remark))
     return list(dict.fromkeys(found))

@@ -1,7 +1,6 @@
 """Beside the heatmap: what is under the cursor, the summary, and what to keep in mind."""
 
 from functools import lru_cache
-from textwrap import wrap
 
 import numpy as np
 
@@ -13,13 +12,13 @@ from tuitune.model.cpus import format_cpus
 from tuitune.model.text import printable
 from tuitune.ui.tabs.latency.heatmap import Heatmap
 from tuitune.ui.toolkit.canvas import Canvas
-from tuitune.ui.toolkit.lines import PLAIN, Line, clip
+from tuitune.ui.toolkit.lines import PLAIN, Line, clip, paragraph
 from tuitune.ui.toolkit.palette import Palette
 
-Cpus = tuple[int, ...]
+CpuList = tuple[int, ...]
 
 
-class Details(Canvas):
+class LatencyDetails(Canvas):
     def __init__(self, heatmap: Heatmap) -> None:
         super().__init__(classes="pane")
         self._heatmap = heatmap
@@ -32,7 +31,7 @@ class Details(Canvas):
         pair = [*self._cursor_lines(matrix, *cursor, width), []]
         return [*pair, *_summary(matrix, self._heatmap.heat_styles, self.palette, width, height - len(pair))]
 
-    def _cursor_lines(self, matrix: LatencyMatrix, rows: Cpus, columns: Cpus, width: int) -> list[Line]:
+    def _cursor_lines(self, matrix: LatencyMatrix, rows: CpuList, columns: CpuList, width: int) -> list[Line]:
         one, other = _groups_of(matrix, rows), _groups_of(matrix, columns)
         where = f"inside {one}" if one == other else f"{one} ↔ {other}"
         if len(rows) == len(columns) == 1:
@@ -56,7 +55,7 @@ class Details(Canvas):
         note = "" if spread is None else f"  spread {spread:.1f} ns"
         return [(f"{ns:.1f} ns", self.palette.strong), (note, self.palette.muted)]
 
-    def _block_value(self, matrix: LatencyMatrix, rows: Cpus, columns: Cpus) -> Line:
+    def _block_value(self, matrix: LatencyMatrix, rows: CpuList, columns: CpuList) -> Line:
         block = np.ix_([matrix.row_of[cpu] for cpu in rows], [matrix.row_of[cpu] for cpu in columns])
         filled = np.where(matrix.siblings[block], np.nan, matrix.filled[block])
         known = np.isfinite(filled)
@@ -73,7 +72,7 @@ class Details(Canvas):
         return [(median, self.palette.strong), (extent, self.palette.muted)]
 
 
-def _groups_of(matrix: LatencyMatrix, cpus: Cpus) -> str:
+def _groups_of(matrix: LatencyMatrix, cpus: CpuList) -> str:
     first, last = (printable(matrix.group_of[cpu].label) for cpu in (cpus[0], cpus[-1]))
     return first if first == last else f"{first}-{last.split(' ')[-1]}"
 
@@ -84,7 +83,7 @@ def _summary(matrix: LatencyMatrix, styles: HeatStyles, palette: Palette, width:
     lines: list[Line] = [
         [(f"{nanoseconds(tier.median):>3} ns ", palette.strong), (tier.wording, PLAIN)] for tier in tiers(matrix)
     ]
-    notes: list[Line] = [[(part, palette.warning)] for note in caveats(matrix) for part in wrap(note, width)]
+    notes: list[Line] = [line for note in caveats(matrix) for line in paragraph(note, palette.warning, width)]
     if len(matrix.groups) > 1:
         table = Numbers(matrix, styles, width, height - len(lines) - len(notes) - 2, of_groups=True)
         hint: Line = [(f"z zooms: CPUs, {printable(matrix.group_noun)}s, all", palette.muted)]

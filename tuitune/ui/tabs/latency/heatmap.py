@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from textual import events
+from textual.geometry import Offset
 from textual.message import Message
 
 from tuitune.latency.heatmap.grid import Cell
@@ -11,6 +11,7 @@ from tuitune.latency.heatmap.styles import HeatStyles, smoothed
 from tuitune.latency.matrix import LatencyMatrix
 from tuitune.ui.toolkit.canvas import Canvas
 from tuitune.ui.toolkit.lines import Line
+from tuitune.ui.toolkit.screen import Clickable
 
 
 class Zoom(Enum):
@@ -19,12 +20,13 @@ class Zoom(Enum):
     GROUPS = "domains"
 
 
-class Heatmap(Canvas, can_focus=True):
+class Heatmap(Clickable, Canvas, can_focus=True):
     class Moved(Message):
         """The cursor is on other CPUs, or the picture under it is new."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_blocks: bool) -> None:
         super().__init__(classes="pane")
+        self._has_blocks = has_blocks
         self.matrix: LatencyMatrix | None = None
         self.zoom = Zoom.MACHINE
         self.picture: Picture | None = None
@@ -34,10 +36,7 @@ class Heatmap(Canvas, can_focus=True):
 
     @property
     def heat_styles(self) -> HeatStyles:
-        palette, shell = self.palette, self.shell
-        return HeatStyles(
-            smoothed(palette.scale), palette.muted, palette.strong, not (shell.no_color or shell.ascii_only)
-        )
+        return HeatStyles(smoothed(self.palette.scale), self.palette.muted, self.palette.strong, self._has_blocks)
 
     @property
     def under_cursor(self) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
@@ -82,9 +81,8 @@ class Heatmap(Canvas, can_focus=True):
         has_groups = self.matrix is not None and len(self.matrix.groups) > 1
         return Zoom.GROUPS if has_groups and self.zoom is not Zoom.GROUPS else Zoom.MACHINE
 
-    def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset and self.picture and (cell := self.picture.cell_at(*offset)):
+    def clicked(self, offset: Offset, is_double: bool) -> None:
+        if self.picture and (cell := self.picture.cell_at(*offset)):
             self._go_to(cell)
 
     def on_mouse_scroll_down(self) -> None:

@@ -6,7 +6,6 @@ from threading import Event
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
-from textual.message import Message
 from textual.widgets import Static
 
 from tuitune.latency.cache import load_cached
@@ -19,12 +18,13 @@ from tuitune.latency.summary import METHOD_WORDS, caveats, provenance
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import TuituneError
 from tuitune.model.text import counted
-from tuitune.ui.dialogs.base import Prompt, plain
+from tuitune.ui.control.context import Context
 from tuitune.ui.tabs.base import Tab
-from tuitune.ui.tabs.latency.details import Details
+from tuitune.ui.tabs.latency.details import LatencyDetails
 from tuitune.ui.tabs.latency.heatmap import Heatmap
 from tuitune.ui.toolkit.actions import Action
-from tuitune.ui.toolkit.lines import PLAIN, Line, justify, meter, width_of
+from tuitune.ui.toolkit.dialogs import Prompt
+from tuitune.ui.toolkit.lines import PLAIN, Line, justify, meter, plain, width_of
 from tuitune.wording.progress import Progress
 
 _STEPS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
@@ -39,18 +39,14 @@ _INVITATION = (
 class LatencyTab(Tab):
     DEFAULT_CSS = """
     LatencyTab Heatmap { width: 1fr; height: 1fr; }
-    LatencyTab Details { width: 34; height: 1fr; }
+    LatencyTab LatencyDetails { width: 34; height: 1fr; }
     """
 
-    class Advanced(Message):
-        def __init__(self, matrix: LatencyMatrix, progress: Progress) -> None:
-            super().__init__()
-            self.matrix, self.progress = matrix, progress
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._heatmap = Heatmap()
-        self._details = Details(self._heatmap)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._heatmap = Heatmap(has_blocks=not (context.app.no_color or context.app.ascii_only))
+        self._heatmap.border_subtitle = "ns, half a round trip"
+        self._details = LatencyDetails(self._heatmap)
         self._panes = Horizontal(self._heatmap, self._details)
         self._empty = Static(classes="empty")
         self._chosen_method: Method | None = None
@@ -73,15 +69,12 @@ class LatencyTab(Tab):
             absent = f"There is no latency matrix here, and none can be measured: {why}." if why else _INVITATION
             self._empty.update(plain("Measuring…" if self._progress else absent))
             return
-        self._heatmap.border_title = plain(METHOD_WORDS[matrix.method])
-        self._heatmap.border_subtitle = plain("ns, half a round trip")
-        self._details.border_title = plain(
-            "Measuring" if self._progress else provenance(matrix, time.time()).capitalize()
-        )
+        self._heatmap.set_title(METHOD_WORDS[matrix.method])
+        self._details.set_title("Measuring" if self._progress else provenance(matrix, time.time()).capitalize())
         self._heatmap.redraw()
         self._details.redraw()
         if appears:
-            self._heatmap.focus()
+            self.screen.set_focus(self._heatmap)
 
     def actions(self) -> list[Action]:
         heatmap, empty, busy = self._heatmap, self._why_empty, self._why_not_measure
@@ -114,21 +107,20 @@ class LatencyTab(Tab):
 
     def measure(self, named: CpuSet | None = None) -> None:
         if why := self._why_not_measure():
-            self.shell.tell(why)
+            self.context.tell(why)
             return
         self._stop.clear()
         self._progress = Progress(0, 0, "pairs")
-        self.shell.in_background(partial(self._work, self._method, named), self._finish, self._fail)
-        self.shell.changed()
+        self.context.workers.start(partial(self._work, self._method, named), self._finish, self._fail)
+        self.context.changed()
 
     def on_heatmap_moved(self) -> None:
         self._details.redraw()
-        self.shell.redraw_bars()
+        self.context.status_changed()
 
-    def on_latency_tab_advanced(self, message: Advanced) -> None:
-        if self._progress:
-            self._progress = message.progress
-            self._show(message.matrix)
+    def _advance(self, matrix: LatencyMatrix, progress: Progress) -> None:
+        self._progress = progress
+        self._show(matrix)
 
     @property
     def _method(self) -> Method:
@@ -136,32 +128,32 @@ class LatencyTab(Tab):
         return self._chosen_method or (shown and shown.method) or "cas"
 
     def _work(self, method: Method, named: CpuSet | None) -> Measurement:
-        def report(survey: PairSampler) -> None:
-            self.post_message(self.Advanced(survey.matrix(), survey.progress()))
+        def report(sampler: PairSampler) -> None:
+            self.context.app.call_later(self._advance, sampler.matrix(), sampler.progress())
 
         system, inventory = self.session.system, self.session.inventory
         return measure_latency(system, inventory, method, named=named, report=report, should_stop=self._stop.is_set)
 
     def _fail(self, error: TuituneError) -> None:
         self._progress = None
-        self.shell.complain(str(error))
+        self.context.complain(error)
 
     def _finish(self, result: Measurement) -> None:
         self._progress = None
         matrix = result.matrix
         self._show(matrix)
         if not matrix.pairs_known:
-            self.shell.complain("\n".join(["No pair of CPUs could be measured.", *caveats(matrix)]))
+            self.context.complain("\n".join(["No pair of CPUs could be measured.", *caveats(matrix)]))
         elif result.cache_problem:
-            self.shell.complain(result.cache_problem)
+            self.context.complain(result.cache_problem)
         else:
             verb = "Stopped after" if result.stopped else "Measured"
-            self.shell.tell(f"{verb} {counted(matrix.pairs_known, 'pair')} in {matrix.seconds:.2g} s")
+            self.context.tell(f"{verb} {counted(matrix.pairs_known, 'pair')} in {matrix.seconds:.2g} s")
 
     def _show(self, matrix: LatencyMatrix) -> None:
         if matrix.pairs_known:
             self.session.latency = matrix
-        self.shell.changed()
+        self.context.changed()
 
     def _use(self, method: Method) -> None:
         self._chosen_method = method
@@ -172,9 +164,7 @@ class LatencyTab(Tab):
 
     def _ask(self) -> None:
         explanation = "A CPU list, such as 2-5,8. Isolated CPUs, and those with a polling thread, are probed too."
-        self.shell.push_screen(
-            Prompt("Measure some CPUs", explanation, parse_cpus), lambda cpus: self.measure(cpus) if cpus else None
-        )
+        self.context.open(Prompt("Measure some CPUs", explanation, parse_cpus, self.measure))
 
     def _zoom(self) -> None:
         self._heatmap.zoom = self._heatmap.next_zoom()

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from tuitune.model.rates import CpuRates
-from tuitune.ui.tabs.map.geometry import Cell, Density
+from tuitune.ui.tabs.map.geometry import CellFormat, Density
 from tuitune.ui.tabs.map.marks import FLOATING, PATH, STAGED, Mark
 from tuitune.ui.tabs.map.route import Cost
 from tuitune.ui.tabs.map.scene import BUSY_LOAD, Occupant
@@ -19,38 +19,38 @@ _ROOMY = 21
 _FIGURE = 6
 
 
-class Look(NamedTuple):
+class CpuAppearance(NamedTuple):
     """All that decides how a hardware thread is drawn."""
 
-    cpu: int
+    number: int
     rates: CpuRates | None
     heat: float | None
     cost: Cost | None  # shown in place of the rate
     is_cost_of_path: bool
     alert: Mark | None
     trait: Mark | None
-    is_lit: bool
-    is_aimed_at: bool
+    is_on_path: bool
+    is_targeted: bool
 
 
-def thread_row(look: Look, cell: Cell, digits: int, palette: Palette) -> Line:
+def thread_row(cpu: CpuAppearance, cell: CellFormat, digits: int, palette: Palette) -> Line:
     if cell.density >= Density.TILES:
-        return _tile(look, cell.width, palette)
-    alert = look.alert or (PATH if look.is_lit else None)
-    heat = None if look.heat is None or look.is_aimed_at else palette.heat(look.heat)
+        return _tile(cpu, cell.width, palette)
+    alert = cpu.alert or (PATH if cpu.is_on_path else None)
+    heat = None if cpu.heat is None or cpu.is_targeted else palette.heat(cpu.heat)
     number = (
-        f"{look.cpu:>{digits}}",
-        heat or (palette.strong if look.is_aimed_at else palette.path if look.is_lit else palette.muted),
+        f"{cpu.number:>{digits}}",
+        heat or (palette.strong if cpu.is_targeted else palette.path if cpu.is_on_path else palette.muted),
     )
-    load = look.rates.load if look.rates else None
+    load = cpu.rates.load if cpu.rates else None
     if cell.density == Density.NUMBERED:
-        line = [_mark(alert or look.trait, heat, palette), number]
-        line += [(" " * (cell.width > digits + 2), heat or PLAIN), _heat_bar(look.heat, 1, palette)]
+        line = [_mark(alert or cpu.trait, heat, palette), number]
+        line += [(" " * (cell.width > digits + 2), heat or PLAIN), _heat_bar(cpu.heat, 1, palette)]
     else:
-        chip = [_mark(alert, heat, palette), number, _mark(look.trait, heat, palette)]
-        line = [*chip, *_readings(look, load, cell.width - digits - 2, cell.width >= _ROOMY, palette)]
+        lead = [_mark(alert, heat, palette), number, _mark(cpu.trait, heat, palette)]
+        line = [*lead, *_readings(cpu, load, cell.width - digits - 2, cell.width >= _ROOMY, palette)]
     return (
-        over(fit(line, cell.width), palette.cursor) if look.is_aimed_at else under(fit(line, cell.width), palette.tile)
+        over(fit(line, cell.width), palette.cursor) if cpu.is_targeted else under(fit(line, cell.width), palette.tile)
     )
 
 
@@ -62,9 +62,9 @@ def _load_glyph(load: float | None, palette: Palette) -> Span:
     return (level(load), palette.glow(load)) if load and load >= BUSY_LOAD else (" ", PLAIN)
 
 
-def _readings(look: Look, load: float | None, width: int, is_roomy: bool, palette: Palette) -> Line:
+def _readings(cpu: CpuAppearance, load: float | None, width: int, is_roomy: bool, palette: Palette) -> Line:
     margin = " " * (width > _FIGURE + 2)
-    figure = _figure(look, is_roomy, palette)
+    figure = _figure(cpu, is_roomy, palette)
     figure = (f"{figure[0]:>{_FIGURE}}{margin}", figure[1])
     room = width - len(figure[0])
     if load is None:
@@ -77,34 +77,34 @@ def _readings(look: Look, load: float | None, width: int, is_roomy: bool, palett
     return [(" ", PLAIN), *meter(load, room - 6, palette), percent, figure]
 
 
-def _figure(look: Look, is_roomy: bool, palette: Palette) -> Span:
-    if look.cost:
-        text = f" {look.cost.text}" if is_roomy else look.cost.short
-        return (text, palette.path if look.is_cost_of_path else PLAIN)
-    if look.rates is None:
+def _figure(cpu: CpuAppearance, is_roomy: bool, palette: Palette) -> Span:
+    if cpu.cost:
+        text = f" {cpu.cost.text}" if is_roomy else cpu.cost.short
+        return (text, palette.path if cpu.is_cost_of_path else PLAIN)
+    if cpu.rates is None:
         return ("", PLAIN)
-    if look.rates.irqs < 0.5:
+    if cpu.rates.irqs < 0.5:
         return ("·", palette.faint)
-    return (compact(look.rates.irqs), PLAIN if look.rates.irqs >= 1000 else palette.muted)
+    return (compact(cpu.rates.irqs), PLAIN if cpu.rates.irqs >= 1000 else palette.muted)
 
 
-def _tile(look: Look, width: int, palette: Palette) -> Line:
+def _tile(cpu: CpuAppearance, width: int, palette: Palette) -> Line:
     """A bar as high as the overlay's value. A mark takes its last column, or the place of an idle CPU's dot."""
-    mark = PATH if look.is_lit else look.alert or look.trait
-    has_room = width > 1 or look.heat is None or look.is_lit
-    return _marked(_heat_bar(look.heat, width, palette), mark if has_room else None, look.is_aimed_at, palette)
+    mark = PATH if cpu.is_on_path else cpu.alert or cpu.trait
+    has_room = width > 1 or cpu.heat is None or cpu.is_on_path
+    return _marked(_heat_bar(cpu.heat, width, palette), mark if has_room else None, cpu.is_targeted, palette)
 
 
 @lru_cache(maxsize=512)
-def _marked(bar: Span, mark: Mark | None, is_aimed_at: bool, palette: Palette) -> Line:
+def _marked(bar: Span, mark: Mark | None, is_targeted: bool, palette: Palette) -> Line:
     line = [(bar[0][:-1], bar[1]), (mark.glyph, mark.style(palette))] if mark else [bar]
-    if is_aimed_at:
+    if is_targeted:
         return [(text, palette.cursor + palette.strong) for text, _ in line]
     return under(line, palette.tile)
 
 
 def _heat_bar(heat: float | None, width: int, palette: Palette) -> Span:
-    return ("·".ljust(width), palette.faint) if heat is None else (bar_glyph(heat) * width, palette.heat_ink(heat))
+    return ("·".ljust(width), palette.faint) if heat is None else (bar_glyph(heat) * width, palette.heat_text(heat))
 
 
 def bar_glyph(share: float) -> str:

@@ -2,24 +2,21 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from rich.style import Style
 
+from tuitune.advice.finding import Finding
 from tuitune.model.devices import Irq
 from tuitune.model.text import counted, printable
-from tuitune.ui.tabs.map.chip import traits_in
+from tuitune.ui.control.context import Context
 from tuitune.ui.tabs.map.geometry import Target
-from tuitune.ui.tabs.map.marks import DRIFT, FINDING, PATH
-from tuitune.ui.tabs.map.route import Cost, Stop
+from tuitune.ui.tabs.map.marks import DRIFT, FINDING, PATH, traits_of
+from tuitune.ui.tabs.map.route import Cost, PathHop
 from tuitune.ui.tabs.map.state import MapState
 from tuitune.ui.toolkit.canvas import Canvas
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, fit, pad, width_of
 from tuitune.ui.toolkit.palette import Palette
 from tuitune.wording.numbers import compact
-
-if TYPE_CHECKING:
-    from tuitune.advice.finding import Finding
 
 
 def _facts(title: str, facts: Iterable[str], palette: Palette) -> Line:
@@ -43,12 +40,12 @@ def move_line(state: MapState, palette: Palette, width: int) -> Line:
 
     def costs(is_brief: bool) -> Line:
         line: Line = []
-        for stop in state.neighbours:
-            name = state.scene.name(stop.key)[1] if is_brief else ""
-            cost = state.cost_at(target, stop.cpu)
-            now = None if here is None else state.cost(here, stop.cpu)
+        for hop in state.neighbours:
+            name = state.scene.name(hop.key)[1] if is_brief else ""
+            cost = state.cost_at(target, hop.cpu)
+            now = None if here is None else state.cost(here, hop.cpu)
             line += [(", " if line else ": ", palette.muted), (cost.text, _style_of(cost, palette))]
-            line.append((f" {'from' if cost.text.endswith('ns') else 'to'} {name or state.name_of(stop.key)}", PLAIN))
+            line.append((f" {'from' if cost.text.endswith('ns') else 'to'} {name or state.name_of(hop.key)}", PLAIN))
             line.append((f" (now {now.text})" if now else "", palette.muted))
         return line
 
@@ -58,21 +55,26 @@ def move_line(state: MapState, palette: Palette, width: int) -> Line:
 
 def path_line(state: MapState, palette: Palette, width: int) -> Line:
     def chain(is_brief: bool) -> Line:
-        def hop(stop: Stop) -> Line:
-            name = (state.scene.name(stop.key)[1] if is_brief else "") or state.name_of(stop.key)
-            style = palette.path + palette.strong.without_color if stop.key in state.keys else palette.path
+        def describe(hop: PathHop) -> Line:
+            name = (state.scene.name(hop.key)[1] if is_brief else "") or state.name_of(hop.key)
+            style = palette.path + palette.strong.without_color if hop.key in state.keys else palette.path
             return [
                 (name, style),
-                (f" {'' if is_brief else 'CPU '}{stop.cpu}".replace(" ", "@", is_brief), palette.muted),
+                (f" {'' if is_brief else 'CPU '}{hop.cpu}".replace(" ", "@", is_brief), palette.muted),
             ]
 
-        line = hop(state.route.stops[0])
-        for start, to in pairwise(state.route.stops):
+        line = describe(state.route.hops[0])
+        for start, to in pairwise(state.route.hops):
             cost = state.cost(start.cpu, to.cpu)
-            line += [(" ─ ", palette.muted), (cost.text, _style_of(cost, palette)), (" → ", palette.muted), *hop(to)]
+            line += [
+                (" ─ ", palette.muted),
+                (cost.text, _style_of(cost, palette)),
+                (" → ", palette.muted),
+                *describe(to),
+            ]
         return line
 
-    if len(state.route.stops) < 2:
+    if len(state.route.hops) < 2:
         return []
     others = f", and {counted(state.route.other_paths, 'more path')}" if state.route.other_paths else ""
     via = [(f"  via {printable(state.route.via)}{others}", palette.muted)]
@@ -118,7 +120,7 @@ def cpu_line(state: MapState, target: Target, palette: Palette) -> Line:
         facts.append(f"{compact(sum(one.irqs for one in seen))} irq/s")
     if drops := sum(one.drops for one in seen):
         facts.append(f"{compact(drops)} drops/s")
-    facts += [mark.word for mark in traits_in(scene.fixtures).get(target.cpu, ())]
+    facts += [mark.word for mark in traits_of(scene.index).get(target.cpu, ())]
     facts.append(", ".join(f"{one.owner} {one.part}".strip() for one in scene.occupants(cpus)))
     return _facts(state.name_target(target), facts, palette)
 
@@ -126,9 +128,9 @@ def cpu_line(state: MapState, target: Target, palette: Palette) -> Line:
 class Inspector(Canvas):
     """Takes whatever room the map leaves."""
 
-    def __init__(self, state: MapState) -> None:
+    def __init__(self, context: Context, state: MapState) -> None:
         super().__init__(id="inspector", classes="pane")
-        self.state = state
+        self.context, self.state = context, state
         self.border_title = "Selection"
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -136,37 +138,37 @@ class Inspector(Canvas):
         lines = [subject_line(state, palette) or [("Select something to see its path", palette.muted)]]
         lines += [
             [(f"{DRIFT.glyph} ", palette.error), (f"{drift.change.label}: {drift.cause}", PLAIN)]
-            for drift in self.session.drift
+            for drift in self.context.session.drift
             if drift.change.hop in state.keys
         ]
-        faults = sorted(self.shell.faults, key=lambda finding: state.keys.isdisjoint(finding.hops))
-        if len(state.route.stops) > 1 and height >= len(lines) + len(state.route.stops) + 1 + bool(faults):
-            lines += [*self._stops(), []]
+        faults = sorted(self.context.faults, key=lambda finding: state.keys.isdisjoint(finding.hops))
+        if len(state.route.hops) > 1 and height >= len(lines) + len(state.route.hops) + 1 + bool(faults):
+            lines += [*self._hops(), []]
         lines += [self._finding(finding) for finding in faults]
         return [fit(line, width) for line in lines[:height]]
 
-    def _stops(self) -> list[Line]:
+    def _hops(self) -> list[Line]:
         state, palette, scene = self.state, self.palette, self.state.scene
-        stops = state.route.stops
-        names = [state.name_of(stop.key) for stop in stops]
+        hops = state.route.hops
+        names = [state.name_of(hop.key) for hop in hops]
         name_width = max(map(len, names))
         lines: list[Line] = []
-        for name, stop, previous in zip(names, stops, (None, *stops), strict=False):
-            activity = scene.activity(stop.key)
-            figure = f"{compact(activity)}/s" if stop.key[0] == "irq" else f"{activity:.0%}"
-            place = f"CPU {stop.cpu:<4}{scene.topology.domain_of[stop.cpu].label:8}"
+        for name, hop, previous in zip(names, hops, (None, *hops), strict=False):
+            activity = scene.activity(hop.key)
+            figure = f"{compact(activity)}/s" if hop.key[0] == "irq" else f"{activity:.0%}"
+            place = f"CPU {hop.cpu:<4}{scene.topology.domain_of[hop.cpu].label:8}"
             line = [
                 (f"{PATH.glyph} {pad(name, name_width)}", palette.path),
                 (f"{figure:>9}  ", PLAIN),
                 (place, palette.muted),
             ]
             if previous:
-                cost = state.cost(stop.cpu, previous.cpu)
+                cost = state.cost(hop.cpu, previous.cpu)
                 line.append((f"↳ {cost.text}", _style_of(cost, palette)))
             lines.append(line)
         return lines
 
-    def _finding(self, finding: "Finding") -> Line:
+    def _finding(self, finding: Finding) -> Line:
         """Brighter where it concerns the selection."""
         palette = self.palette
         style = palette.muted if self.state.keys.isdisjoint(finding.hops) else PLAIN

@@ -1,30 +1,33 @@
 """The Map's ways of staging something."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-from tuitune.model.cpus import format_cpus
-from tuitune.model.errors import InputError
 from tuitune.model.layout import UNPINNED, Layout, Link, Placement, parse_placement
 from tuitune.model.selectors import Selector
-from tuitune.ui.dialogs.base import Prompt
+from tuitune.ui.control.context import Context
+from tuitune.ui.control.selection import require_online
 from tuitune.ui.tabs.map.dropping import deal, pins_for_drop
 from tuitune.ui.tabs.map.geometry import Target
-
-if TYPE_CHECKING:
-    from tuitune.ui.tabs.map.tab import MapTab
+from tuitune.ui.tabs.map.view import MapView
+from tuitune.ui.toolkit.dialogs import Prompt
 
 _TYPING_HELP = "3 or 2-5,8 allows any of those CPUs.\nspread 2-5 deals them out, one each.\nany unpins."
 
 
 class Edits:
-    def __init__(self, tab: "MapTab") -> None:
-        self._tab = tab
-        self._state = tab.state
+    def __init__(self, context: Context, view: MapView) -> None:
+        self._context, self._view, self._state = context, view, view.state
 
     def drop(self, target: Target) -> None:
         state = self._state
-        self._stage(pins_for_drop(state.selectors, target, state.scene), f"{state.title} → {state.name_target(target)}")
+        self._view.end_move(target)
+        if not state.why_not_move():
+            pins = pins_for_drop(state.selectors, target, state.scene)
+            self._stage(pins, f"{state.title} → {state.name_target(target)}")
+
+    def drop_at_cursor(self) -> None:
+        if self._state.target:
+            self.drop(self._state.target)
 
     def unpin(self) -> None:
         self._stage(dict.fromkeys(self._state.selectors, UNPINNED), f"{self._state.title} → any CPU")
@@ -33,22 +36,21 @@ class Edits:
         state = self._state
         selectors, title = state.selectors, state.title
 
-        def stage(placement: Placement | None) -> None:
-            if placement is not None:
-                pins = dict.fromkeys(selectors, placement._replace(spread=False))
-                dealt = deal(selectors, placement.cpus, state.scene) if placement.spread else {}
-                self._stage(pins | dealt, f"{title} → {placement}")
+        def stage(placement: Placement) -> None:
+            pins = dict.fromkeys(selectors, placement._replace(spread=False))
+            dealt = deal(selectors, placement.cpus, state.scene) if placement.spread else {}
+            self._stage(pins | dealt, f"{title} → {placement}")
 
-        self._tab.cancel_move()
-        self._tab.shell.push_screen(Prompt(f"CPUs for {title}", _TYPING_HELP, self._parse), stage)
+        self._view.end_move()
+        self._context.open(Prompt(f"CPUs for {title}", _TYPING_HELP, self._parse, stage))
 
     def why_not_unstage(self) -> str | None:
-        return None if self._tab.staged.current else "This row is not an entry of the layout"
+        return None if self._view.staged.current else "This row is not an entry of the layout"
 
     def unstage(self) -> None:
-        if key := self._tab.staged.current:
-            self._tab.session.unstage(key)
-            self._tab.shell.changed()
+        if key := self._view.staged.current:
+            self._context.session.unstage(key)
+            self._context.changed()
 
     def why_not_link(self) -> str | None:
         return None if self._link() else "Mark a NIC with space, then put the cursor on the VM or process that it feeds"
@@ -56,10 +58,10 @@ class Edits:
     def link(self) -> None:
         if link := self._link():
             self._state.marked.clear()
-            self._tab.shell.stage(Layout(links=(link,)), f"{link.source} feeds {link.consumer}")
+            self._context.stage(Layout(links=(link,)), f"{link.source} feeds {link.consumer}")
 
     def _link(self) -> Link | None:
-        ends = filter(None, (*self._state.marked.values(), self._tab.sources.current))
+        ends = filter(None, (*self._state.marked.values(), self._view.sources.current))
         owners = {Selector(*selector[:2]) for source in ends for selector in source.selectors}
         nics = [owner for owner in owners if owner.kind == "nic"]
         consumers = [owner for owner in owners if owner.kind in ("vm", "process", "pid")]
@@ -68,11 +70,9 @@ class Edits:
     def _parse(self, text: str) -> Placement:
         words = text.strip().lower()
         placement = parse_placement(words.removeprefix("spread"), spread=words.startswith("spread"))
-        online = self._state.scene.topology.online
-        if missing := set(placement.cpus) - online:
-            raise InputError(f"CPU {format_cpus(missing)} is not online; this machine has {format_cpus(online)}")
+        require_online(placement.cpus, self._state.scene.topology)
         return placement
 
     def _stage(self, pins: Mapping[Selector, Placement], description: str) -> None:
         self._state.marked.clear()
-        self._tab.shell.stage(Layout(pins), description)
+        self._context.stage(Layout(pins), description)

@@ -41,7 +41,7 @@ class Density(IntEnum):
     BARE = 5  # level, and no border around the box
 
 
-class Cell(NamedTuple):
+class CellFormat(NamedTuple):
     density: Density
     width: int
     gap: int  # columns between cores
@@ -74,7 +74,7 @@ class _Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Arrangement:
-    cell: Cell
+    cell: CellFormat
     boxes: tuple[Box, ...]
     headings: tuple[Heading, ...]
     height: int  # more than was offered only when even the densest cell does not fit
@@ -133,21 +133,21 @@ def arrange(domains: Sequence[Domain], digits: int, width: int, height: int) -> 
     groupings = _groupings(domains)
     for cell in _cells(digits):
         for groups in groupings:
-            if choices := [choice for choice in _choices(groups, cell, width, height) if choice.height <= height]:
-                return _place(groups, max(choices, key=_merit), width)
+            if fits := [fit for fit in _fits(groups, cell, width, height) if fit.height <= height]:
+                return _place(groups, max(fits, key=_score), width)
     bare, everything = _cells(digits)[-1], [_Group("", domains)]
-    return _place(everything, min(_choices(everything, bare, width, height), key=lambda choice: choice.height), width)
+    return _place(everything, min(_fits(everything, bare, width, height), key=lambda fit: fit.height), width)
 
 
-def _cells(digits: int) -> list[Cell]:
+def _cells(digits: int) -> list[CellFormat]:
     detailed = digits + 9
     return [
-        Cell(Density.LABELLED, detailed, 1, label_rows=1),
-        Cell(Density.DETAILED, detailed, 1),
-        Cell(Density.NUMBERED, digits + 2, 1),
-        Cell(Density.TILES, 2, 1),
-        Cell(Density.DOTS, 1, 0),
-        Cell(Density.BARE, 1, 0),
+        CellFormat(Density.LABELLED, detailed, 1, label_rows=1),
+        CellFormat(Density.DETAILED, detailed, 1),
+        CellFormat(Density.NUMBERED, digits + 2, 1),
+        CellFormat(Density.TILES, 2, 1),
+        CellFormat(Density.DOTS, 1, 0),
+        CellFormat(Density.BARE, 1, 0),
     ]
 
 
@@ -162,7 +162,7 @@ _INSPECTOR_ROWS = 5
 _NOT_FOR_THE_INSPECTOR = ("density", "gap_rows", "summary_rows")
 
 
-def _border(cell: Cell) -> int:
+def _border(cell: CellFormat) -> int:
     return int(cell.density < Density.BARE)
 
 
@@ -185,57 +185,57 @@ def name_nodes(domain: Domain) -> str:
     return f"node{'s' if len(domain.nodes) > 1 else ''} {','.join(map(str, domain.nodes))}" if domain.nodes else ""
 
 
-class _Choice(NamedTuple):
-    cell: Cell
+class _Fit(NamedTuple):
+    cell: CellFormat
     across: int  # boxes
     columns: int  # cores across a box
     height: int
     filled: float  # the share of the grid that holds a core
 
 
-def _choices(groups: list[_Group], least: Cell, width: int, height: int) -> Iterator[_Choice]:
+def _fits(groups: list[_Group], least: CellFormat, width: int, height: int) -> Iterator[_Fit]:
     cores = [len(domain.cores) for group in groups for domain in group.domains]
     frame = 2 if _border(least) else BARE_INSET + 1
     narrowest = _NARROWEST_BOX if _border(least) else frame + 1
     for across in range(1, max(min(max(len(group.domains) for group in groups), width // narrowest), 1) + 1):
         room = width // across - frame + least.gap
-        shelves = list(_shelves(groups, across))
+        box_rows = list(_box_rows(groups, across))
         # Without labels between them, a tall stack of cores reads as one.
         fewest = min(max(cores), _FEWEST_NUMBERED_COLUMNS) if least.density == Density.NUMBERED else 1
         for columns in range(fewest, min(max(cores), room // (least.width + least.gap)) + 1):
-            rows = [max(ceil(len(domain.cores) / columns) for domain in shelf) for shelf in shelves]
+            rows = [max(ceil(len(domain.cores) / columns) for domain in box_row) for box_row in box_rows]
             needed = sum(bool(group.heading) for group in groups)
-            needed += sum(max(_box_height(domain, least, columns) for domain in shelf) for shelf in shelves)
+            needed += sum(max(_box_height(domain, least, columns) for domain in box_row) for box_row in box_rows)
             cell, used = _stretch(
-                least, (room - 2 * _border(least)) // columns - least.gap, height - needed, sum(rows), len(shelves)
+                least, (room - 2 * _border(least)) // columns - least.gap, height - needed, sum(rows), len(box_rows)
             )
-            yield _Choice(cell, across, columns, needed + used, sum(cores) / (sum(rows) * columns * across))
+            yield _Fit(cell, across, columns, needed + used, sum(cores) / (sum(rows) * columns * across))
 
 
-def _stretch(cell: Cell, width: int, spare: int, rows: int, shelves: int) -> tuple[Cell, int]:
+def _stretch(cell: CellFormat, width: int, spare: int, rows: int, box_rows: int) -> tuple[CellFormat, int]:
     """Spends spare room on wider cells, then on space between them, then on labels. Returns the rows spent."""
     cell = cell._replace(width=max(min(width, _WIDEST.get(cell.density, 1)), cell.width))
     if cell.density > Density.LABELLED:
-        has_summary = cell.density < Density.DOTS and spare >= shelves
-        return cell._replace(summary_rows=int(has_summary)), shelves * has_summary
-    gaps = rows - shelves
+        has_summary = cell.density < Density.DOTS and spare >= box_rows
+        return cell._replace(summary_rows=int(has_summary)), box_rows * has_summary
+    gaps = rows - box_rows
     if spare < gaps:
         return cell, 0
     more = min((spare - gaps) // rows, _MOST_LABEL_ROWS - cell.label_rows)
     return cell._replace(gap_rows=1, label_rows=cell.label_rows + more), gaps + more * rows
 
 
-def _merit(choice: _Choice) -> tuple[float, int, int, int]:
-    cell = choice.cell
+def _score(fit: _Fit) -> tuple[float, int, int, int]:
+    cell = fit.cell
     rows = 1 + 2 * min(cell.label_rows, 2) + (cell.label_rows > 2) + 2 * cell.gap_rows + cell.summary_rows
     # Dense cells read best with a box's cores side by side, as its hardware threads are stacked.
-    breadth = min(cell.width, 15) if cell.density < Density.TILES else min(choice.columns, 8)
+    breadth = min(cell.width, 15) if cell.density < Density.TILES else min(fit.columns, 8)
     # Boxes stay stacked unless side by side is clearly better, so that a row more or less does not rearrange them.
-    calm = 0.9 if choice.across > 1 else 1
-    return breadth * rows**0.5 * choice.filled**2 * calm, min(cell.width, 18), -choice.across, choice.columns
+    stability = 0.9 if fit.across > 1 else 1
+    return breadth * rows**0.5 * fit.filled**2 * stability, min(cell.width, 18), -fit.across, fit.columns
 
 
-def _shelves(groups: list[_Group], across: int) -> Iterator[Sequence[Domain]]:
+def _box_rows(groups: list[_Group], across: int) -> Iterator[Sequence[Domain]]:
     for group in groups:
         for start in range(0, len(group.domains), across):
             yield group.domains[start : start + across]
@@ -245,14 +245,14 @@ def _threads(domain: Domain) -> int:
     return max(map(len, domain.cores))
 
 
-def _box_height(domain: Domain, cell: Cell, columns: int) -> int:
+def _box_height(domain: Domain, cell: CellFormat, columns: int) -> int:
     rows = ceil(len(domain.cores) / columns)
     cells = rows * (_threads(domain) + cell.label_rows + cell.gap_rows) - cell.gap_rows
     return cells + cell.summary_rows + 2 * _border(cell)
 
 
-def _place(groups: list[_Group], choice: _Choice, width: int) -> Arrangement:
-    cell, across, columns = choice[:3]
+def _place(groups: list[_Group], fit: _Fit, width: int) -> Arrangement:
+    cell, across, columns = fit[:3]
     boxes: list[Box] = []
     headings: list[Heading] = []
     y = 0
@@ -260,9 +260,9 @@ def _place(groups: list[_Group], choice: _Choice, width: int) -> Arrangement:
         if group.heading:
             headings.append(Heading(y, group.heading, frozenset().union(*(domain.cpus for domain in group.domains))))
             y += 1
-        for shelf in _shelves([group], across):
-            height = max(_box_height(domain, cell, columns) for domain in shelf)
-            for index, domain in enumerate(shelf):
+        for box_row in _box_rows([group], across):
+            height = max(_box_height(domain, cell, columns) for domain in box_row)
+            for index, domain in enumerate(box_row):
                 left, right = width * index // across, width * (index + 1) // across
                 slack = width // across - columns * (cell.width + cell.gap) + cell.gap
                 inset = slack // 2 if _border(cell) else BARE_INSET

@@ -11,8 +11,8 @@ from tuitune.model.inventory import HopKey, Path
 from tuitune.model.topology import Distance, Topology
 from tuitune.ui.tabs.map.scene import Scene
 
-# Lighting more hops of one stage than this would light the whole machine, so its busiest stands for it.
-MOST_LIT = 16
+# With more hops in one stage than this the whole machine would be highlighted, so its busiest stands for it.
+MOST_HIGHLIGHTED = 16
 
 
 class Cost(NamedTuple):
@@ -50,7 +50,7 @@ def cost_of(distance: Distance) -> Cost:
     return _DISTANCES[distance]
 
 
-class Stop(NamedTuple):
+class PathHop(NamedTuple):
     """The hop that stands for one stage of a path: the busiest, or the selected one."""
 
     key: HopKey
@@ -58,43 +58,41 @@ class Stop(NamedTuple):
 
 
 class Route(NamedTuple):
-    lit: frozenset[HopKey] = frozenset()
-    stops: tuple[Stop, ...] = ()
+    highlighted: frozenset[HopKey] = frozenset()
+    hops: tuple[PathHop, ...] = ()
     via: str = ""
     other_paths: int = 0
 
-    def neighbours(self, moving: frozenset[HopKey]) -> list[Stop]:
-        """The stops next to those that move."""
-        moves = [stop.key in moving for stop in self.stops]
+    def neighbours(self, moving: frozenset[HopKey]) -> list[PathHop]:
+        """The hops next to those that move."""
+        moves = [hop.key in moving for hop in self.hops]
         return [
-            stop
-            for index, stop in enumerate(self.stops)
-            if not moves[index] and any(moves[max(index - 1, 0) : index + 2])
+            hop for index, hop in enumerate(self.hops) if not moves[index] and any(moves[max(index - 1, 0) : index + 2])
         ]
 
 
 def route_through(selected: frozenset[HopKey], scene: Scene) -> Route:
     """Where several paths pass through the selection, the busiest."""
-    paths = [path for path, members in scene.fixtures.path_members if not members.isdisjoint(selected)]
+    paths = [path for path, members in scene.index.path_members if not members.isdisjoint(selected)]
     if not paths:
         return Route(selected)
     path = max(paths, key=lambda path: _traffic(path, scene)) if len(paths) > 1 else paths[0]
-    lit, stops = set(selected), []
+    highlighted, hops = set(selected), []
     for stage in path.stages:
         chosen = [key for key in stage if key in selected]
         if not chosen:
             busy = [key for key in stage if key[0] == "thread" or scene.is_busy(key)]
-            lit.update(busy if len(busy) <= MOST_LIT else ())
+            highlighted.update(busy if len(busy) <= MOST_HIGHLIGHTED else ())
         if (key := scene.busiest(chosen or stage)) and (cpu := scene.cpu_of(key)) is not None:
-            stops.append(Stop(key, cpu))
-            lit.add(key)
-    return Route(frozenset(lit), tuple(stops), path.via, len(paths) - 1)
+            hops.append(PathHop(key, cpu))
+            highlighted.add(key)
+    return Route(frozenset(highlighted), tuple(hops), path.via, len(paths) - 1)
 
 
 def busiest_path_cost(scene: Scene, matrix: LatencyMatrix | None) -> str | None:
     """From end to end where it is measured, and otherwise its longest step."""
-    stops = route_through(scene.fixtures.on_any_path, scene).stops
-    costs = [cost_between(start.cpu, end.cpu, scene.topology, matrix) for start, end in pairwise(stops)]
+    hops = route_through(scene.index.on_any_path, scene).hops
+    costs = [cost_between(start.cpu, end.cpu, scene.topology, matrix) for start, end in pairwise(hops)]
     if not costs:
         return None
     measured = [cost.ns for cost in costs if cost.ns is not None]

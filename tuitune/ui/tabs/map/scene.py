@@ -27,7 +27,6 @@ class Occupant(NamedTuple):
     owner: str
     part: str
     keys: tuple[HopKey, ...]
-    cpu: int
     busy: bool
     floating: bool
     staged: bool
@@ -38,7 +37,7 @@ class Occupant(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fixtures:
+class InventoryIndex:
     """What stays the same for as long as the inventory does."""
 
     inventory: Inventory
@@ -72,10 +71,10 @@ class Fixtures:
 
 
 class Scene:
-    def __init__(self, fixtures: Fixtures, rates: Rates, staged: Mapping[HopKey, Assignment]) -> None:
-        self.fixtures = fixtures
-        self.inventory = fixtures.inventory
-        self.topology = fixtures.inventory.topology
+    def __init__(self, index: InventoryIndex, rates: Rates, staged: Mapping[HopKey, Assignment]) -> None:
+        self.index = index
+        self.inventory = index.inventory
+        self.topology = index.inventory.topology
         self.rates = rates
         self.staged = {key: wanted.cpus for key, wanted in staged.items() if wanted.hop.movable is not False}
         self._weights: dict[HopKey, float] = {}
@@ -126,7 +125,7 @@ class Scene:
     @cached_property
     def drawn_on(self) -> Mapping[int, list[HopKey]]:
         """What is worth a label, by CPU."""
-        keys = {*self.fixtures.always_drawn, *self.staged}
+        keys = {*self.index.always_drawn, *self.staged}
         keys.update(("irq", number) for number, rate in self.rates.irqs.items() if rate >= _NOTABLE_RATE)
         keys.update(("thread", tid) for tid, seen in self.rates.threads.items() if seen.load >= BUSY_LOAD)
         on: dict[int, list[HopKey]] = {}
@@ -155,7 +154,7 @@ class Scene:
                 return printable((None if alone else hop.device) or hop.name) or f"IRQ {hop.number}", ""
             if alone:
                 return printable(hop.nic), f"q{hop.queue}"
-            return printable(self.fixtures.bond_of.get(hop.nic, hop.nic)), ""
+            return printable(self.index.bond_of.get(hop.nic, hop.nic)), ""
         if vm := self.inventory.vm_of_thread.get(hop.tid):
             owner = printable(vm.name)
             if hop.role in ("vcpu", "iothread"):
@@ -171,10 +170,8 @@ class Scene:
             part = f"{part} ×{len(keys)}".lstrip()
         elif isinstance(first, Irq) and not part:
             owner, part = (owner, f"q{first.queue}") if first.queue is not None else self.name(first.key)
-        floating = isinstance(first, Thread) and not self.fixtures.is_one_core(self.allowed(first))
-        cpu = self.cpu_of(first.key)
-        assert cpu is not None, "only what is somewhere is drawn"
-        return Occupant(owner, part, tuple(keys), cpu, any(map(self.is_busy, keys)), floating, first.key in self.staged)
+        floating = isinstance(first, Thread) and not self.index.is_one_core(self.allowed(first))
+        return Occupant(owner, part, tuple(keys), any(map(self.is_busy, keys)), floating, first.key in self.staged)
 
     def _delivered_to(self, irq: Irq) -> int | None:
         counted = self.rates.irq_cpu.get(irq.number)
@@ -185,7 +182,7 @@ class Scene:
     def _last_ran_on(self, thread: Thread) -> int | None:
         seen = self.rates.threads.get(thread.tid)
         if thread.allowed and not (seen and seen.cpu in thread.allowed):
-            return min(thread.allowed) if seen or self.fixtures.is_one_core(thread.allowed) else None
+            return min(thread.allowed) if seen or self.index.is_one_core(thread.allowed) else None
         return seen.cpu if seen else None
 
 

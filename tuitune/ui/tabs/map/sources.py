@@ -14,13 +14,13 @@ from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.model.text import natural_key, printable
 from tuitune.settings.pins import why_unmovable
 
-Kind = Literal["nic", "queue", "vm", "process", "device", "group", "hop"]
+SourceKind = Literal["nic", "queue", "vm", "process", "device", "group", "hop"]
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     id: str  # the same from one inventory to the next
-    kind: Kind
+    kind: SourceKind
     label: str  # beneath its parent
     title: str  # on its own
     hops: Sequence[Hop]
@@ -99,7 +99,7 @@ def process_source(process: Process, inventory: Inventory) -> Source:
     )
 
 
-def _named(selector: Selector, kind: Kind, label: str, title: str, inventory: Inventory) -> Source:
+def _named(selector: Selector, kind: SourceKind, label: str, title: str, inventory: Inventory) -> Source:
     return Source(str(selector), kind, label, title, match(selector, inventory), lambda: [selector])
 
 

@@ -10,16 +10,17 @@ from tuitune.model.layout import SettingKey
 from tuitune.model.selectors import Selector
 from tuitune.model.text import printable
 from tuitune.settings.change import Change, Plan
-from tuitune.ui.impact import Totals
+from tuitune.ui.control.context import Context
+from tuitune.ui.control.impact import Totals
 from tuitune.ui.tabs.map.route import busiest_path_cost
-from tuitune.ui.tabs.map.scene import Fixtures, Scene
+from tuitune.ui.tabs.map.scene import InventoryIndex, Scene
 from tuitune.ui.tabs.map.state import MapState
 from tuitune.ui.toolkit.lines import PLAIN, Line, clip, first_that_fits, justify, key_hints, width_of
 from tuitune.ui.toolkit.rows import RowList
 from tuitune.wording.numbers import compact
 
-Key = Selector | SettingKey
-StagedRow = tuple[Key | None, Line, Line]  # the layout's entry, and the row's left and right ends
+LayoutKey = Selector | SettingKey
+StagedRow = tuple[LayoutKey | None, Line, Line]  # the layout's entry, and the row's left and right ends
 
 
 _TOTALS = ("irq/s", "packets/s", "softirq", "drops/s")
@@ -29,7 +30,7 @@ def _figures(totals: Totals) -> tuple[str, ...]:
     return compact(totals.interrupts), compact(totals.packets), f"{totals.softirq_load:.0%}", compact(totals.drops)
 
 
-def _in_words(key: Key | None) -> str:
+def _in_words(key: LayoutKey | None) -> str:
     if isinstance(key, SettingKey):
         return printable(f"{'CPU ' if key.section == 'cpu' else ''}{key.subject or key.section} {key.name}")
     part = {"vcpu": "vCPU", "iothread": "IOThread"}.get(key.part or "", key.part) if key else None
@@ -41,16 +42,16 @@ def _remarks(texts: list[str], style: Style, width: int) -> list[StagedRow]:
 
 
 class StagedPane(RowList):
-    def __init__(self, state: MapState) -> None:
+    def __init__(self, context: Context, state: MapState) -> None:
         super().__init__(id="staged", classes="pane")
-        self._state = state
+        self.context, self.session, self._state = context, context.session, state
         self._path_before: tuple[object, str | None] = (None, None)  # with the sample that it is of
         self._comparison: list[tuple[str, str, str]] = []
         self._rows: list[StagedRow] = []
         self._built_for: tuple[object, ...] = ()
 
     @property
-    def current(self) -> Key | None:
+    def current(self) -> LayoutKey | None:
         return self._rows[self.cursor][0] if self._rows else None
 
     @property
@@ -62,17 +63,15 @@ class StagedPane(RowList):
         return self.palette.cursor if self.has_focus else PLAIN
 
     def rebuild(self, width: int) -> None:
-        plan, impact = self.session.plan, self.shell.impact
+        plan, impact = self.session.plan, self.context.impact
         # Links stay staged after an apply, and must not hide what it did.
         is_comparing = impact.before is not None and not self.session.staged
         if self._built_for != (inputs := (plan, self.session.staged, width, self.palette, is_comparing)):
             self._built_for = inputs
             self._rows = [] if is_comparing else self._rows_of(plan, width)
-            self.cursor = min(self.cursor, max(len(self._rows) - 1, 0))
+            self.move_to(self.cursor)
         self._comparison = [] if self._rows else self._compare()
-        title = f"Staged · {len(plan.changes) + len(plan.deferred)}" if self._rows else impact.event or "Staged"
-        if title != self.border_title:
-            self.border_title = title
+        self.set_title(f"Staged · {len(plan.changes) + len(plan.deferred)}" if self._rows else impact.event or "Staged")
 
     def row_count(self) -> int:
         return len(self._rows)
@@ -97,13 +96,16 @@ class StagedPane(RowList):
 
     def _compare(self) -> list[tuple[str, str, str]]:
         """Before and after the last apply or revert."""
-        impact = self.shell.impact
+        impact = self.context.impact
         if impact.before is None or impact.last_before is None:
             return []
         matrix = self.session.latency
         if self._path_before[0] is not impact.last_before:
             inventory, rates = impact.last_before
-            self._path_before = (impact.last_before, busiest_path_cost(Scene(Fixtures(inventory), rates, {}), matrix))
+            self._path_before = (
+                impact.last_before,
+                busiest_path_cost(Scene(InventoryIndex(inventory), rates, {}), matrix),
+            )
         old, new = self._path_before[1], busiest_path_cost(self._state.scene, matrix)
         after = impact.after
         totals = zip(_TOTALS, _figures(impact.before), _figures(after) if after else "…" * len(_TOTALS), strict=True)
@@ -111,7 +113,7 @@ class StagedPane(RowList):
 
     def _rows_of(self, plan: Plan, width: int) -> list[StagedRow]:
         palette, staged = self.palette, self.session.staged
-        by_source: dict[Key | None, list[Change]] = {key: [] for key in staged.pins}
+        by_source: dict[LayoutKey | None, list[Change]] = {key: [] for key in staged.pins}
         by_source.update((key, []) for key in staged.settings)
         for change in plan.changes:
             by_source.setdefault(change.source, []).append(change)
@@ -124,7 +126,7 @@ class StagedPane(RowList):
             *_remarks(plan.deferred + plan.notes, palette.muted, width),
         ]
 
-    def _describe(self, key: Key | None, changes: list[Change], width: int) -> list[StagedRow]:
+    def _describe(self, key: LayoutKey | None, changes: list[Change], width: int) -> list[StagedRow]:
         """One row for each entry of the layout, however many writes it takes."""
         palette, staged = self.palette, self.session.staged
         if not changes:

@@ -1,26 +1,25 @@
 """What is selected on the Map, what is being moved, and where it would land."""
 
 from collections.abc import Sequence
-from typing import Literal
+
+from textual.geometry import Offset
 
 from tuitune.model.assignment import Assignment
 from tuitune.model.inventory import HopKey
 from tuitune.model.selectors import Selector
 from tuitune.model.text import counted
 from tuitune.model.topology import Domain
-from tuitune.session import Session
+from tuitune.session.session import Session
 from tuitune.ui.tabs.map.geometry import Target
-from tuitune.ui.tabs.map.route import Cost, Route, Stop, cost_between, route_through
-from tuitune.ui.tabs.map.scene import Fixtures, Occupant, Scene
+from tuitune.ui.tabs.map.overlays import OVERLAYS, LatencyOverlay, Overlay
+from tuitune.ui.tabs.map.route import Cost, PathHop, Route, cost_between, route_through
+from tuitune.ui.tabs.map.scene import InventoryIndex, Occupant, Scene
 from tuitune.ui.tabs.map.sources import Source, source_of
-
-OverlayName = Literal["interrupts", "load", "latency"]
-OVERLAYS: tuple[OverlayName, ...] = ("interrupts", "load", "latency")
 
 
 class MapState:
     def __init__(self, session: Session) -> None:
-        self.overlay: OverlayName = OVERLAYS[0]
+        self.overlay_index = 0
         self.zoom: int | None = None  # a CPU of the one box that is shown
         self.marked: dict[str, Source] = {}
         self.subject: Sequence[Source] = ()
@@ -29,10 +28,11 @@ class MapState:
         self.here: int | None = None  # where the busiest of the selection is
         self.is_moving = False
         self.is_armed = False  # just clicked, so that a click on a core moves it there
+        self.pressed_at: Offset | None = None  # the mouse button is down on something that may be dragged
         self.target: Target | None = None
         self._session = session
         self._assignments: dict[HopKey, Assignment] = session.assignments
-        self.scene = Scene(Fixtures(session.inventory), session.rates, self._assignments)
+        self.scene = Scene(InventoryIndex(session.inventory), session.rates, self._assignments)
 
     def follow_session(self) -> None:
         session, old = self._session, self.scene
@@ -40,7 +40,7 @@ class MapState:
         if inventory is old.inventory and rates is old.rates and assignments is self._assignments:
             return
         self._assignments = assignments
-        self.scene = Scene(old.fixtures if inventory is old.inventory else Fixtures(inventory), rates, assignments)
+        self.scene = Scene(old.index if inventory is old.inventory else InventoryIndex(inventory), rates, assignments)
         online = inventory.topology.by_id
         if self.zoom not in online:
             self.zoom = None
@@ -53,7 +53,7 @@ class MapState:
         self.subject = sources
         self.keys = frozenset(key for source in sources for key in source.keys if key in hops)
         self.route = route_through(self.keys, self.scene)
-        on_route = next((stop.key for stop in self.route.stops if stop.key in self.keys), None)
+        on_route = next((hop.key for hop in self.route.hops if hop.key in self.keys), None)
         busiest = on_route or self.scene.busiest(self.keys)
         self.here = None if busiest is None else self.scene.cpu_of(busiest)
 
@@ -66,6 +66,16 @@ class MapState:
     def domains(self) -> Sequence[Domain]:
         topology = self.scene.topology
         return topology.domains if self.zoom is None else (topology.domain_of[self.zoom],)
+
+    @property
+    def overlay(self) -> Overlay:
+        """A move is coloured by the latency to the neighbours on its path."""
+        if self.is_moving and self.neighbours:
+            return LatencyOverlay(tuple(dict.fromkeys(hop.cpu for hop in self.neighbours)), self._session.latency)
+        if not isinstance(chosen := OVERLAYS[self.overlay_index], LatencyOverlay):
+            return chosen
+        anchor = self.target.cpu if self.target and not self.is_aiming else self.here
+        return LatencyOverlay((min(self.scene.topology.online) if anchor is None else anchor,), self._session.latency)
 
     @property
     def title(self) -> str:
@@ -88,7 +98,7 @@ class MapState:
         return None
 
     @property
-    def neighbours(self) -> list[Stop]:
+    def neighbours(self) -> list[PathHop]:
         return self.route.neighbours(self.keys)
 
     @property

@@ -1,4 +1,4 @@
-"""The Map tab: its panes, and what the keys and the mouse do to them."""
+"""The Map tab: its keys, and its line of status."""
 
 from functools import partial
 
@@ -6,59 +6,36 @@ from textual import events
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from tuitune.discover.scope import Scope
 from tuitune.model.text import printable
-from tuitune.session import Session
-from tuitune.ui.dialogs.base import LineInput
-from tuitune.ui.selection import Selection
-from tuitune.ui.tabs.base import Holder, Tab
-from tuitune.ui.tabs.map.chip import ChipView
-from tuitune.ui.tabs.map.details import Inspector, cpu_line, move_line, path_line, subject_line
+from tuitune.ui.control.context import Context
+from tuitune.ui.tabs.base import Tab
+from tuitune.ui.tabs.map.details import cpu_line, move_line, path_line, subject_line
 from tuitune.ui.tabs.map.edits import Edits
-from tuitune.ui.tabs.map.geometry import Density, Target, arrange_above_inspector
-from tuitune.ui.tabs.map.keys import map_actions
-from tuitune.ui.tabs.map.marks import MARKS, alerts_of
+from tuitune.ui.tabs.map.marks import MARKS
 from tuitune.ui.tabs.map.mouse import Mouse
-from tuitune.ui.tabs.map.scene import Occupant
-from tuitune.ui.tabs.map.staged import StagedPane
-from tuitune.ui.tabs.map.state import OVERLAYS, MapState
-from tuitune.ui.tabs.map.tree import SourceTree
+from tuitune.ui.tabs.map.view import MapView
 from tuitune.ui.toolkit.actions import Action
 from tuitune.ui.toolkit.lines import Line
 
 
 class MapTab(Tab):
     BLANK = True
-    DEFAULT_CSS = """
-    MapTab { layout: horizontal; }
-    #board { width: 1fr; }
-    #inspector, #sources { height: 1fr; }
-    #finder { display: none; height: 1; }
-    """
 
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self.state = state = MapState(session)
-        self.chip, self.inspector = ChipView(state), Inspector(state)
-        self.sources, self.staged = SourceTree(state), StagedPane(state)
-        self.finder = LineInput(placeholder="name, pid or queue", id="finder")
-        self.edits, self._mouse = Edits(self), Mouse(self)
-        self._side = Holder(self.finder, self.sources, self.staged)
-        self.pane: Widget = self.sources  # has the focus
-        self._is_touched = False
-        self._came_from: Widget | None = None
-        self._laid_out_for: tuple[object, ...] = ()
-        self._last_cpu: int | None = None
-        self._watched: set[int] = set()
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.view = MapView(context)
+        self._edits = Edits(context, self.view)
+        self._mouse = Mouse(context, self.view, self._edits)
+        self._actions: dict[object, list[Action]] = {}
 
     def compose(self) -> ComposeResult:
-        yield from (Holder(self.chip, self.inspector, id="board"), self._side)
+        yield self.view
+
+    def update_view(self) -> None:
+        self.view.update_view()
 
     def first_focus(self) -> Widget:
-        return self.pane
-
-    def actions(self) -> list[Action]:
-        return map_actions(self)
+        return self.view.pane
 
     def take_mouse(self, event: events.MouseEvent) -> bool:
         return self._mouse.take(event)
@@ -67,231 +44,76 @@ class MapTab(Tab):
         return [([(mark.glyph, mark.style(self.palette))], mark.meaning) for mark in MARKS]
 
     def status(self, width: int) -> Line:
-        state, palette = self.state, self.palette
+        view, state, palette = self.view, self.view.state, self.palette
         if state.is_moving or (state.is_armed and state.target):
             return move_line(state, palette, width)
         if state.target:
             return cpu_line(state, state.target, palette)
-        if (
-            self.pane is self.staged
-            and (key := self.staged.current)
-            and (reason := self.session.staged.reasons.get(key))
-        ):
+        key = view.staged.current if view.pane is view.staged else None
+        if key and (reason := self.session.staged.reasons.get(key)):
             return [(printable(reason), palette.muted)]
         if not state.why_not_move() and (path := path_line(state, palette, width)):
             return path
-        return [] if self.inspector.display else subject_line(state, palette)
+        return [] if view.inspector.display else subject_line(state, palette)
 
-    def update_view(self) -> None:
-        self.state.follow_session()
-        if self.pane is self.staged and not self.session.staged:
-            self.focus_on(self.sources)
-        self.chip.alerts = self.sources.alerts = alerts_of(self.shell.faults, self.session.drift, self.state.scene)
-        self.sources.rebuild()
-        self._lay_out()
-        self.follow_cursor()
-        self.redraw()
+    def actions(self) -> list[Action]:
+        """They depend on what is going on, and on which pane has the focus."""
+        view = self.view
+        if (mode := (view.pane, view.state.is_moving, view.is_dense)) not in self._actions:
+            first = self._moving() if view.state.is_moving else self._editing()
+            self._actions[mode] = self._filtering() if view.pane is view.filter_input else first + self._navigating()
+        return self._actions[mode]
 
-    def on_resize(self) -> None:
-        self._lay_out()
-        self.redraw()
+    def _filtering(self) -> list[Action]:
+        view = self.view
+        return [
+            Action("enter", "done", "Keep the filter", partial(view.end_filter, keep=True), footer=1),
+            Action("escape", "clear", "Clear the filter", partial(view.end_filter, keep=False), footer=1),
+            Action("up", "up", "Move up", partial(view.step, 0, -1)),
+            Action("down", "down", "Move down", partial(view.step, 0, 1)),
+            Action("tab,shift+tab", "pane", "Go to the matches", partial(view.end_filter, keep=True)),
+        ]
 
-    def redraw(self) -> None:
-        for pane in (self.chip, self.inspector, self.sources, self.staged):
-            pane.redraw()
-        self.shell.redraw_bars()
+    def _moving(self) -> list[Action]:
+        return [
+            Action("enter", "drop", "Drop it here", self._edits.drop_at_cursor, footer=1),
+            Action("escape", "cancel", "Cancel the move", self.view.back, footer=1),
+            Action("w", "widen", "Aim at a CPU, its core or its L3 box", self.view.widen, footer=1),
+            Action("t", "type", "Type a CPU list instead", self._edits.type_cpus, footer=2),
+        ]
 
-    def _lay_out(self) -> None:
-        """The map gets the room that it needs, and the inspector the rest."""
-        state, screen = self.state, self.shell.size
-        side = min(max(screen.width * 3 // 8, 30), 46 + max(screen.width - 160, 0) // 4)
-        width, height = screen.width - side, self.size.height or screen.height - 4
-        self.staged.rebuild(side - 4)
-        self.staged.styles.height = min(self.staged.wanted_height, max(height * 2 // 5, 6))
-        if self._laid_out_for == (inputs := (state.domains, side, width, height)) or width < 20:
-            return
-        self._laid_out_for = inputs
-        digits = len(str(max(state.scene.topology.online)))
-        self.chip.arrangement = arrangement = arrange_above_inspector(state.domains, digits, width, height)
-        self.inspector.display = height - 1 - arrangement.height >= 4
-        self.chip.styles.height = min(arrangement.height + 1, height)
-        self._side.styles.width = side
+    def _editing(self) -> list[Action]:
+        view, state, edits = self.view, self.view.state, self._edits
+        unpin = Action("x", "unpin", "Unpin; in Staged, drop that row", edits.unpin, state.why_not_move, 4)
+        if view.pane is view.staged:
+            unpin = unpin._replace(label="unstage", run=edits.unstage, why_not=edits.why_not_unstage, footer=1)
+        return [
+            Action("enter", "move", "Pick up the selection, then drop it", view.pick_up, state.why_not_move, 1),
+            Action("t", "type", "Type a CPU list for the selection", edits.type_cpus, state.why_not_move, 4),
+            unpin,
+            Action("space", "mark", "Mark several to move together", view.mark, state.why_not_move, 6),
+            Action("L", "link", "Link a marked NIC to the VM or process it feeds", edits.link, edits.why_not_link),
+            Action("escape", "back", "Clear marks, the filter or the zoom", view.back),
+            Action("slash", "find", "Filter the sources, or find any process", view.start_filter, footer=3),
+            Action("S", "sort", "Sort the sources by rate or by name", view.toggle_sort),
+            Action("n", "next", "On the map, select the next thing on this core", view.next_occupant, view.why_off_map),
+            Action("w", "widen", "On the map, aim at a CPU, its core or its L3 box", view.widen, view.why_off_map),
+            Action("tab", "pane", "Go to the next pane", partial(view.next_pane, 1), footer=7),
+            Action("shift+tab", "pane", "Go to the pane before", partial(view.next_pane, -1)),
+        ]
 
-    @property
-    def is_dense(self) -> bool:
-        arrangement = self.chip.arrangement
-        return self.state.zoom is not None or bool(arrangement and arrangement.cell.density > Density.LABELLED)
-
-    def focus_on(self, pane: Widget) -> None:
-        self.screen.set_focus(pane, scroll_visible=False)
-        self.pane, self._is_touched = pane, True
-        if pane is not self.chip and self.state.target:
-            self._last_cpu, self.state.target = self.state.target.cpu, None
-
-    def next_pane(self, step: int) -> None:
-        panes: list[Widget] = [self.sources, self.chip, *([self.staged] if self.staged.row_count() else [])]
-        pane = panes[(panes.index(self.pane) + step) % len(panes)] if self.pane in panes else self.sources
-        if pane is self.chip:
-            self.point_at(Target(self._start()), None)
-        else:
-            self.focus_on(pane)
-            self.follow_cursor()
-        self.redraw()
-
-    def follow_cursor(self) -> None:
-        """Selects what is marked, or else the row under the tree's cursor."""
-        state = self.state
-        if not state.is_moving and (state.marked or self.pane is not self.chip):
-            state.select(list(state.marked.values()) or list(filter(None, [self.sources.current])))
-        if state.target:
-            cpus = state.target.cpus(state.scene.topology)
-        else:
-            cpus = frozenset() if (here := state.here) is None else frozenset({here})
-        self.shell.selection = Selection(state.selectors, cpus, self._is_touched)
-        # A process's threads are read only once somebody is interested in it.
-        if pids := {one.pid for one in state.subject if one.pid and not one.hops} - self._watched:
-            self._watched |= pids
-            self.shell.in_background(partial(self.session.watch, Scope(pids=frozenset(pids))), lambda _: None)
-
-    def point_at(self, target: Target, occupant: Occupant | None) -> None:
-        """Puts the map's cursor there, and selects that occupant or else the busiest."""
-        state = self.state
-        self.focus_on(self.chip)
-        state.target = target
-        if not state.is_moving:
-            occupant = occupant or state.first_occupant
-            state.select([state.source_for(occupant)] if occupant else [])
-        self.follow_cursor()
-
-    def step(self, right: int, down: int) -> None:
-        state = self.state
-        state.is_armed, self._is_touched = False, True
-        if state.is_moving or self.pane is self.chip:
-            self.point_at(self._beside(state.target or Target(self._start()), right, down), None)
-        elif self.pane is self.staged:
-            self.staged.action_step(down)
-        else:
-            if right:
-                self.sources.unfold(right > 0)
-            self.sources.cursor = max(min(self.sources.cursor + down, self.sources.row_count() - 1), 0)
-            self.follow_cursor()
-        self.redraw()
-
-    def jump(self, index: int) -> None:
-        """To the first row or box with 0, and to the last with -1."""
-        if self.pane is self.chip:
-            self.point_at(Target(self.state.domains[index].cores[0][0]), None)
-            self.redraw()
-        else:
-            rows = self.sources.row_count() + self.staged.row_count()
-            self.step(0, rows if index else -rows)
-
-    def pick_up(self) -> None:
-        self.state.is_moving, self.state.is_armed, self._came_from = True, False, self.pane
-        self.point_at(self.state.target or Target(self._start()), None)
-        self.redraw()
-
-    def drop_at_cursor(self) -> None:
-        if self.state.target:
-            self.drop(self.state.target)
-
-    def drop(self, target: Target) -> None:
-        self._last_cpu = target.cpu
-        self.cancel_move(stay_at=target)
-        if not self.state.why_not_move():
-            self.edits.drop(target)
-
-    def cancel_move(self, stay_at: Target | None = None) -> None:
-        state = self.state
-        self._mouse.let_go()
-        if state.is_moving and self._came_from:
-            self.focus_on(self._came_from)
-        state.is_moving, state.is_armed, self._came_from = False, False, None
-        state.target = (
-            Target((stay_at or state.target or Target(self._start())).cpu) if self.pane is self.chip else None
-        )
-
-    def back(self) -> None:
-        state = self.state
-        if state.is_aiming:
-            self.cancel_move()
-        elif state.marked:
-            state.marked.clear()
-        elif self.sources.outline.filter:
-            self.end_filter(keep=False)
-        else:
-            state.zoom = None
-        self.update_view()
-
-    def mark(self) -> None:
-        state, occupant = self.state, self.state.first_occupant
-        source = self.sources.current if self.pane is not self.chip else occupant and state.source_for(occupant)
-        if source and not state.marked.pop(source.id, None):
-            state.marked[source.id] = source
-        self.step(0, int(self.pane is self.sources))
-
-    def widen(self) -> None:
-        if target := self.state.target:
-            self.point_at(target.wider(self.state.scene.topology), None)
-            self.redraw()
-
-    def why_not_on_map(self) -> str | None:
-        return None if self.pane is self.chip else "Press tab to go to the map first"
-
-    def next_occupant(self) -> None:
-        state = self.state
-        if state.target and (occupants := state.scene.occupants(state.scene.topology.core_of[state.target.cpu])):
-            now = next((index for index, one in enumerate(occupants) if state.keys.issuperset(one.keys)), -1)
-            self.point_at(state.target, occupants[(now + 1) % len(occupants)])
-            self.redraw()
-
-    def next_overlay(self) -> None:
-        self.state.overlay = OVERLAYS[(OVERLAYS.index(self.state.overlay) + 1) % len(OVERLAYS)]
-        self.redraw()
-
-    def why_not_zoom(self) -> str | None:
-        return None if len(self.state.scene.topology.domains) > 1 else "This machine has only one box"
-
-    def toggle_zoom(self) -> None:
-        state = self.state
-        state.zoom = (state.target.cpu if state.target else self._start()) if state.zoom is None else None
-        self.update_view()
-
-    def toggle_sort(self) -> None:
-        self.sources.outline.by_rate ^= True
-        self.update_view()
-
-    def start_filter(self) -> None:
-        self.finder.display = True
-        self.finder.select_all()
-        self.focus_on(self.finder)
-
-    def on_input_changed(self) -> None:
-        self._filter(self.finder.value)
-
-    def end_filter(self, *, keep: bool) -> None:
-        self.finder.display = False
-        self.focus_on(self.sources)
-        if not keep:
-            self.finder.clear()
-        self._filter(self.finder.value)
-
-    def _filter(self, text: str) -> None:
-        self.sources.filter_by(text.strip())
-        self.update_view()
-
-    def _start(self) -> int:
-        """Where the map's cursor appears: on the selection, or where it last was."""
-        shown = {cpu for domain in self.state.domains for cpu in domain.cpus}
-        return next(cpu for cpu in (self.state.here, self._last_cpu, min(shown)) if cpu is not None and cpu in shown)
-
-    def _beside(self, target: Target, right: int, down: int) -> Target:
-        """A wider target takes wider steps. A page is a box, and when zoomed in, the next box comes into view."""
-        state, topology = self.state, self.state.scene.topology
-        if abs(down) > 1:
-            index = topology.domains.index(topology.domain_of[target.cpu]) + (1 if down > 0 else -1)
-            cpu = topology.domains[index % len(topology.domains)].cores[0][0]
-            state.zoom = None if state.zoom is None else cpu
-            self._lay_out()
-            return target._replace(cpu=cpu)
-        return self.chip.beside(target, right, down)
+    def _navigating(self) -> list[Action]:
+        view = self.view
+        zoom = Action("z", "zoom", "Zoom to one L3 box, or out again", view.toggle_zoom, view.why_not_zoom)
+        return [
+            Action("o", "overlay", "Colour by interrupts, load or latency", view.next_overlay, footer=3),
+            zoom._replace(footer=2) if view.is_dense else zoom,
+            Action("up,k", "up", "Move up", partial(view.step, 0, -1)),
+            Action("down,j", "down", "Move down", partial(view.step, 0, 1)),
+            Action("left,h", "left", "Move left, or fold", partial(view.step, -1, 0)),
+            Action("right,l", "right", "Move right, or unfold", partial(view.step, 1, 0)),
+            Action("pageup", "page up", "Move a page or a box up", partial(view.page, -1)),
+            Action("pagedown", "page down", "Move a page or a box down", partial(view.page, 1)),
+            Action("home", "first", "Go to the first row", partial(view.jump, 0)),
+            Action("end", "last", "Go to the last row", partial(view.jump, -1)),
+        ]

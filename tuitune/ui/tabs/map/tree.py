@@ -5,7 +5,7 @@ from itertools import zip_longest
 from rich.cells import cell_len
 from rich.style import Style
 
-from tuitune.ui.dialogs.base import plain
+from tuitune.ui.control.context import Context
 from tuitune.ui.tabs.map.marks import FLOATING, STAGED, Alerts
 from tuitune.ui.tabs.map.outline import Outline, SourceRow, activity_of, is_polled
 from tuitune.ui.tabs.map.overlays import rate_share
@@ -23,10 +23,10 @@ _SPARK_HEIGHT = 0.74
 
 
 class SourceTree(RowList):
-    def __init__(self, state: MapState) -> None:
+    def __init__(self, context: Context, state: MapState) -> None:
         super().__init__(id="sources", classes="pane")
         self.border_title = "Sources"
-        self.state = state
+        self.context, self.state = context, state
         self.outline = Outline()
         self.rows: list[SourceRow] = []
         self.alerts = Alerts({}, {})
@@ -56,7 +56,7 @@ class SourceTree(RowList):
         if text == self.outline.filter:
             return
         self.outline.filter = text
-        self.border_title = plain(f"Sources · /{text}" if text else "Sources")
+        self.set_title(f"Sources · /{text}" if text else "Sources")
         self.rebuild()
         if text:
             self.cursor = next((index for index, row in enumerate(self.rows) if self.outline.matches(row.source)), 0)
@@ -81,17 +81,17 @@ class SourceTree(RowList):
 
     def when_empty(self, width: int) -> list[Line]:
         text = "Nothing matches" if self.outline.filter else "No IRQs or processes are known"
-        text = "Reading the machine…" if self.shell.sampler.is_surveying else text
+        text = "Reading the machine…" if self.context.sampler.is_discovering else text
         return [[], [(text.center(width), self.palette.muted)]]
 
-    def fitted_row(self, index: int, width: int) -> Line:
-        source, state = self.rows[index].source, self.state
-        look = (index, width, source.keys.isdisjoint(state.route.lit), source.id in state.marked)
-        if look not in self._drawn:
-            self._drawn[look] = super().fitted_row(index, width)
-        return self._drawn[look]
-
     def row(self, index: int, width: int) -> Line:
+        source, state = self.rows[index].source, self.state
+        inputs = (index, width, source.keys.isdisjoint(state.route.highlighted), source.id in state.marked)
+        if inputs not in self._drawn:
+            self._drawn[inputs] = self._draw_row(index, width)
+        return self._drawn[inputs]
+
+    def _draw_row(self, index: int, width: int) -> Line:
         row = self.rows[index]
         source, palette = row.source, self.palette
         arrow = "  " if row.is_open is None else "▾ " if row.is_open else "▸ "
@@ -122,7 +122,7 @@ class SourceTree(RowList):
         source, palette = row.source, self.palette
         if source.why_fixed:
             return palette.muted
-        if not row.is_open and not source.keys.isdisjoint(self.state.route.lit) and source.kind != "group":
+        if not row.is_open and not source.keys.isdisjoint(self.state.route.highlighted) and source.kind != "group":
             return palette.path
         return palette.strong if row.depth == 0 and source.kind in ("nic", "vm") else PLAIN
 
@@ -177,7 +177,7 @@ class SourceTree(RowList):
         """A bar marks the last apply or revert."""
         scene, palette = self.state.scene, self.palette
         active = [key for key in source.keys if scene.activity(key)] if len(source.keys) > 1 else source.keys
-        histories = (self.session.history.of(key)[: -width - 1 : -1] for key in active)
+        histories = (self.context.session.history.of(key)[: -width - 1 : -1] for key in active)
         values = [sum(sample) for sample in zip_longest(*histories, fillvalue=0.0)][::-1]
         peak = max(values, default=0)
         if peak < (BUSY_RATE if source.counts_interrupts else BUSY_LOAD):
@@ -190,7 +190,7 @@ class SourceTree(RowList):
             share = peak / full
         style = palette.glow(share)
         text = "".join(level(min(value / full, 1) * _SPARK_HEIGHT) for value in values).rjust(width)
-        since = self.shell.impact.samples_since
+        since = self.context.impact.samples_since
         if since is None or since >= width:
             return [(f" {text}", style)]
         cut = width - since
@@ -206,8 +206,8 @@ def place_of(source: Source, scene: Scene) -> str:
     if None in masks:
         return "?"
     whole = frozenset[int]().union(*filter(None, masks))
-    if len(cpus) == 1 and None not in cpus and not scene.fixtures.is_one_core(whole):
+    if len(cpus) == 1 and None not in cpus and not scene.index.is_one_core(whole):
         return f"{'' if source.counts_interrupts else FLOATING.glyph}{cpus.pop()}"
     text = scene.topology.describe(whole)
     is_wide = text == "any" or len(text) > _PLACE
-    return "spread" if is_wide and all(map(scene.fixtures.is_one_core, masks)) else text
+    return "spread" if is_wide and all(map(scene.index.is_one_core, masks)) else text

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError, RevertError
 from tuitune.engine.executor import IrqbalanceError, check
@@ -13,15 +13,13 @@ from tuitune.engine.revert import entries_to_revert
 from tuitune.model.errors import TuituneError
 from tuitune.settings.knobs.base import Outcome
 from tuitune.settings.knobs.irqbalance import STOP_ADVICE, STOP_IRQBALANCE
-
-if TYPE_CHECKING:
-    from tuitune.ui.app import TuituneApp
-    from tuitune.wording.progress import Progress
+from tuitune.ui.control.context import Context
+from tuitune.ui.control.workers import Operation, OperationKind
 
 Result = TypeVar("Result")
 Write = Callable[[Consent], Report]
 
-_WORTH_A_LOOK = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED, Outcome.DAMAGED)
+_NOTABLE_OUTCOMES = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED, Outcome.DAMAGED)
 _MOST_ROWS_OF_ONE_OWNER = 6
 
 
@@ -37,26 +35,19 @@ def _condensed(rows: Iterable[ReportRow]) -> Iterator[ReportRow]:
             yield ReportRow(f"{owner} ×{len(run)}", before, after)
 
 
-class Writes:
-    """The engine says when a question is due. This puts it, and then calls the engine again with the answer."""
+class Applier:
+    """The engine says when a question is due. This asks it, and then calls the engine again with the answer."""
 
-    def __init__(self, app: "TuituneApp") -> None:
-        self.trial: Progress | None = None
-        self._working: str | None = None
-        self._waiting: int | None = None
-        self._app = app
-        self._session = app.session
-
-    @property
-    def doing(self) -> str | None:
-        return f"Trial {self.trial.share:.0%} done, T shows it" if self.trial else self._working
+    def __init__(self, context: Context) -> None:
+        self._context, self._session = context, context.session
+        self._unconfirmed: int | None = None
+        context.on_sample.append(self._notice_rollback)
 
     def why_not(self) -> str | None:
         if reason := self._session.system.why_read_only:
             return f"Nothing can be changed: {reason}"
-        if self.trial:
-            return "Wait for the trial, or stop it: T shows it"
-        return f"Wait: {self._working.lower()}" if self._working else None
+        operation = self._context.workers.operation
+        return operation.why_wait if operation else None
 
     def why_not_apply(self) -> str | None:
         if self._session.seconds_to_confirm is not None:
@@ -72,18 +63,24 @@ class Writes:
     def why_not_reapply(self) -> str | None:
         return self.why_not() or (None if self._session.drift else "Nothing has drifted")
 
-    def why_not_stop_irqbalance(self) -> str | None:
+    def why_not_irqbalance(self) -> str | None:
         return None if self._session.inventory.host.irqbalance else "irqbalance is not running"
 
     def why_not_undo(self) -> str | None:
         return None if self._session.can_undo or not self.why_not_revert() else "Nothing to undo"
 
+    def why_not_redo(self) -> str | None:
+        return None if self._session.can_redo else "Nothing to redo"
+
     def apply(self) -> None:
-        if self._session.plan.absent:
+        if reason := self.why_not_apply():
+            self._context.refuse(reason)
+        elif self._session.plan.absent:
             # What was staged a moment ago may not have been discovered yet.
-            self._work("Checking", partial(self._session.watch, scope_for(self._session.staged)), lambda _: self._vet())
+            discover = partial(self._session.watch, scope_for(self._session.staged))
+            self._run(OperationKind.CHECK, discover, lambda _: self._check_and_apply())
         else:
-            self._vet()
+            self._check_and_apply()
 
     def revert(self) -> None:
         """Without a question only for the last apply on the screen, and only if it was made here."""
@@ -100,58 +97,59 @@ class Writes:
     def undo(self) -> None:
         if self._session.can_undo:
             self._session.undo()
-            self._app.changed()
+            self._context.changed()
         else:
             self._revert(self._session.revert, preface="Nothing staged to undo. ")
 
     def redo(self) -> None:
         self._session.redo()
-        self._app.changed()
+        self._context.changed()
 
     def confirm(self) -> None:
         if (seen := self._session.unconfirmed) is not None:
             confirm = partial(self._session.confirm, seen)
-            self._work("Confirming", confirm, lambda _: self._app.tell("Kept.", self._app.palette.good))
+            self._run(OperationKind.CONFIRM, confirm, lambda _: self._context.tell("Kept.", self._context.palette.good))
 
     def reapply(self) -> None:
-        self._change("Reapply", partial(self._session.reapply, seen=self._session.in_force))
+        self._change(OperationKind.REAPPLY, partial(self._session.reapply, seen=self._session.in_force))
 
-    def notice_rollback(self) -> None:
+    def stop_irqbalance(self) -> None:
+        self._context.stage(STOP_IRQBALANCE, "stop irqbalance")
+
+    def _notice_rollback(self) -> None:
         """Says so when an apply that was waiting has gone, which the guard process does by itself."""
         session = self._session
-        if self._waiting in session.rolled_back and not self.doing:
-            self._app.impact.mark("Rolled back")
-            self._app.tell("The last apply was not kept, so it is rolled back.", self._app.palette.warning)
-        if not any(entry.id == self._waiting and entry.state != "applied" for entry in session.entries):
-            self._waiting = session.unconfirmed
+        if self._unconfirmed in session.rolled_back and not self._context.workers.operation:
+            self._context.impact.mark("Rolled back")
+            self._context.tell("The last apply was not kept, so it is rolled back.", self._context.palette.warning)
+        if not any(entry.id == self._unconfirmed and entry.state != "applied" for entry in session.entries):
+            self._unconfirmed = session.unconfirmed
 
-    def stage_stopping_irqbalance(self) -> None:
-        self._app.stage(STOP_IRQBALANCE, "stop irqbalance")
-
-    def _vet(self) -> None:
+    def _check_and_apply(self) -> None:
         plan = self._session.plan
         try:
             check(plan, skip_absent=True)
         except TuituneError as error:
             self._fail(error)
             return
-        apply = partial(self._change, "Apply", partial(self._session.apply, skip_absent=bool(plan.absent)))
+        apply = partial(self._change, OperationKind.APPLY, partial(self._session.apply, skip_absent=bool(plan.absent)))
         if plan.absent:
-            self._app.ask("Apply without these?", plan.absent, "Apply the rest", apply)
+            self._context.ask("Apply without these?", plan.absent, "Apply the rest", apply)
         else:
             apply()
 
-    def _change(self, verb: str, write: Write, consent: Consent = NO_CONSENT) -> None:
+    def _change(self, kind: OperationKind, write: Write, consent: Consent = NO_CONSENT) -> None:
         def ask(error: TuituneError) -> None:
             if not isinstance(error, InterruptionError):
                 self._fail(error)
                 return
             rows = table(map(ReportRow.of_change, error.changes))
             lines = [f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y.", "", *rows, *error.notes]
-            again = partial(self._change, verb, write, error.consent)
+            again = partial(self._change, kind, write, error.consent)
+            verb = kind.name.capitalize()
             self._ask_about(error.ports, f"{verb} and interrupt traffic?", lines, verb, again)
 
-        self._work(f"{verb}ing", partial(write, consent), self._show, ask)
+        self._run(kind, partial(write, consent), self._show, ask)
 
     def _revert(self, revert: Write, consent: Consent = NO_CONSENT, preface: str = "") -> None:
         def ask(error: TuituneError) -> None:
@@ -168,38 +166,38 @@ class Writes:
             again = partial(self._revert, revert, error.consent)
             self._ask_about(error.ports, f"{preface}Revert {what}?", lines, "Revert", again)
 
-        self._work("Reverting", partial(revert, consent), partial(self._show_revert, consent), ask)
+        self._run(OperationKind.REVERT, partial(revert, consent), partial(self._show_revert, consent), ask)
 
     def _ask_about(self, ports: list[str], title: str, lines: list[str], verb: str, then: Callable[[], None]) -> None:
         def ask(interruptions: dict[str, str]) -> None:
             warnings = [f"This {description}" for description in interruptions.values()]
-            self._app.ask(title, [*warnings, *[""] * bool(warnings), *lines], verb, then)
+            self._context.ask(title, [*warnings, *[""] * bool(warnings), *lines], verb, then)
 
-        self._work("Checking", partial(self._session.tuner.describe_interruptions, ports, self._session.inventory), ask)
+        describe = partial(self._session.tuner.describe_interruptions, ports, self._session.inventory)
+        self._run(OperationKind.CHECK, describe, ask)
 
     def _show_revert(self, consent: Consent, report: Report) -> None:
         force = partial(self._session.revert, back_to=report.entry_id, force=True)
         self._show(report, partial(self._revert, force, consent))
 
     def _show(self, report: Report, overwrite: Callable[[], None] | None = None) -> None:
-        app = self._app
+        context = self._context
         if report.rows:
-            app.impact.mark(report.verb)
-        remarks = table(row for row in report.rows if row.outcome in _WORTH_A_LOOK)
+            context.impact.mark(report.verb)
+        remarks = table(row for row in report.rows if row.outcome in _NOTABLE_OUTCOMES)
         if overwrite and any(row.outcome == Outcome.DRIFTED for row in report.rows):
             lines = [*remarks, "", "Someone else has changed these since."]
-            app.ask(report.summary, lines, "Overwrite them", overwrite)
+            context.ask(report.summary, lines, "Overwrite them", overwrite)
         elif remarks:
-            app.notice(report.summary, [*remarks, *report.notes])
+            context.notice(report.summary, [*remarks, *report.notes])
         again = " a applies what is staged." if self._session.staged else ""
         way_back = "" if not report.rows else again if report.verb == "Reverted" else " r reverts."
-        app.tell(
-            " ".join([report.summary + way_back, *report.notes]), app.palette.good if report.ok else app.palette.error
-        )
+        style = context.palette.good if report.ok else context.palette.error
+        context.tell(" ".join([report.summary + way_back, *report.notes]), style)
 
-    def _work(
+    def _run(
         self,
-        doing: str,
+        kind: OperationKind,
         work: Callable[[], Result],
         then: Callable[[Result], object],
         otherwise: Callable[[TuituneError], object] | None = None,
@@ -208,14 +206,13 @@ class Writes:
             self._end()
             then(result)
 
-        self._working = doing
-        self._app.redraw_bars()
-        self._app.in_background(work, finish, otherwise or self._fail, must_finish=True)
+        self._context.workers.start_exclusive(Operation(kind), work, finish, otherwise or self._fail)
+        self._context.status_changed()
 
     def _end(self) -> None:
-        self._working = self._waiting = None
-        self.notice_rollback()
-        self._app.sampler.reschedule()
+        self._unconfirmed = None
+        self._notice_rollback()
+        self._context.sampler.reschedule()
 
     def _fail(self, error: TuituneError) -> None:
         self._end()
@@ -225,10 +222,10 @@ class Writes:
                 "",
                 "Stopping it is a step of this apply: a revert starts it again.",
             ]
-            self._app.ask("Stop irqbalance?", lines, "Stop it and apply", self._apply_without_irqbalance)
+            self._context.ask("Stop irqbalance?", lines, "Stop it and apply", self._apply_without_irqbalance)
         else:
-            self._app.complain(str(error))
+            self._context.complain(error)
 
     def _apply_without_irqbalance(self) -> None:
-        self.stage_stopping_irqbalance()
+        self.stop_irqbalance()
         self.apply()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import Event, Thread
 
 from tuitune.discover.scope import OVERVIEW
-from tuitune.session import Session
+from tuitune.session.session import Session
 
 INTERVALS = (0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60)
 # Rates need two samples, so the second comes early.
@@ -16,7 +16,7 @@ class Sampler:
     def __init__(self, session: Session, interval: float, report: Callable[[Exception | None], object]) -> None:
         self.interval = interval
         self.is_paused = False
-        self.is_surveying = False
+        self.is_discovering = True
         self._session = session
         self._report = report
         self._is_stopped = False
@@ -24,10 +24,11 @@ class Sampler:
         self._thread = Thread(target=self._run, name="sampler", daemon=True)
 
     def start(self) -> None:
-        self._thread.start()
+        if not self._is_stopped:
+            self._thread.start()
 
     def stop(self) -> None:
-        self._is_stopped = True
+        self._is_stopped, self.is_discovering = True, False
         self.reschedule()
 
     def toggle_pause(self) -> None:
@@ -52,7 +53,7 @@ class Sampler:
         return None if self.is_paused else self.interval
 
     def _run(self) -> None:
-        self._attempt(self._survey)
+        self._attempt(self._discover)
         # The collector has been off since start-up. Searching all that was loaded would stall a key for 100 ms.
         gc.freeze()
         gc.enable()
@@ -64,11 +65,11 @@ class Sampler:
                 self._attempt(self._session.tick)
             wait = self._wait()
 
-    def _survey(self) -> None:
+    def _discover(self) -> None:
         """The first frame shows the topology alone, which is quick to read. This adds the rest."""
         self._session.watch(OVERVIEW)
         _ = self._session.latency, self._session.findings
-        self.is_surveying = False
+        self.is_discovering = False
 
     def _attempt(self, step: Callable[[], None]) -> None:
         try:

@@ -1,11 +1,11 @@
-"""The shell, and a machine that changes or lies while it is watched."""
+"""The main screen, and a machine that changes or lies while it is watched."""
 
 from pathlib import Path
 
 import pytest
 from textual import events
 
-from tests.ui.support import app_on, cpu_point, demo_app, find, mouse, running, screen_text, settle, tick
+from tests.ui.support import app_on, cpu_point, demo_app, find, mouse, press, running, screen_text, settle, tick
 from tuitune.model.text import printable
 from tuitune.recordings.opening import open_recording
 from tuitune.simulator.demos.catalog import DEMOS, open_demo
@@ -15,7 +15,7 @@ from tuitune.simulator.kernel.machine import kernel_of
 @pytest.mark.parametrize("name", DEMOS)
 async def test_every_demo_fits_the_smallest_terminal_in_ascii(name):
     async with running(demo_app(name, samples=1, ascii_only=True), size=(80, 24)) as pilot:
-        chip = pilot.app.tab.chip
+        chip = pilot.app.tab.view.chip
         assert chip.arrangement.height < chip.size.height
         text = screen_text(pilot.app)
         assert text.isascii()
@@ -46,18 +46,15 @@ async def test_a_disabled_action_gives_its_reason_and_the_palette_runs_the_other
     async with running(demo_app()) as pilot:
         await pilot.press("r")
         assert "Nothing is applied." in screen_text(pilot.app)
-        await pilot.press("ctrl+p", *"pause or")
-        while "Pause or resume" not in screen_text(pilot.app):
-            await pilot.pause(0.01)
-        await pilot.press("enter")
-        while not pilot.app.sampler.is_paused:
-            await pilot.pause(0.01)
+        assert "Pause or resume" in await press(pilot, "ctrl+p", *"pause or")
+        await press(pilot, "enter")
+        assert pilot.app.context.sampler.is_paused
 
 
 async def test_the_keys_page_has_every_key_and_mark():
     page = (Path(__file__).parents[2] / "docs" / "keys.md").read_text()
     async with running(demo_app(samples=0)) as pilot:
-        names = {name for action in pilot.app.actions() for name in action.key_names}
+        names = {name for action in pilot.app.keymap.actions() for name in action.key_names}
         marks = {line[0][0] for line, _ in pilot.app.tab.legend()}
     assert [name for name in names | marks if f"`{name}`" not in page] == []
 
@@ -69,7 +66,9 @@ async def test_a_hostile_name_stays_text(name):
     async with running(app_on(system)) as pilot:
         app, shown = pilot.app, printable(name)
         assert f"~{shown}" in screen_text(app)
-        app.tab.sources.cursor = next(index for index, row in enumerate(app.tab.sources.rows) if row.source.pid)
+        app.tab.view.sources.cursor = next(
+            index for index, row in enumerate(app.tab.view.sources.rows) if row.source.pid
+        )
         await tick(pilot)
         await pilot.press("t")
         await settle(pilot)
@@ -85,22 +84,22 @@ async def test_the_selection_survives_changes_and_a_move_survives_its_subject():
     kernel = kernel_of(system)
     async with running(app_on(system)) as pilot:
         app = pilot.app
-        await mouse(pilot, "down", find(app, "iperf3", app.tab.sources))
+        await mouse(pilot, "down", find(app, "iperf3", app.tab.view.sources))
         with kernel.outside():
             for name in ("aaa", "bbb"):
                 kernel.tasks.spawn(name, load=1, home=2)
             kernel.set_online(11, False)
         await tick(pilot, 6)
-        assert app.tab.state.title == "iperf3"
+        assert app.tab.view.state.title == "iperf3"
         assert "1 offline" in screen_text(app)
         await mouse(pilot, "move", cpu_point(app, 4))
-        rows = app.tab.sources.rows
+        rows = app.tab.view.sources.rows
         with kernel.outside():
             kernel.tasks.exit(kernel.tasks.named("iperf3"))
             kernel.set_online(4, False)
         await tick(pilot, 3)
-        assert app.tab.sources.rows == rows
+        assert app.tab.view.sources.rows == rows
         await mouse(pilot, "up", cpu_point(app, 3))
         await tick(pilot)
         assert not app.session.staged
-        assert "iperf3" not in [row.source.label for row in app.tab.sources.rows]
+        assert "iperf3" not in [row.source.label for row in app.tab.view.sources.rows]

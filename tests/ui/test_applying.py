@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.ui.support import app_on, cpu_point, drag, find, running, screen_text, settle, tick
+from tests.ui.support import app_on, cpu_point, drag, find, press, running, screen_text, settle, tick
 from tuitune.cli.tui import farewell
 from tuitune.engine.self_affinity import cpus_to_run_on
 from tuitune.layouts.layout_file import parse_layout
@@ -34,21 +34,15 @@ def ring(app):
     return app.session.system.network.ethtool("enp45s0f0np0").values["rx-ring"]
 
 
-async def press(pilot, *keys):
-    for key in keys:
-        await pilot.press(key)
-        await settle(pilot)
-
-
 async def test_a_and_r_flip_between_after_and_before(system):
     async with running(app_on(system)) as pilot:
         app = pilot.app
-        await drag(pilot, find(app, "queue 3", app.tab.sources), cpu_point(app, 1))
+        await drag(pilot, find(app, "queue 3", app.tab.view.sources), cpu_point(app, 1))
         assert queue_irq(app).effective == 3
         await press(pilot, "a")
         await tick(pilot, 3)
         assert queue_irq(app).effective == 1
-        assert find(app, "np0 q3", app.tab.chip)[0] < cpu_point(app, 2)[0]
+        assert find(app, "np0 q3", app.tab.view.chip)[0] < cpu_point(app, 2)[0]
         assert all(word in screen_text(app) for word in ("Applied 1 change", "softirq", "drops/s"))
         assert re.search(r"path +\d+ns → +\d+ns", screen_text(app))
         await press(pilot, "r")

@@ -1,0 +1,1 @@
+"""What the tabs and dialogs share above the session: messages, questions, threads, and applying."""

@@ -1,0 +1,22 @@
+"""Asking the planner, for the Findings tab and the dialog that suggests a layout."""
+
+from tuitune.advice.finding import listed
+from tuitune.advice.request import Request
+from tuitune.advice.suggest.planner import Suggestion, suggest
+from tuitune.model.layout import Layout
+from tuitune.session.session import Session
+from tuitune.settings.values import show_value
+
+
+def plan_for(session: Session, request: Request) -> Suggestion:
+    """Blocks. It plans on top of what is staged."""
+    inventory, rates = session.inventory, session.rates
+    return suggest(inventory, rates, request, session.latency, staged=session.staged, uid=session.system.uid)
+
+
+def summary(layout: Layout) -> str:
+    """What it moves and sets."""
+    settings = (
+        f"{key.subject or key.section} {key.name} {show_value(value)}" for key, value in layout.settings.items()
+    )
+    return listed([*map(str, layout.pins), *settings])

@@ -1,1 +1,0 @@
-"""The Findings tab, and the dialog that suggests a layout."""
