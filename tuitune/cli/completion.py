@@ -72,7 +72,9 @@ def selectors_starting_with(start: str, system: System) -> list[str]:
 
 
 def _matching(start: str, selectors: Iterable[Selector]) -> list[str]:
-    return sorted(text for text in map(str, selectors) if text.startswith(start) and _PLAIN.fullmatch(text))
+    # A pod's slash needs no backslash, which the shell would take away.
+    texts = (str(each).replace("\\/", "/") if each.traits.is_a_cgroup else str(each) for each in selectors)
+    return sorted(text for text in texts if text.startswith(start) and _PLAIN.fullmatch(text))
 
 
 def _selectors(inventory: Inventory) -> set[Selector]:

@@ -21,6 +21,7 @@ from tuitune.latency.heatmap.svg import render_svg
 from tuitune.latency.matrix import LatencyMatrix, Method
 from tuitune.latency.measurement import measure_latency
 from tuitune.latency.summary import as_data, caveats, headline
+from tuitune.model.cpu_domains import cpus_named, has_domains
 from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.errors import InputError, TuituneError
 
@@ -68,7 +69,7 @@ def command(
         raise click.UsageError("Give --load or --from, not both.")
     if svg is not None and svg != "-":
         _check_svg_path(Path(svg))
-    named = None if cpus is None else parse_cpus(cpus)
+    named = None if cpus is None else _named(cpus, source, load)
     stopped = False
     if load is not None:
         matrix = _only(_imported(load, method), named)
@@ -82,6 +83,14 @@ def command(
         raise TuituneError(f"no pair of CPUs could be measured{hint}")
     if stopped:
         raise TuituneError(f"stopped after {matrix.pairs_known:,} pairs")
+
+
+def _named(cpus: str, source: str | None, load: str | None) -> CpuSet:
+    if not has_domains(cpus):
+        return parse_cpus(cpus)
+    if load is not None:
+        raise InputError("a CSV does not say which CPUs share an L3 cache or a node; give --cpus by number")
+    return cpus_named(cpus, discover(open_system(source), Scope(Part.TOPOLOGY)).topology)
 
 
 def _check_svg_path(path: Path) -> None:

@@ -17,6 +17,8 @@ Examples:
   tuitune pin nic:eth0/queue:3 5
   tuitune pin nic:bond0 1-3 --spread
   tuitune pin vm:pg/vcpu 4-7 --spread
+  tuitune pin unit:postgresql.service l3:1
+  tuitune pin 'vm:build*' node:1
   tuitune pin process:iperf3 any
 
 \b
@@ -31,7 +33,7 @@ Selectors:
 @click.option("--spread", is_flag=True, help="Give each thing one of the CPUs, round robin.")
 @change_options
 def command(selector: str, cpus: str, spread: bool, dry_run: bool, stop_irqbalance: bool, **options: Any) -> None:
-    """Move what SELECTOR matches to CPUS: a list such as 0-3,8, or "any" to unpin."""
+    """Move what SELECTOR matches to CPUS: a list such as 0-3,8 or l3:1 or node:0, or "any" to unpin."""
 
     layout = Layout({parse_selector(selector): parse_placement(cpus, spread=spread)})
     if stop_irqbalance:

@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from tuitune.discover.groups.cgroup_paths import cgroup_in
 from tuitune.discover.round_robin import RoundRobin
 from tuitune.discover.scope import Part, Scope
 from tuitune.discover.sysfs import CPU_DIR, NET_DIR
@@ -63,15 +64,19 @@ class ChangeDetector:
         self.list_processes()
         pids = {process.pid for process in inventory.processes if process.threads and scope.names_process(process)}
         pids.update(vm.pid for vm in inventory.vms if scope.names_vm(vm))
-        has_arrived = any(self._may_be_named(pid, scope) for pid in self.settling)
+        has_arrived = any(self._may_be_named(pid, scope, inventory) for pid in self.settling)
         return has_arrived or has_unknown_threads(self._files, pids, inventory.hops)
 
-    def _may_be_named(self, pid: int, scope: Scope) -> bool:
+    def _may_be_named(self, pid: int, scope: Scope, inventory: Inventory) -> bool:
         stat = read_process_stat(self._files, pid)
         if stat is None:
             return False
         if stat.name == "irqbalance" or scope.names_process(Process(pid, stat.name)):
             return True
+        if Part.OWNERS in scope.parts and not stat.kernel:
+            groups = inventory.groups_by_cgroup.get(cgroup_in(self._files.text(f"/proc/{pid}/cgroup") or ""))
+            if groups is None or scope.names_process(Process(pid, stat.name, groups=groups)):
+                return True
         is_of_vm = stat.name.startswith("vhost-") or is_qemu(self._files.link(f"/proc/{pid}/exe") or stat.name)
         return is_of_vm and Part.VMS in scope.parts
 

@@ -12,6 +12,7 @@ from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.system.base import System
 
 if TYPE_CHECKING:
+    from tuitune.discover.groups.reader import GroupReader
     from tuitune.discover.memory.reader import MemoryReader
     from tuitune.discover.vm.vms import VmReader
 
@@ -39,6 +40,8 @@ class TaskReader:
             self._vm_reader.forget_devices()
         if Part.MEMORY in scope.parts:
             self.memory.start_full_read()
+        if Part.OWNERS in scope.parts:
+            self._group_reader.forget()
         self._threads = {}
         return self.update(scope, list_ids(self._system.files, "/proc") | self._stats.keys())
 
@@ -47,6 +50,7 @@ class TaskReader:
         earlier = [thread for pid in pids for thread in self._threads.pop(pid, ())]
         threads = ThreadReader(self._system.files, (thread for thread in earlier if thread.tid not in tids))
         unpinned = self._unpinned() if Part.PLACED in scope.parts else None
+        groups = self._group_reader.for_one_pass() if Part.OWNERS in scope.parts else None
         for pid in pids:
             stat = read_process_stat(self._system.files, pid)
             if stat is None:
@@ -54,6 +58,8 @@ class TaskReader:
                 self._processes.pop(pid, None)
                 continue
             process = Process(pid, stat.name, kernel=stat.kernel)
+            if groups and not stat.kernel:
+                process = groups.with_groups(process)
             wanted = Part.ALL_THREADS in scope.parts or scope.names_process(process)
             wanted = wanted or (unpinned is not None and self._is_placed(pid, stat, unpinned))
             self._stats[pid] = stat
@@ -77,6 +83,12 @@ class TaskReader:
         from tuitune.discover.vm.vms import VmReader
 
         return VmReader(self._system)
+
+    @cached_property
+    def _group_reader(self) -> "GroupReader":
+        from tuitune.discover.groups.reader import GroupReader
+
+        return GroupReader(self._system.files)
 
     @cached_property
     def own_pid(self) -> int | None:

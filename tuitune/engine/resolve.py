@@ -23,7 +23,7 @@ _NAMED_IN_A_MESSAGE = 3
 def scope_for(layout: Layout) -> Scope:
     link_ends = [end for link in layout.links for end in link]
     scope = scope_of([*layout.pins, *link_ends]).union(setting_scope(layout))
-    return scope.union(Scope(Part.TOPOLOGY)) if layout.made_for else scope
+    return scope.union(Scope(Part.TOPOLOGY)) if layout.made_for or layout.names_domains else scope
 
 
 def make_plan(layout: Layout, inventory: Inventory, *, uid: int = 0) -> Plan:
@@ -65,13 +65,12 @@ def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:
     rebuilt = {change.interrupts for change in plan.changes if change.renumbers_queues}
     pins = {}
     for selector, placement in layout.pins.items():
-        _check_online(selector, placement, inventory, plan)
-        if _waits_for_irqs(selector, rebuilt, inventory, plan):
-            plan.deferred.append(printable(f"{selector} → {placement}, once its IRQs are rebuilt"))
-            continue
         try:
-            if match_slots(selector, inventory):
-                pins[selector] = placement
+            numbered = _on_online_cpus(selector, placement, inventory, plan)
+            if _waits_for_irqs(selector, rebuilt, inventory, plan):
+                plan.deferred.append(printable(f"{selector} → {placement}, once its IRQs are rebuilt"))
+            elif match_slots(selector, inventory):
+                pins[selector] = numbered
             else:
                 guess = len(plan.absent) < _NAMED_IN_A_MESSAGE
                 plan.absent.append(printable(why_absent(selector, inventory, guess=guess)))
@@ -98,10 +97,15 @@ def _waits_for_irqs(selector: Selector, rebuilt: set[str | None], inventory: Inv
     return bool(may_appear) and selector.traits.names_a == "device" and not match_slots(selector, inventory)
 
 
-def _check_online(selector: Selector, placement: Placement, inventory: Inventory, plan: Plan) -> None:
+def _on_online_cpus(selector: Selector, placement: Placement, inventory: Inventory, plan: Plan) -> Placement:
     topology = inventory.topology
+    try:
+        placement = placement.on(topology)
+    except InputError as error:
+        raise InputError(f"{selector}: {error}") from None
     if missing := set(placement.cpus) - topology.online:
         is_offline = missing <= topology.offline
         cause = f"CPU {format_cpus(missing)} is offline" if is_offline else f"there is no CPU {format_cpus(missing)}"
         plan.problems.append(printable(f"{selector}: {cause}; the online CPUs are {format_cpus(topology.online)}"))
         plan.is_misspelt |= not is_offline
+    return placement

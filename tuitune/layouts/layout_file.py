@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, get_args
 
 from tuitune.layouts.toml_text import explain_syntax, toml_key, toml_value
-from tuitune.model.cpus import format_cpu_order
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import Goal, Layout, Link, Placement, SettingKey, SettingValue, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
@@ -67,7 +66,7 @@ def dump_tables(layout: Layout) -> list[str]:
         tables.setdefault(header, []).extend([*comments, f"{toml_key(key)} = {value}"])
 
     for selector, placement in layout.pins.items():
-        cpus = toml_value(format_cpu_order(placement.cpus) or "any")
+        cpus = toml_value(placement.cpu_list)
         value = f"{{ spread = {cpus} }}" if placement.spread else cpus
         add("pin", str(selector), value, layout.reasons.get(selector, ""))
     for key, setting in layout.settings.items():

@@ -12,6 +12,7 @@ from tuitune.model.matching import match_slots, matched_keys
 from tuitune.model.naming import label_for, selector_for
 from tuitune.model.selectors import Selector
 from tuitune.model.subjects import overlay_settings
+from tuitune.model.wildcards import WILDCARD
 
 
 class Assignment(NamedTuple):
@@ -20,20 +21,39 @@ class Assignment(NamedTuple):
     selector: Selector
 
 
+class Breadth(NamedTuple):
+    """Where selectors overlap, the least wins. Each field decides only between those that the earlier leave equal."""
+
+    is_slice: bool
+    is_pattern: bool
+    vagueness: int  # of a pattern: the more characters it spells out, the less
+    matched: int
+    kind: tuple[int, ...]
+
+
+def breadth_of(selector: Selector, matched: int) -> Breadth:
+    name = selector.name
+    is_slice = selector.is_whole_cgroup and name.endswith(".slice")
+    vagueness = -len(name.replace(WILDCARD, "")) if selector.is_pattern else 0
+    kind = (*selector.traits.breadth(name), selector.part is None) if selector.traits.is_a_cgroup else ()
+    return Breadth(is_slice, selector.is_pattern, vagueness, matched, kind)
+
+
 def assign(pins: Mapping[Selector, Placement], inventory: Inventory) -> dict[HopKey, Assignment]:
-    """Where selectors overlap, the one that matches fewer things wins, and a tie is an error.
+    """Where selectors overlap, the one with the least `Breadth` wins, and a tie is an error.
 
     What a spread loses to another selector still uses up its turn, so that moving one queue shifts no other.
     """
     matched = {selector: match_slots(selector, inventory) for selector in pins}
-    sizes = {selector: sum(map(len, slots)) for selector, slots in matched.items()}
+    breadths = {selector: breadth_of(selector, sum(map(len, slots))) for selector, slots in matched.items()}
     assigned: dict[HopKey, Assignment] = {}
-    for selector in sorted(pins, key=sizes.__getitem__):
+    for selector in sorted(pins, key=breadths.__getitem__):
+        placement = pins[selector].on(inventory.topology)
         for turn, slot in enumerate(matched[selector]):
-            cpus = pins[selector].for_slot(turn, inventory.topology)
+            cpus = placement.for_slot(turn, inventory.topology)
             for hop in slot:
                 winner = assigned.setdefault(hop.key, Assignment(hop, cpus, selector)).selector
-                if winner != selector and sizes[winner] == sizes[selector]:
+                if winner != selector and breadths[winner] == breadths[selector]:
                     raise InputError(
                         f"{winner} and {selector} both match {label_for(hop, inventory)}, "
                         "and neither is more specific; remove one"
@@ -67,21 +87,23 @@ def combine(layouts: Sequence[Layout], inventory: Inventory) -> Layout:
 
 
 def _surviving_pins(layouts: Sequence[Layout], inventory: Inventory) -> dict[Selector, Placement]:
-    """A selector goes once later layouts have taken all that it matches."""
-    taken: dict[HopKey, int] = {}  # with the size of the selector that must win it
+    """A selector goes once later layouts have taken all that it matches, unless it is there for what starts later."""
+    taken: dict[HopKey, Breadth] = {}  # with that of the selector that must win it
     newest_first: dict[Selector, Placement] = {}
     for layout in reversed(layouts):
         held = {selector: matched_keys(selector, inventory) for selector in layout.pins if selector not in newest_first}
+        breadths = {selector: breadth_of(selector, len(keys)) for selector, keys in held.items()}
         for selector, keys in reversed(held.items()):
             lost = [taken[key] for key in keys if key in taken]
-            if max(lost, default=-1) < len(keys) and not 0 < len(lost) == len(keys):
+            is_spent = 0 < len(lost) == len(keys) and not (selector.is_pattern or selector.is_whole_cgroup)
+            if all(winner < breadths[selector] for winner in lost) and not is_spent:
                 newest_first[selector] = layout.pins[selector]
             elif len(lost) < len(keys):
                 # It would outrank a later selector where they overlap, so what it keeps is named one by one.
                 for narrow, placement in _one_by_one(layout, selector, keys.difference(taken), inventory):
                     newest_first.setdefault(narrow, placement)
-        for keys in sorted(held.values(), key=len):
-            taken.update(dict.fromkeys(keys.difference(taken), len(keys)))
+        for selector in sorted(held, key=breadths.__getitem__):
+            taken.update(dict.fromkeys(held[selector].difference(taken), breadths[selector]))
     return dict(reversed(newest_first.items()))
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tuitune.model.devices import Irq, Nic
+from tuitune.model.groups import Group
 from tuitune.model.host import CpuPower, Host
 from tuitune.model.memory import Node
 from tuitune.model.tasks import Process, Thread, Vm
@@ -75,6 +76,34 @@ class Inventory:
         for process in self.processes:
             named.setdefault(process.name, []).append(process)
         return named
+
+    @cached_property
+    def groups(self) -> Mapping[Group, list[Process]]:
+        """Each slice, unit and container, with all the processes at or below it."""
+        members: dict[Group, list[Process]] = {}
+        for process in self.processes:
+            for group in process.groups:
+                members.setdefault(group, []).append(process)
+        return members
+
+    @cached_property
+    def groups_by_name(self) -> Mapping[tuple[str, str], list[Group]]:
+        """By kind, and under their names and their ids."""
+        named: dict[tuple[str, str], list[Group]] = {}
+        for group in self.groups:
+            for name in {group.name, group.id or group.name}:
+                named.setdefault((group.kind, name), []).append(group)
+        return named
+
+    @cached_property
+    def groups_by_cgroup(self) -> Mapping[str | None, tuple[Group, ...]]:
+        return {process.cgroup: process.groups for process in self.processes}
+
+    @cached_property
+    def names_in_several_groups(self) -> frozenset[str]:
+        """Those of programs that run in more than one unit or container."""
+        named = self.processes_by_name.items()
+        return frozenset(name for name, alike in named if len({(each.unit, each.container) for each in alike}) > 1)
 
     @cached_property
     def vm_of_thread(self) -> Mapping[int, Vm]:

@@ -4,6 +4,7 @@ from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.inventory import Hop, HopKey, Inventory
 from tuitune.model.selector_kinds import Slot
 from tuitune.model.selector_kinds import find_vm as find_vm
+from tuitune.model.selector_kinds import find_vms as find_vms
 from tuitune.model.selectors import Selector
 
 
@@ -30,5 +31,7 @@ def why_absent(selector: Selector, inventory: Inventory, *, guess: bool = True) 
     message = f"{selector} matches nothing{kind.why_empty(name, inventory)}"
     if kind.names_a == "device" and not inventory.irqs:
         return f"{message}: this source lists no IRQs"
+    if selector.is_pattern or (kind.is_a_cgroup and kind.why_empty(name, inventory)):
+        return message
     names = kind.known_names(inventory)
     return message + (did_you_mean(name, names, prefix=f"{kind.word}:") if guess and name not in names else "")

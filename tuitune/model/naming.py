@@ -3,6 +3,7 @@
 from glob import escape as escape_glob
 
 from tuitune.model.devices import Irq
+from tuitune.model.groups import Group
 from tuitune.model.inventory import Hop, Inventory
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Process, Thread, Vm
@@ -33,8 +34,38 @@ def selector_for_vm(vm: Vm, inventory: Inventory) -> Selector:
 
 
 def selector_for_process(process: Process, inventory: Inventory) -> Selector:
-    is_unique = process.name and len(inventory.processes_by_name.get(process.name, ())) == 1
-    return Selector("process", process.name) if is_unique else Selector("pid", str(process.pid))
+    if process.name and len(inventory.processes_by_name.get(process.name, ())) == 1:
+        return Selector("process", process.name)
+    group = group_of(process)
+    # A scope has another name the next time.
+    if group and not group.name.endswith(".scope") and len(inventory.groups.get(group, ())) == 1:
+        return selector_for_group(group, inventory)
+    return Selector("pid", str(process.pid))
+
+
+def group_of(process: Process) -> Group | None:
+    """Its container, or else its service or scope."""
+    return next((group for group in reversed(process.groups) if not group.is_slice), None)
+
+
+def selector_for_group(group: Group, inventory: Inventory) -> Selector:
+    is_unique = len(inventory.groups_by_name.get((group.kind, group.name), ())) == 1
+    return Selector(group.kind, group.name if is_unique else group.id or group.name)
+
+
+def label_for_group(group: Group) -> str:
+    """Safe to print: "postgresql.service", "container web"."""
+    return printable(group.name if group.kind == "unit" else f"container {group.name}")
+
+
+def label_for_process(process: Process, inventory: Inventory) -> str:
+    """Safe to print: "iperf3", or "postgres in pg16.service" where another unit or container has one too."""
+    return printable(process.name) + _whereabouts(process, inventory)
+
+
+def _whereabouts(process: Process, inventory: Inventory) -> str:
+    group = group_of(process)
+    return f" in {printable(group.name)}" if group and process.name in inventory.names_in_several_groups else ""
 
 
 def label_for(hop: Hop, inventory: Inventory) -> str:
@@ -46,9 +77,10 @@ def label_for(hop: Hop, inventory: Inventory) -> str:
     if vm := inventory.vm_of_thread.get(hop.tid):
         return printable(f"{vm.name} {_role_label(hop, vm)}")
     process = inventory.process_by_pid.get(hop.pid)
-    if process is None or hop.tid == hop.pid:
+    if process is None:
         return printable(hop.name)
-    return printable(f"{process.name} thread {hop.tid if hop.name == process.name else hop.name}")
+    thread = f"{process.name} thread {hop.tid if hop.name == process.name else hop.name}"
+    return printable(hop.name if hop.tid == hop.pid else thread) + _whereabouts(process, inventory)
 
 
 def _role_label(thread: Thread, vm: Vm) -> str:

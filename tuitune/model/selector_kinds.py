@@ -8,15 +8,18 @@ from typing import Literal, NamedTuple
 
 from tuitune.model.devices import Irq, full_pci_address
 from tuitune.model.errors import InputError
+from tuitune.model.groups import Group
 from tuitune.model.inventory import Hop, Inventory
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.model.text import natural_key
+from tuitune.model.wildcards import WILDCARD, name_matches
 
 # What a spread puts on one CPU: a thread, an IRQ, or a queue's receive and transmit IRQs.
 Slot = tuple[Hop, ...]
 
 _ROLE_ORDER = ("vcpu", "iothread", "vhost", "emulator", "unknown")
 _COMM_BYTES = 15
+_UNIT_SUFFIXES = (".service", ".scope", ".slice", ".socket", ".mount", ".swap")
 
 
 class PartSyntax(NamedTuple):
@@ -33,6 +36,8 @@ class SelectorKind(ABC):
     parts: Mapping[str, PartSyntax] = MappingProxyType({})
     names_a: Literal["device", "vm", "process"]  # which says what discovery must read, and what it moves
     survives_reboot = True
+    takes_wildcards = False
+    is_a_cgroup = False  # a whole one is pinned by its cpuset
 
     @abstractmethod
     def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
@@ -53,9 +58,17 @@ class SelectorKind(ABC):
         """Those whose queues it matches, however many they come to have."""
         return ()
 
-    def name_of(self, process: Process) -> str | None:
-        """The name under which this kind would match a process. Its threads have not been read."""
-        return None
+    def names_of(self, process: Process) -> Iterable[str]:
+        """Those under which this kind would match a process. Its threads have not been read."""
+        return ()
+
+    def groups(self, name: str, inventory: Inventory) -> list[Group]:
+        """The units or containers that it names."""
+        return []
+
+    def breadth(self, name: str) -> tuple[int, ...]:
+        """Of two selectors that match the same threads, the lower is the more specific."""
+        return ()
 
     def why_empty(self, name: str, inventory: Inventory) -> str:
         """What follows "matches nothing"."""
@@ -133,11 +146,12 @@ class _VmKind(SelectorKind):
         }
     )
     names_a = "vm"
+    takes_wildcards = True
 
     def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
-        vm = find_vm(name, inventory)
-        if vm is None:
-            return []
+        return [slot for vm in find_vms(name, inventory) for slot in self._slots_of(vm, part, detail, inventory)]
+
+    def _slots_of(self, vm: Vm, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
         if part == "vfio":
             return [(irq,) for irq in _irqs_of(vm.vfio, inventory)]
         in_role = (thread for thread in vm.threads if part in (None, thread.role))
@@ -148,8 +162,7 @@ class _VmKind(SelectorKind):
         return inventory.vms_by_name
 
     def why_empty(self, name: str, inventory: Inventory) -> str:
-        vm = find_vm(name, inventory)
-        if vm and any(thread.role == "unknown" for thread in vm.threads):
+        if any(thread.role == "unknown" for vm in find_vms(name, inventory) for thread in vm.threads):
             return ": some of its threads have no name, and its QMP socket could not be asked"
         return ""
 
@@ -163,7 +176,7 @@ class _ProcessesKind(SelectorKind):
 
     def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
         threads = sorted(thread for process in self.processes(name, inventory) for thread in process.threads)
-        return [(thread,) for thread in threads if detail is None or fnmatchcase(thread.name, detail)]
+        return _thread_slots(threads, detail)
 
 
 class _ProcessNameKind(_ProcessesKind):
@@ -172,8 +185,8 @@ class _ProcessNameKind(_ProcessesKind):
     def processes(self, name: str, inventory: Inventory) -> Iterable[Process]:
         return inventory.processes_by_name.get(name, ())
 
-    def name_of(self, process: Process) -> str:
-        return process.name
+    def names_of(self, process: Process) -> Iterable[str]:
+        return (process.name,)
 
     def known_names(self, inventory: Inventory) -> Collection[str]:
         return inventory.processes_by_name
@@ -195,16 +208,80 @@ class _PidKind(_ProcessesKind):
     def processes(self, name: str, inventory: Inventory) -> Iterable[Process]:
         return filter(None, [inventory.process_by_pid.get(int(name))])
 
-    def name_of(self, process: Process) -> str:
-        return str(process.pid)
+    def names_of(self, process: Process) -> Iterable[str]:
+        return (str(process.pid),)
 
     def parse_name(self, text: str) -> str:
         return parse_number(text, "pid")
 
 
+class _GroupKind(_ProcessesKind):
+    takes_wildcards = is_a_cgroup = True
+
+    def groups(self, name: str, inventory: Inventory) -> list[Group]:
+        if WILDCARD in name:
+            matching = (group for group in inventory.groups if group.kind == self.word and pattern_covers(name, group))
+            return sorted(matching, key=lambda group: natural_key(group.name))
+        named = inventory.groups_by_name.get((self.word, name), [])
+        candidates = [group for group in named if group.id == name] or named
+        if len(candidates) > 1:
+            ids = " or ".join(f"{self.word}:{group.id}" for group in candidates if group.id)
+            raise InputError(f"{len(candidates)} {self.word}s are named {name!r}" + (f"; say {ids}" if ids else ""))
+        return candidates
+
+    def processes(self, name: str, inventory: Inventory) -> Iterable[Process]:
+        members = (process for group in self.groups(name, inventory) for process in inventory.groups[group])
+        return {process.pid: process for process in members}.values()
+
+    def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
+        return _thread_slots((each for process in self.processes(name, inventory) for each in process.threads), detail)
+
+    def names_of(self, process: Process) -> Iterable[str]:
+        return (name for group in process.groups if group.kind == self.word for name in (group.name, group.id) if name)
+
+    def known_names(self, inventory: Inventory) -> Collection[str]:
+        return [name for kind, name in inventory.groups_by_name if kind == self.word]
+
+    def offered_names(self, inventory: Inventory) -> Iterable[str]:
+        return (group.name for group in inventory.groups if group.kind == self.word)
+
+    def why_empty(self, name: str, inventory: Inventory) -> str:
+        own = (each for each in self.offered_names(inventory) if each.startswith("user@") and each.endswith(f"/{name}"))
+        return next((f": a user's own is called {self.word}:{each}" for each in own), "")
+
+
+class _UnitKind(_GroupKind):
+    word = "unit"
+
+    def parse_name(self, text: str) -> str:
+        """As systemctl does."""
+        return text if text.endswith((*_UNIT_SUFFIXES, WILDCARD)) else f"{text}.service"
+
+    def breadth(self, name: str) -> tuple[int, ...]:
+        """A slice's name starts with that of its parent."""
+        return 2, -name.count("/"), -len(name) if name.endswith(".slice") else 0
+
+
+class _ContainerKind(_GroupKind):
+    word = "container"
+
+    def breadth(self, name: str) -> tuple[int, ...]:
+        return (1,)
+
+
 KINDS: dict[str, SelectorKind] = {
-    kind.word: kind for kind in (_NicKind(), _PciKind(), _HandlerKind(), _VmKind(), _ProcessNameKind(), _PidKind())
+    kind.word: kind()
+    for kind in (_NicKind, _PciKind, _HandlerKind, _VmKind, _ProcessNameKind, _PidKind, _UnitKind, _ContainerKind)
 }
+
+
+def pattern_covers(pattern: str, group: Group) -> bool:
+    """A wildcard reaches slices, and what users have made, only where the pattern says so."""
+    if group.is_slice != (group.kind == "unit" and pattern.endswith(".slice")):
+        return False
+    if group.uid and not (pattern.startswith("user@") and "/" in pattern):
+        return False
+    return name_matches(pattern, group.name) or (group.manager == "proxmox" and name_matches(pattern, group.id or ""))
 
 
 def parse_number(text: str, what: str) -> str:
@@ -213,13 +290,31 @@ def parse_number(text: str, what: str) -> str:
     return str(int(text))
 
 
+def find_vms(name: str, inventory: Inventory) -> list[Vm]:
+    """In the order of their names."""
+    if WILDCARD not in name:
+        return list(filter(None, [find_vm(name, inventory)]))
+    names = (each for each in inventory.vms_by_name if name_matches(name, each))
+    vms = {vm.pid: vm for each in names for vm in _called(each, inventory)}
+    return sorted(vms.values(), key=lambda vm: (natural_key(vm.name), vm.pid))
+
+
 def find_vm(name: str, inventory: Inventory) -> Vm | None:
-    named = inventory.vms_by_name.get(name, [])
-    candidates = [vm for vm in named if vm.manager] or named
+    candidates = _called(name, inventory)
     if len(candidates) > 1:
         choices = " or ".join(f"vm:{vm.vmid}" if vm.vmid else f"pid:{vm.pid}" for vm in candidates)
         raise InputError(f"{len(candidates)} VMs are named {name!r}; say {choices}")
     return candidates[0] if candidates else None
+
+
+def _called(name: str, inventory: Inventory) -> list[Vm]:
+    """Any user can start a VM of any name, so a manager's comes first."""
+    named = inventory.vms_by_name.get(name, [])
+    return [vm for vm in named if vm.manager] or named
+
+
+def _thread_slots(threads: Iterable[Thread], glob: str | None) -> list[Slot]:
+    return [(thread,) for thread in threads if glob is None or fnmatchcase(thread.name, glob)]
 
 
 def _irqs_of(addresses: Iterable[str], inventory: Inventory) -> list[Irq]:

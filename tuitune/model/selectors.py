@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.selector_kinds import KINDS, SelectorKind, parse_number
+from tuitune.model.wildcards import WILDCARD
 
 MAX_SELECTOR_LENGTH = 512
 
@@ -23,7 +24,18 @@ class Selector(NamedTuple):
     def __str__(self) -> str:
         part = f"/{self.part}" if self.part else ""
         detail = "" if self.detail is None else f":{_escape(self.detail)}"
-        return f"{self.kind}:{_escape(self.name)}{part}{detail}"
+        name = _escape(self.name)
+        if self.traits.takes_wildcards:
+            name = name.replace("*", "\\*").replace(WILDCARD, "*")
+        return f"{self.kind}:{name}{part}{detail}"
+
+    @property
+    def is_pattern(self) -> bool:
+        return self.traits.takes_wildcards and WILDCARD in self.name
+
+    @property
+    def is_whole_cgroup(self) -> bool:
+        return self.traits.is_a_cgroup and self.part is None
 
     @property
     def traits(self) -> SelectorKind:
@@ -68,11 +80,15 @@ def _parse(text: str) -> Selector:
         raise InputError(f"it must start with one of {', '.join(f'{kind}:' for kind in KINDS)}{hint}")
     pieces = _NAME_AND_PART.fullmatch(rest)
     assert pieces, "the pattern matches any text"
-    name = _unescape(pieces[1])
+    written, part = pieces.groups()
+    # A pod's name has no colon, so its slash may go without the backslash.
+    if KINDS[kind].is_a_cgroup and part and ":" not in part.partition("/")[0] and part.strip().lower() != "thread":
+        return _parse(f"{kind}:{written}\\/{part}")
+    name = _unescape_pattern(written) if KINDS[kind].takes_wildcards else _unescape(written)
     if not name:
         raise InputError(f"a name must follow {kind}:")
     name = KINDS[kind].parse_name(name)
-    return Selector(kind, name) if pieces[2] is None else Selector(kind, name, *_parse_part(kind, pieces[2]))
+    return Selector(kind, name) if part is None else Selector(kind, name, *_parse_part(kind, part))
 
 
 def _with_a_kind(name: str) -> str:
@@ -106,3 +122,9 @@ def _escape(name: str) -> str:
 def _unescape(text: str) -> str:
     """Drops spaces around a name, unless a backslash protects them."""
     return re.sub(r"\\([\\/\s])", r"\1", _PADDED.sub(r"\1", text, count=1))
+
+
+def _unescape_pattern(text: str) -> str:
+    if WILDCARD in text:
+        raise InputError("no name holds a NUL")
+    return re.sub(r"\\([\\/\s*])|\*+", lambda found: found[1] or WILDCARD, _PADDED.sub(r"\1", text, count=1))

@@ -5,13 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
+from tuitune.model.cpu_domains import expand_cpu_list, has_domains, numbered_cpus, tidy_cpu_list
+from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.model.matching import match
 from tuitune.model.selectors import Selector, parse_selector
 from tuitune.model.tasks import Thread
+from tuitune.model.topology import Topology
 
 Settings = Mapping[SettingKey, SettingValue]
 
@@ -41,7 +43,12 @@ class SubjectKind:
         return subject
 
     def cpus(self, subject: str) -> CpuSet:
+        """Those that it gives by number."""
         return frozenset()
+
+    def on(self, subject: str, topology: Topology) -> str:
+        """With every CPU by number. Raises InputError."""
+        return subject
 
     def height(self, subject: str, inventory: Inventory) -> int:
         """How many layers are beneath it."""
@@ -93,18 +100,24 @@ class _CpuList(SubjectKind):
     example = '"1-2"'
 
     def parse(self, text: str) -> str:
-        if not (cpus := parse_cpus(text)):
+        if not (cpus := tidy_cpu_list(text)):
             raise InputError("the CPU list is empty")
-        return format_cpus(cpus)
+        return cpus
 
     def targets(self, key: SettingKey, inventory: Inventory) -> tuple[str, ...]:
-        return tuple(map(str, sorted(self.cpus(key.subject))))
+        try:
+            return tuple(map(str, sorted(expand_cpu_list(key.subject, inventory.topology))))
+        except InputError:  # which a plan reports
+            return ()
+
+    def on(self, subject: str, topology: Topology) -> str:
+        return format_cpus(expand_cpu_list(subject, topology)) if has_domains(subject) else subject
 
     def narrowed(self, subject: str, targets: Iterable[str]) -> str:
         return format_cpus(map(int, targets))
 
     def cpus(self, subject: str) -> CpuSet:
-        return parse_cpus(subject)
+        return frozenset(numbered_cpus(subject))
 
     def label(self, subject: str, targets: Iterable[str]) -> str:
         return f"CPU {self.narrowed(subject, targets)}"
@@ -196,6 +209,10 @@ def overlay_settings(base: Settings, top: Settings, inventory: Inventory) -> dic
     kept: dict[SettingKey, SettingValue] = {}
     # The widest first, so that a narrower one still wins where both shrink to the same CPUs.
     for key in sorted(base, key=lambda key: -len(targets_of(key, inventory))):
-        if left := set(targets_of(key, inventory)) - covered.get((key.section, key.name), set()):
+        targets = set(targets_of(key, inventory))
+        left = targets - covered.get((key.section, key.name), set())
+        if left == targets:
+            kept[key] = base[key]
+        elif left:
             kept[key._replace(subject=SUBJECT_KINDS[key.section].narrowed(key.subject, left))] = base[key]
     return {**{key: kept[key] for key in base if key in kept}, **kept, **top}

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from tuitune.model.cpus import CpuSet
+from tuitune.model.groups import CpusetLimit, Group
 from tuitune.model.memory import Memory
 from tuitune.model.scheduling import REALTIME_POLICIES
 
@@ -24,6 +25,7 @@ class Thread(NamedTuple):
     role: Role | None = None  # None outside a VM
     vcpu: int | None = None
     iothread: str | None = None  # QEMU's id for it
+    cpusets: tuple[CpusetLimit, ...] = ()  # the cgroups that `cpuset` comes from, outermost first
 
     @property
     def key(self) -> tuple[str, int]:
@@ -32,6 +34,11 @@ class Thread(NamedTuple):
     @property
     def realtime(self) -> bool:
         return self.policy in REALTIME_POLICIES
+
+    def cpuset_against(self, cpus: CpuSet) -> str:
+        """In words, the cpuset that keeps it from some of these CPUs."""
+        cgroup = next((each.cgroup for each in self.cpusets if each.cpus and not cpus <= each.cpus), None)
+        return f"the cpuset of {cgroup}" if cgroup else "its cpuset"
 
     @property
     def is_pmd(self) -> bool:
@@ -48,6 +55,7 @@ class Process(NamedTuple):
     unit: str | None = None  # the systemd service or scope that it runs in, as `unit:` names it
     container: str | None = None  # as `container:` names it
     cgroup: str | None = None  # its path under /sys/fs/cgroup
+    groups: tuple[Group, ...] = ()  # all the slices, units and containers that hold it, outermost first
 
 
 class Disk(NamedTuple):

@@ -2,14 +2,16 @@
 
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
-from tuitune.model.layout import SettingKey
+from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.model.subjects import SUBJECT_KINDS, Settings, targets_of
+from tuitune.model.topology import Topology
 from tuitune.settings.declaration import ResolvedSetting
 from tuitune.settings.table import SETTINGS, declaration_of
 
 
 def resolve(settings: Settings, inventory: Inventory) -> dict[SettingKey, ResolvedSetting]:
     """In the order of an apply. Where subjects overlap the narrower wins, and a tie that matters is an error."""
+    settings = {key: with_numbered_cpus(key, value, inventory.topology)[1] for key, value in settings.items()}
     targets = {key: targets_of(key, inventory) for key in settings}
 
     def height(key: SettingKey) -> int:
@@ -32,3 +34,12 @@ def resolve(settings: Settings, inventory: Inventory) -> dict[SettingKey, Resolv
         return setting.phase, SETTINGS.index(setting), height(key)
 
     return {key: entries[key] for key in sorted(entries, key=turn)}
+
+
+def with_numbered_cpus(key: SettingKey, value: SettingValue, topology: Topology) -> tuple[SettingKey, SettingValue]:
+    """Without l3:N and node:N. Raises InputError."""
+    try:
+        subject = SUBJECT_KINDS[key.section].on(key.subject, topology)
+        return key._replace(subject=subject), declaration_of(key).kind.on(value, topology)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None

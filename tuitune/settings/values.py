@@ -3,9 +3,11 @@
 import re
 from abc import ABC, abstractmethod
 
-from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
+from tuitune.model.cpu_domains import expand_cpu_list, has_domains, numbered_cpus, tidy_cpu_list
+from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import SettingValue
+from tuitune.model.topology import Topology
 
 U32_MAX = 2**32 - 1
 OFF = "off"
@@ -61,8 +63,12 @@ class ValueType(ABC):
         """Raises InputError."""
 
     def cpus(self, value: SettingValue) -> CpuSet:
-        """Those that a parsed value names."""
+        """Those that a parsed value gives by number."""
         return frozenset()
+
+    def on(self, value: SettingValue, topology: Topology) -> SettingValue:
+        """With every CPU by number. Raises InputError."""
+        return value
 
     def _wrong(self, raw: object, hint: str = "") -> InputError:
         return InputError(f"expected {self.expected}, not {quoted(raw)}{hint}")
@@ -144,10 +150,13 @@ class CpusOrOff(ValueType):
         if type(raw) is int and raw == 0:
             raise InputError('to the kernel 0 is off; write "off", or "0" for CPU 0')
         text = OFF if raw is False else cpu_list_text(raw)
-        return OFF if text.strip().lower() in (OFF, "none") else format_cpus(parse_cpus(text)) or OFF
+        return OFF if text.strip().lower() in (OFF, "none") else tidy_cpu_list(text) or OFF
 
     def cpus(self, value: SettingValue) -> CpuSet:
-        return frozenset() if value == OFF else parse_cpus(str(value))
+        return frozenset() if value == OFF else frozenset(numbered_cpus(str(value)))
+
+    def on(self, value: SettingValue, topology: Topology) -> SettingValue:
+        return format_cpus(expand_cpu_list(str(value), topology)) if has_domains(str(value)) else value
 
 
 USECS = Number(unit="µs")

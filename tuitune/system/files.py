@@ -4,6 +4,7 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from stat import S_ISREG
 from typing import NamedTuple, TypeVar
 
 from tuitune.model.cpus import CpuSet, parse_cpus
@@ -72,6 +73,11 @@ class Files(ABC):
         except OSError:
             return None
 
+    def untrusted_text(self, path: str, most_bytes: int, *, owner: int | None = None) -> str | None:
+        """Of a file that a user or a container can replace: None unless it is plain, small and this `owner`'s."""
+        status, text = self.stat(path), self.text(path)
+        return text if status and text is not None and len(text) <= most_bytes and owner in (None, status.uid) else None
+
     def integer(self, path: str) -> int | None:
         try:
             return int(self.read(path))
@@ -90,6 +96,25 @@ class LiveFiles(Files):
         # Without a buffer: a tick reads thousands of small files.
         with open(path, "rb", buffering=0) as file:
             return file.readall().decode(errors="replace")
+
+    def untrusted_text(self, path: str, most_bytes: int, *, owner: int | None = None) -> str | None:
+        # O_PATH opens nothing, so neither a pipe nor a device is woken before it is known for one.
+        try:
+            handle = os.open(path, os.O_PATH | os.O_CLOEXEC)
+        except (OSError, ValueError):
+            return None
+        try:
+            status = os.fstat(handle)
+            if not S_ISREG(status.st_mode) or owner not in (None, status.st_uid):
+                return None
+            with open(os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                # Files of /proc, some of which a read would drain, have no size.
+                data = file.read(min(status.st_size, most_bytes + 1)) or b""
+            return data.decode(errors="replace").strip() if len(data) <= most_bytes else None
+        except OSError:
+            return None
+        finally:
+            os.close(handle)
 
     def names(self, path: str) -> list[str]:
         try:

@@ -1,12 +1,14 @@
 """One thread's files under /proc."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from functools import cache
 from posixpath import dirname
 from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import InputError
+from tuitune.model.groups import CGROUP_ROOT, CpusetLimit
 from tuitune.model.scheduling import POLICIES
 from tuitune.model.tasks import Thread
 from tuitune.system.files import Files
@@ -114,6 +116,8 @@ class ThreadReader:
         self._files = files
         self._trusted = {(thread.pid, thread.tid): thread for thread in trusted}
         self._cpusets: dict[str, CpuSet | None] = {}
+        self._limits: dict[str, tuple[CpusetLimit, ...]] = {}
+        self._written = cache(files.cpus)
 
     def one(self, pid: int, tid: int) -> Thread | None:
         directory = f"/proc/{pid}/task/{tid}"
@@ -125,6 +129,7 @@ class ThreadReader:
             return None
         if cgroups not in self._cpusets:
             self._cpusets[cgroups] = read_cpuset(self._files, cgroups)
+            self._limits[cgroups] = tuple(self._read_limits(cgroups))
         uid = _EFFECTIVE_UID.search(status)
         return Thread(
             tid=tid,
@@ -133,6 +138,7 @@ class ThreadReader:
             started=stat.started,
             allowed=_parse_allowed(status),
             cpuset=self._cpusets[cgroups],
+            cpusets=self._limits[cgroups],
             movable=stat.movable,
             uid=int(uid[1]) if uid else None,
             policy=POLICIES.get(stat.policy),
@@ -146,6 +152,16 @@ class ThreadReader:
             threads = (self._trusted.get((pid, tid)) or self.one(pid, tid) for tid in tids)
             self.by_pid[pid] = tuple(filter(None, threads))
         return self.by_pid[pid]
+
+    def _read_limits(self, cgroups: str) -> Iterator[CpusetLimit]:
+        legacy = _CPUSET_V1.search(cgroups)
+        found, path = legacy or _CGROUP_V2.search(cgroups), ""
+        for name in filter(None, found[1][:_MAX_PATH].split("/") if found else ()):
+            path += f"/{name}"
+            cpus = None if name == ".." else self._written(f"{CGROUP_ROOT}{'/cpuset' * bool(legacy)}{path}/cpuset.cpus")
+            if cpus is None:
+                return
+            yield CpusetLimit(path, cpus)
 
 
 def read_cpuset(files: Files, cgroups: str) -> CpuSet | None:

@@ -129,7 +129,7 @@ class VmReader:
     def _ask(self, vm: Vm, threads: tuple[Thread, ...], scope: Scope) -> bool:
         qemu = self._qemus[vm.pid]
         is_named = scope.names_vm(vm)
-        wants_all = Part.PLACED in scope.parts or not scope.names_any_vm
+        wants_all = Part.PLACED in scope.parts or not scope.chooses_vms
         if not (qemu.question.is_due and (is_named or (wants_all and self._system.now() < self._deadline))):
             return False
         # A connection would start a VM that is waiting for its owner's.

@@ -52,6 +52,11 @@ class _TracedFiles(Files):
         text = self._seen.files[self._real(path)] = self._files.read(path)
         return text
 
+    def untrusted_text(self, path: str, most_bytes: int, *, owner: int | None = None) -> str | None:
+        if (text := self._files.untrusted_text(path, most_bytes, owner=owner)) is not None:
+            self._seen.files[self._real(path)] = text
+        return text
+
     def names(self, path: str) -> list[str]:
         if names := self._files.names(path):
             directory = self._real(path)

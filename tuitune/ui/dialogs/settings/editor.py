@@ -8,7 +8,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
-from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.model.cpu_domains import cpus_named
+from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.layout import Layout, SettingValue
 from tuitune.model.subjects import parse_subject
@@ -236,7 +237,7 @@ class SettingsEditor(Dialog):
 
         def parse(text: str) -> str:
             cpus = parse_subject("cpu", text)
-            require_online(parse_cpus(cpus), self._inventory.topology)
+            require_online(cpus_named(cpus, self._inventory.topology), self._inventory.topology)
             return cpus
 
         def turn(cpus: str) -> None:

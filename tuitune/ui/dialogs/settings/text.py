@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.model.cpus import format_cpus
 from tuitune.model.inventory import Inventory
-from tuitune.model.layout import SettingValue
+from tuitune.model.layout import SettingKey, SettingValue
+from tuitune.model.subjects import targets_of
 from tuitune.model.text import printable
 from tuitune.settings.change import Plan
 from tuitune.settings.kinds.sriov import split_function
@@ -29,7 +30,8 @@ def _facts(page: SettingsPage, inventory: Inventory) -> list[str | None]:
     if page.section == "host":
         return [inventory.host.name, inventory.host.kernel]
     if page.section == "cpu":
-        cpus, core_of = parse_cpus(page.subject), inventory.topology.core_of
+        cpus = set(map(int, targets_of(SettingKey("cpu", page.subject, ""), inventory)))
+        core_of = inventory.topology.core_of
         others = {sibling for cpu in cpus for sibling in core_of.get(cpu, ())} - cpus
         return [f"without SMT sibling {format_cpus(others)}" if others else None]
     if page.section == "vf":

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
 
-from tuitune.model.cpus import format_cpus, parse_cpus
+from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq, Nic, VirtualFunction
 from tuitune.model.host import CpuPower
 from tuitune.model.layout import SettingKey
 from tuitune.model.naming import label_for
+from tuitune.model.subjects import targets_of
 from tuitune.model.text import binary_size, counted, printable
 from tuitune.session.session import Session
 from tuitune.settings.values import show_value
@@ -40,7 +41,7 @@ class DeviceDetails:
     def of_cpu(self, cpu: int) -> list[Line]:
         staged = (key for key in self._session.staged.settings if key.section == "cpu")
         return [
-            *self._staged(key for key in staged if cpu in parse_cpus(key.subject)),
+            *self._staged(key for key in staged if str(cpu) in targets_of(key, self._session.inventory)),
             *self._facts(self._cpu(cpu)),
             *self._idle_states(cpu),
         ]

@@ -15,7 +15,8 @@ from tuitune.latency.matrix import METHODS, LatencyMatrix, Method
 from tuitune.latency.measurement import Measurement, measure_latency, why_unmeasurable
 from tuitune.latency.pair_sampler import PairSampler
 from tuitune.latency.summary import METHOD_WORDS, caveats, provenance
-from tuitune.model.cpus import CpuSet, parse_cpus
+from tuitune.model.cpu_domains import cpus_named
+from tuitune.model.cpus import CpuSet
 from tuitune.model.errors import TuituneError
 from tuitune.model.text import counted
 from tuitune.ui.control.context import Context
@@ -164,7 +165,10 @@ class LatencyTab(Tab):
 
     def _ask(self) -> None:
         explanation = "A CPU list, such as 2-5,8. Isolated CPUs, and those with a polling thread, are probed too."
-        self.context.open(Prompt("Measure some CPUs", explanation, parse_cpus, self.measure))
+        topology = self.context.session.inventory.topology
+        self.context.open(
+            Prompt("Measure some CPUs", explanation, lambda text: cpus_named(text, topology), self.measure)
+        )
 
     def _zoom(self) -> None:
         self._heatmap.zoom = self._heatmap.next_zoom()

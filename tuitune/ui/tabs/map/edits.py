@@ -38,7 +38,7 @@ class Edits:
 
         def stage(placement: Placement) -> None:
             pins = dict.fromkeys(selectors, placement._replace(spread=False))
-            dealt = deal(selectors, placement.cpus, state.scene) if placement.spread else {}
+            dealt = deal(selectors, placement.cpus_on(state.scene.topology), state.scene) if placement.spread else {}
             self._stage(pins | dealt, f"{title} → {placement}")
 
         self._view.end_move()
@@ -70,7 +70,8 @@ class Edits:
     def _parse(self, text: str) -> Placement:
         words = text.strip().lower()
         placement = parse_placement(words.removeprefix("spread"), spread=words.startswith("spread"))
-        require_online(placement.cpus, self._state.scene.topology)
+        topology = self._state.scene.topology
+        require_online(placement.cpus_on(topology), topology)
         return placement
 
     def _stage(self, pins: Mapping[Selector, Placement], description: str) -> None:

@@ -1,0 +1,1 @@
+"""Names the systemd units and containers that processes run in."""
