@@ -156,7 +156,7 @@ def test_on_a_large_machine_a_tick_reads_little_and_still_follows_what_matters()
 def test_no_tick_reads_what_interrupts_a_core(watched):
     paths = {path.rpartition("/")[2] for _ in range(45) for path in watched.reads_in_a_tick()}
     assert "disable" in paths
-    assert not paths & {"energy_performance_preference", "scaling_cur_freq", "cpuinfo"}
+    assert not paths & {"energy_performance_preference", "cpuinfo_cur_freq", "cpuinfo"}
 
 
 def test_memory_is_flat_while_processes_come_and_go(watched):

@@ -53,7 +53,7 @@ class Throttling(NamedTuple):
     cgroup: str  # as in /proc/PID/cgroup
     quota: float  # in CPUs
     share: float  # of the time that it was held back
-    pids: tuple[int, ...]  # the processes in or below it whose threads are known
+    pids: tuple[int, ...]  # the processes in or below it whose threads waited
 
 
 class NicRates(NamedTuple):

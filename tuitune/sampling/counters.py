@@ -1,5 +1,7 @@
 """Counters as the kernel prints them, and how much they rose."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,13 @@ Counts = NDArray[np.int64]
 Wrapping = NDArray[np.uint32]
 
 _LARGEST_WRAP = 1 << 30
+
+
+class Table(NamedTuple):
+    """A row of counters for each CPU."""
+
+    cpus: tuple[int, ...]
+    counts: Counts
 
 
 def parse_counts(text: str) -> Counts:

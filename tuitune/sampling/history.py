@@ -1,4 +1,4 @@
-"""The recent rates and loads of each hop, for sparklines."""
+"""The recent rates and loads of each hop, for sparklines. Waits are under ("wait", TID) and ("vm-wait", PID)."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,5 +1,6 @@
 """/proc/interrupts into rates. The file runs to megabytes and few rows change, so only those are parsed."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, compress
 from operator import not_
@@ -8,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tuitune.discover.irq.interrupts import COUNT_WIDTH, header_cpus, split_row
-from tuitune.sampling.counters import Wrapping, parse_counts, rise
+from tuitune.discover.irq.interrupts import COUNT_WIDTH, InterruptRow, header_cpus, split_row
+from tuitune.sampling.counters import Table, Wrapping, parse_counts, rise
 
 # Far above what one CPU can serve, and far below what mistaking a restart for a wrap would give.
 _MOST_A_SECOND = 5e6
 # Few enough that their text stays in the cache through the passes over it.
 _ROWS_AT_ONCE = 64
+# By a row's label, or by a numbered row's handler: x86, Hyper-V, ppc (which has two LOC rows), s390, arm and RISC-V.
+# x86 counts TLB shootdowns under CAL as well.
+_LOCAL_LABELS = {"timers": re.compile(r"LOC|HVS|CLK"), "ipis": re.compile(r"RES|CAL|IWI|DBL|EMS|EXC|IPI[0-9]+")}
+_LOCAL_HANDLERS = re.compile(r" (?:(?P<timers>arch_timer|riscv-timer|twd)|(?P<ipis>IPI(?:-[0-9]+)?))$")
 
 
 class IrqSample(NamedTuple):
@@ -23,6 +28,14 @@ class IrqSample(NamedTuple):
     by_cpu: dict[int, float]
     changed: bool  # whether the file differs at all
     reshaped: bool  # whether an IRQ came, went, was renamed or started again, or a CPU came or went
+
+
+def local_kind(row: InterruptRow) -> str | None:
+    """Whether a row counts "timers" or "ipis"."""
+    if row.number is None:
+        return next((kind for kind, labels in _LOCAL_LABELS.items() if labels.fullmatch(row.label)), None)
+    found = _LOCAL_HANDLERS.search(row.tail[-16:])
+    return found.lastgroup if found else None
 
 
 class _Line(NamedTuple):
@@ -43,6 +56,7 @@ class _Table:
         self.cpus = header_cpus(self._texts[0])
         self.tails: dict[int, str] = {}
         self.rows: dict[int, int] = {}
+        self._local: dict[str, list[int]] = {}
         self._lines = [_Line(self._texts[0], "", None)]
         counts: list[str] = []
         for line in self._texts[1:]:
@@ -53,6 +67,8 @@ class _Table:
     def _enter(self, line: str, counts: list[str]) -> _Line:
         row = split_row(line, len(self.cpus))
         head = line[: line.find(":") + 1]
+        if kind := local_kind(row):
+            self._local.setdefault(kind, []).append(len(self._lines))
         if row.number is None or row.number in self.tails:
             return _Line(head, "\n", None)
         self.tails[row.number] = row.tail
@@ -62,6 +78,14 @@ class _Table:
         self.rows[row.number] = len(counts)
         counts.append(row.counts)
         return _Line(head, line[len(head) + len(row.counts) :], len(counts) - 1)
+
+    def local_counts(self) -> dict[str, Table]:
+        tables = {}
+        for kind, indexes in self._local.items():
+            rows = [parse_counts(split_row(self._texts[index], len(self.cpus)).counts) for index in indexes]
+            if whole := [row for row in rows if len(row) == len(self.cpus)]:
+                tables[kind] = Table(self.cpus, sum(whole[1:], whole[0]).reshape(-1, 1))
+        return tables
 
     def take_in(self, text: str) -> tuple[bool, list[int], Wrapping] | None:
         """Whether anything differs, and the rows that do with their old counts. None if more than counts differ."""
@@ -121,6 +145,10 @@ class IrqSampler:
         before[:, columns] = old.counts[[old.rows[number] for number in kept]][:, old_columns]
         sample = _rates(np.array(kept, np.int64), new.cpus, before, after, seconds)
         return sample._replace(reshaped=sample.reshaped or (old.cpus, old.tails) != (new.cpus, new.tails))
+
+    def local_counts(self) -> dict[str, Table]:
+        """Each CPU's timer interrupts and IPIs at the last sample, as far as the file has rows for them."""
+        return self._table.local_counts()
 
     def numbers(self) -> set[int]:
         return set(self._table.tails)

@@ -13,13 +13,19 @@ from tuitune.model.devices import Irq
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.rates import Rates
 from tuitune.sampling.cpus import CpuSample, cpu_rates, read_cpus
+from tuitune.sampling.frequency import FrequencySampler
+from tuitune.sampling.guests import GuestSampler
 from tuitune.sampling.history import History
 from tuitune.sampling.idle import IdleSampler
 from tuitune.sampling.interrupts import IrqSample, IrqSampler
 from tuitune.sampling.nics import NicCounts, find_polled, nic_rates, parse_net_dev
+from tuitune.sampling.quotas import QuotaSampler
 from tuitune.sampling.tasks import TaskSample, TaskSampler
 from tuitune.sampling.tracker import Tracker
 from tuitune.system.base import System
+
+_CROWDED_LOAD = 0.5
+_LOOK_AGAIN_SECONDS = 10
 
 
 class Snapshot(NamedTuple):
@@ -44,6 +50,10 @@ class Monitor:
         self._irqs = IrqSampler()
         self._tasks = TaskSampler(system.files)
         self._idle = IdleSampler(system.files)
+        self._frequency = FrequencySampler(system.files)
+        self._guests = GuestSampler(system.files)
+        self._quotas = QuotaSampler(system.files)
+        self._looked_at = 0.0
         self._last: _Counters | None = None
         self._rates = Rates()
 
@@ -51,8 +61,7 @@ class Monitor:
         """Rates are unknown at the first tick, and stay so for as long as the counters stand still."""
         tracker, last = self._tracker, self._last
         counters, irqs = self._read_counters()
-        tasks = self._tasks.sample(tracker.inventory, tracker.stats, counters.at)
-        idle = self._idle.sample(tracker.inventory.power, counters.at)
+        rates, tasks = self._sample(last, counters, irqs)
         if last is None:
             # The inventory may be much older than the first sample, which has no earlier one to show a change.
             known = {irq.number for irq in tracker.inventory.irqs}
@@ -62,13 +71,16 @@ class Monitor:
         tracker.update(tasks, moved, self._followed, reshaped=irqs.reshaped)
         if tracker.inventory.irqs is not before.irqs:
             self._forget_replaced(before, tracker.inventory)
-        if last and counters.at > last.at and (self._rates.seconds or irqs.changed or _has_run(last, counters)):
-            seconds = counters.at - last.at
-            cpus = cpu_rates(last.cpus, counters.cpus, seconds, irqs.by_cpu, idle)
-            self._record(Rates(seconds, cpus=cpus, nics=nic_rates(last.nics, counters.nics, seconds)), irqs, tasks)
+        if last and rates.seconds and (self._rates.seconds or irqs.changed or _has_run(last, counters)):
+            self._record(rates, irqs)
         elif last is None or irqs.reshaped:
             self._rates = replace(self._rates, irq_counts=self._irqs.counts)
         return Snapshot(tracker.inventory, self._rates)
+
+    @property
+    def has_new_quota(self) -> bool:
+        """Whether the next tick will tell of a cgroup's throttling that this one could not."""
+        return self._quotas.is_first_look
 
     def refresh(self) -> Snapshot:
         """Discovers the machine again now, and keeps the last rates."""
@@ -94,6 +106,25 @@ class Monitor:
     def _is_started(self) -> bool:
         return "_tracker" in vars(self)
 
+    def _sample(self, last: _Counters | None, counters: _Counters, irqs: IrqSample) -> tuple[Rates, TaskSample]:
+        inventory, now = self._tracker.inventory, counters.at
+        idle, mhz = self._idle.sample(inventory.power, now), self._frequency.sample(inventory)
+        seconds, cpus, nics = 0.0, {}, {}
+        if last and now > last.at:
+            seconds, is_guest = now - last.at, bool(inventory.host.hypervisor)
+            cpus = cpu_rates(last.cpus, counters.cpus, seconds, irqs.by_cpu, idle, mhz, is_guest=is_guest)
+            nics = nic_rates(last.nics, counters.nics, seconds)
+        crowded = frozenset(cpu for cpu, own in cpus.items() if (own.load or 0.0) >= _CROWDED_LOAD)
+        tasks = self._tasks.sample(inventory, self._tracker.stats, now, crowded, counters.cpus.runnable)
+        if now - self._looked_at >= _LOOK_AGAIN_SECONDS:
+            self._looked_at = now
+            self._guests.look_again()
+            self._quotas.look_again()
+        vms = self._guests.sample(inventory.vms, tasks.threads, now)
+        throttled = self._quotas.sample(tasks.waiting, tasks.threads, now)
+        rates = Rates(seconds, irqs.rates, cpus=cpus, threads=tasks.threads, processes=tasks.processes, nics=nics)
+        return replace(rates, vms=vms, throttled=throttled), tasks
+
     def _read_counters(self) -> tuple[_Counters, IrqSample]:
         files = self._system.files
         cpus = read_cpus(files)
@@ -106,7 +137,7 @@ class Monitor:
         irqs = self._irqs.sample(interrupts, now - self._last.at if self._last else 0.0)
         if self._last and self._last.cpus.times.cpus != cpus.times.cpus:
             irqs = irqs._replace(reshaped=True)
-        self._last = _Counters(now, cpus, nics)
+        self._last = _Counters(now, cpus._replace(local=self._irqs.local_counts()), nics)
         return self._last, irqs
 
     def _has_moved(self, number: int, cpu: int) -> bool:
@@ -125,14 +156,14 @@ class Monitor:
         kept = {number: cpu for number, cpu in self._rates.irq_cpu.items() if number not in gone}
         self._rates = replace(self._rates, irq_cpu=kept)
 
-    def _record(self, rates: Rates, irqs: IrqSample, tasks: TaskSample) -> None:
+    def _record(self, rates: Rates, irqs: IrqSample) -> None:
         irq_cpu = {**self._rates.irq_cpu, **irqs.cpus}
-        rates = replace(rates, irqs=irqs.rates, irq_cpu=irq_cpu, threads=tasks.threads, processes=tasks.processes)
-        self._rates = replace(
-            rates, irq_counts=self._irqs.counts, polled=find_polled(self._tracker.inventory, rates, self._likelihood)
-        )
+        rates = replace(rates, irq_cpu=irq_cpu, irq_counts=self._irqs.counts)
+        self._rates = replace(rates, polled=find_polled(self._tracker.inventory, rates, self._likelihood))
         values: dict[HopKey, float] = {("irq", number): rate for number, rate in irqs.rates.items()}
-        values.update({("thread", tid): thread.load for tid, thread in tasks.threads.items() if thread.load})
+        values.update({("thread", tid): thread.load for tid, thread in rates.threads.items() if thread.load})
+        values.update({("wait", tid): thread.wait for tid, thread in rates.threads.items() if thread.wait})
+        values.update({("vm-wait", pid): vm.wait for pid, vm in rates.vms.items() if vm.wait})
         self.history.record(values)
 
     def _likelihood(self, irq: Irq) -> tuple[float, ...]:
@@ -155,6 +186,9 @@ def observe(system: System, scope: Scope = OVERVIEW, seconds: float = 0.5) -> Sn
         process.threads and process.threads[0].tid not in rates.threads for process in inventory.processes
     ):
         monitor.tick()
+        system.sleep(seconds)
+        snapshot = monitor.tick()
+    if monitor.has_new_quota:
         system.sleep(seconds)
         snapshot = monitor.tick()
     return snapshot

@@ -1,13 +1,18 @@
-"""The load of processes and threads, and which of them the inventory no longer describes."""
+"""The load and the waiting of processes and threads, and which of them the inventory no longer describes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tuitune.discover.round_robin import RoundRobin
 from tuitune.discover.tasks.threads import Stat, read_process_stat, read_thread_stat
+from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import ThreadRates
+from tuitune.model.scheduling import POLICIES
 from tuitune.model.tasks import Process, Thread
+from tuitune.sampling.starved import StarvedSearch
+from tuitune.sampling.waiting import Waiting, read_waiting
 from tuitune.system.files import Files
 
 _TICKS_A_SECOND = 100  # USER_HZ
@@ -16,25 +21,47 @@ _IDLE_PROCESSES_A_TICK = 64
 _ROUNDING = 2
 # A thread is still read each tick for this many after it last ran.
 _LINGER = 5
+# Less than this is what any thread waits when it wakes.
+_NOTABLE_WAIT = 0.01
+# Idle threads are read in turns, in case one has woken and cannot run: first those of the CPUs that are busy.
+_CROWDED_THREADS_A_TICK = 96
+_OTHER_THREADS_A_TICK = 4
+_UNLISTED_THREADS_A_TICK = 16
+_UNLISTED_THREADS_AT_FIRST = 2000
 
 
 @dataclass
 class TaskSample:
     threads: dict[int, ThreadRates] = field(default_factory=dict)
     processes: dict[int, float] = field(default_factory=dict)
+    waits: dict[int, float] = field(default_factory=dict)  # by pid, of the threads that wait notably
+    waiting: list[Thread] = field(default_factory=list)
+    next_due: set[int] = field(default_factory=set)  # runnable, waiting, or read only once so far
+    runnable: int = 0  # of the threads that were read
     stale_pids: set[int] = field(default_factory=set)  # gone, renamed, or with other threads than before
     stale_tids: set[int] = field(default_factory=set)
+
+    @property
+    def demands(self) -> dict[int, float]:
+        """Each process's load and wait together."""
+        return self.processes | {pid: self.processes.get(pid, 0.0) + wait for pid, wait in self.waits.items()}
 
     def mark_stale(self, thread: Thread) -> None:
         self.stale_pids.add(thread.pid)
         self.stale_tids.add(thread.tid)
 
 
+class _Reading(NamedTuple):
+    ticks: int
+    waiting: Waiting
+    idle: ThreadRates  # what stands for it while it is not read
+
+
 @dataclass
 class _Seen:
     stat: Stat
     at: float
-    threads: dict[int, tuple[int, ThreadRates]] = field(default_factory=dict)  # CPU time, and the rates while idle
+    threads: dict[int, _Reading] = field(default_factory=dict)
     active: dict[int, int] = field(default_factory=dict)  # ticks left of lingering
     unexplained: int = 0  # the process's time that none of the threads that were read accounts for
 
@@ -51,19 +78,50 @@ class TaskSampler:
         self._inventory: Inventory | None = None
         self._with_threads: set[int] = set()
         self._others: list[int] = []
+        self._threaded_others: list[int] = []
+        self._threads: list[Thread] = []
+        self._due: set[int] = set()  # threads to read whether or not their process has run
+        self._crowded_turns, self._slow_turns = RoundRobin(_CROWDED_THREADS_A_TICK), RoundRobin(_OTHER_THREADS_A_TICK)
+        self._search = StarvedSearch(files)
 
-    def sample(self, inventory: Inventory, known: Mapping[int, Stat], now: float) -> TaskSample:
-        """`known` is each process as the inventory's reader last saw it."""
+    def sample(
+        self, inventory: Inventory, known: Mapping[int, Stat], now: float, crowded: CpuSet, runnable: int
+    ) -> TaskSample:
+        """`known` is each process as the inventory's reader last saw it.
+
+        `crowded` are the CPUs busy enough to keep a thread waiting, and `runnable` is the kernel's count of threads.
+        """
         processes = inventory.process_by_pid
         sample = TaskSample()
         fresh = self._adopt(inventory, known)
+        sample.waits = self._search.waits(self._with_threads, now)
+        self._due |= self._idle_turn(crowded)
         # Twice everything at the start, so that a command that looks only once sees every active process.
         others = self._others if self._samples < 2 else self._round_robin.take(self._others)
         for pid in {*self._with_threads, *fresh, *others, *(self._running & processes.keys())}:
             self._sample_process(processes[pid], known[pid], now, sample)
+        budget = _UNLISTED_THREADS_A_TICK if self._samples else _UNLISTED_THREADS_AT_FIRST
+        if crowded or not self._samples:
+            self._search.sweep(self._threaded_others, runnable - sample.runnable - len(self._search), budget, now)
+        self._due = sample.next_due
         self._running = fresh | sample.processes.keys()
         self._samples += 1
         return sample
+
+    def _idle_turn(self, crowded: CpuSet) -> set[int]:
+        """A thread that is starved as it wakes adds nothing to its process's time."""
+        turn = {thread.tid for thread in self._slow_turns.take(self._threads)}
+        if crowded:
+            exposed = [thread.tid for thread in self._threads if self._is_exposed(thread, crowded)]
+            turn.update(self._crowded_turns.take(exposed))
+        return turn
+
+    def _is_exposed(self, thread: Thread, crowded: CpuSet) -> bool:
+        seen = self._seen.get(thread.pid)
+        last = seen.threads.get(thread.tid) if seen else None
+        if last is None or thread.tid in self._due:
+            return False
+        return last.idle.cpu in crowded or (thread.allowed is not None and thread.allowed <= crowded)
 
     def _adopt(self, inventory: Inventory, known: Mapping[int, Stat]) -> set[int]:
         """Returns the processes that have not been read yet."""
@@ -73,6 +131,8 @@ class TaskSampler:
         self._with_threads = {process.pid for process in inventory.processes if process.threads}
         # A large machine has thousands of kernel threads that cannot be moved, and their work shows as their CPU's.
         self._others = [each.pid for each in inventory.processes if not each.threads and known[each.pid].movable]
+        self._threaded_others = [pid for pid in self._others if known[pid].threads > 1]
+        self._threads = [thread for process in inventory.processes for thread in process.threads]
         self._seen = {pid: seen for pid, seen in self._seen.items() if pid in known}
         return set(self._others) - self._seen.keys()
 
@@ -90,6 +150,8 @@ class TaskSampler:
             sample.processes[process.pid] = ticks / _TICKS_A_SECOND / seconds
         if not process.threads:
             seen.threads.clear()
+            if stat.runnable:
+                self._search.suspect(process.pid, process.pid, stat, now)
             return
         if stat.threads != known.threads:
             sample.stale_pids.add(process.pid)
@@ -99,7 +161,7 @@ class TaskSampler:
         rest = []
         seen.unexplained += ticks
         for thread in process.threads:
-            if thread.tid not in seen.threads or (ticks and thread.tid in seen.active):
+            if thread.tid not in seen.threads or thread.tid in self._due or (ticks and thread.tid in seen.active):
                 seen.unexplained -= self._sample_thread(thread, seen, seconds, sample)
             else:
                 rest.append(thread)
@@ -108,7 +170,7 @@ class TaskSampler:
             for thread in rest:
                 self._sample_thread(thread, seen, seconds, sample)
         else:
-            sample.threads.update({thread.tid: seen.threads[thread.tid][1] for thread in rest})
+            sample.threads.update({thread.tid: seen.threads[thread.tid].idle for thread in rest})
         if len(seen.threads) > len(process.threads):
             tids = {thread.tid for thread in process.threads}
             seen.threads = {tid: last for tid, last in seen.threads.items() if tid in tids}
@@ -121,13 +183,25 @@ class TaskSampler:
             sample.mark_stale(thread)
             seen.threads.pop(thread.tid, None)
             return 0
-        idle = ThreadRates(0.0, stat.cpu)
-        ticks = stat.ticks - seen.threads.get(thread.tid, (stat.ticks, idle))[0]
-        seen.threads[thread.tid] = stat.ticks, idle
-        sample.threads[thread.tid] = idle
-        if ticks > 0 and seconds > 0:
+        last = seen.threads.get(thread.tid)
+        waiting = read_waiting(self._files, thread.pid, thread.tid, stat, last.waiting if last else None, seen.at)
+        idle = ThreadRates(0.0, stat.cpu, 0.0 if waiting.times else None, 0.0 if waiting.switches else None)
+        seen.threads[thread.tid] = _Reading(stat.ticks, waiting, idle)
+        ticks = stat.ticks - last.ticks if last else 0
+        load = min(ticks / _TICKS_A_SECOND / seconds, 1.0) if ticks > 0 and seconds > 0 else 0.0
+        wait = waiting.wait and min(waiting.wait, 1.0 - load)
+        sample.threads[thread.tid] = ThreadRates(load, stat.cpu, wait, waiting.preemptions)
+        sample.runnable += stat.runnable
+        if wait and wait >= _NOTABLE_WAIT:
+            sample.waiting.append(thread)
+            sample.waits[thread.pid] = sample.waits.get(thread.pid, 0.0) + wait
+            sample.next_due.add(thread.tid)
+        elif stat.runnable or last is None:
+            sample.next_due.add(thread.tid)
+        if load:
             seen.active[thread.tid] = _LINGER
-            sample.threads[thread.tid] = ThreadRates(min(ticks / _TICKS_A_SECOND / seconds, 1.0), stat.cpu)
-            if thread.allowed and stat.cpu not in thread.allowed:
-                sample.mark_stale(thread)
+        if (load or stat.runnable) and thread.allowed and stat.cpu not in thread.allowed:
+            sample.mark_stale(thread)
+        if (POLICIES.get(stat.policy), stat.priority, stat.nice) != (thread.policy, thread.priority, thread.nice):
+            sample.mark_stale(thread)
         return ticks

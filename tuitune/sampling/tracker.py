@@ -71,7 +71,7 @@ class Tracker:
         self, tasks: TaskSample, moved_irqs: Iterable[int], followed: Collection[HopKey], *, reshaped: bool
     ) -> None:
         now = self._system.now()
-        pids = tasks.stale_pids | self._follow_active(tasks.processes, now) | self._discoverer.tasks.unsettled()
+        pids = tasks.stale_pids | self._follow_active(tasks.demands, now) | self._discoverer.tasks.unsettled()
         pids |= self._detector.list_processes() ^ self.inventory.process_by_pid.keys()
         settling = self._detector.settling
         if reshaped or now >= self._next_discovery or self._detector.hardware_changed(self.inventory):

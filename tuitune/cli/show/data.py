@@ -27,6 +27,7 @@ def as_data(provenance: str, inventory: Inventory, rates: Rates) -> Data:
         "nics": [_nic(nic, inventory, rates) for nic in inventory.nics],
         "vms": [_vm(vm, rates) for vm in inventory.vms],
         "processes": [_process(process, rates) for process in notable_processes(inventory, rates)],
+        "throttled": [_rounded(each._asdict()) for each in rates.throttled] if rates.seconds else None,
         "paths": [{"nic": path.nic, "consumer": path.consumer, "via": path.via} for path in inventory.paths],
     }
 
@@ -144,6 +145,7 @@ def _vm(vm: Vm, rates: Rates) -> Data:
         "taps": vm.taps,
         "vfio": vm.vfio,
         **_memory(vm.memory),
+        "rates": _rounded(rates.vms[vm.pid]._asdict()) if vm.pid in rates.vms else None,
     }
 
 
@@ -167,5 +169,8 @@ def _thread(thread: Thread, iothreads: list[int], rates: Rates) -> Data:
         "index": iothreads.index(thread.tid) if thread.role == "iothread" else thread.vcpu,
         "iothread": thread.iothread,
         "allowed": _listed(thread.allowed),
+        "policy": thread.policy,
+        "priority": thread.priority if thread.policy else None,
+        "nice": thread.nice if thread.policy else None,
         "rates": own and _rounded(own._asdict()),
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from tuitune.cli.show.table import table
+from tuitune.cli.show.waiting import GUESTS, THROTTLED, WAITING, guest_rows, known, throttled_rows, waiting_rows
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Inventory
@@ -27,10 +28,13 @@ from tuitune.wording.facts import (
 from tuitune.wording.interface_tree import Branch, interface_tree
 from tuitune.wording.memory import hugepage_facts, memory_facts
 from tuitune.wording.numbers import compact
+from tuitune.wording.waiting import priority_of
 
 _MOST_CPUS = 8
 _MOST_COUNTS = 3
 _MOST_ROWS = 16
+_MOST_VMS = 10
+_MOST_WAITING = 4
 _MOST_INTERFACES = 24
 _NOTABLE_IRQS_PER_CPU = 1000
 _PROVENANCE = {"simulated": "SIMULATED", "recorded": "RECORDED"}
@@ -54,6 +58,9 @@ class Overview:
             *self._ports(tree),
             self._irqs() if self.everything else self._irq_groups(),
             self._threads() if self.everything else self._vms(),
+            table(GUESTS, guest_rows(self.inventory, self.rates)) if self.everything else [],
+            self._some(WAITING, waiting_rows(self.inventory, self.rates), _MOST_WAITING),
+            self._some(THROTTLED, throttled_rows(self.inventory, self.rates), _MOST_WAITING),
             self._paths(),
             self._unknowns(),
         )
@@ -123,12 +130,12 @@ class Overview:
 
     def _cpus(self) -> list[str]:
         topology = self.inventory.topology
-        known = {cpu: own for cpu, own in self.rates.cpus.items() if cpu in topology.online}
-        chosen = sorted(known)
+        sampled = {cpu: own for cpu, own in self.rates.cpus.items() if cpu in topology.online}
+        chosen = sorted(sampled)
         if not self.everything and len(chosen) > _MOST_CPUS:
             weights = {
                 cpu: (own.drops + own.squeezes > 0, (own.load or 0) + (own.softirq_load or 0))
-                for cpu, own in known.items()
+                for cpu, own in sampled.items()
                 if (own.load or 0) >= ACTIVE_LOAD or own.irqs >= _NOTABLE_IRQS_PER_CPU or own.drops or own.squeezes
             }
             chosen = sorted(weights, key=weights.__getitem__, reverse=True)
@@ -137,13 +144,16 @@ class Overview:
                 str(cpu),
                 percent(own.load),
                 percent(own.softirq_load),
-                *map(compact, (own.irqs, own.net_rx, own.net_tx, own.drops, own.squeezes)),
+                "" if own.steal is None else percent(own.steal),
+                *map(known, (own.irqs, own.timers, own.ipis, own.net_rx, own.net_tx, own.drops, own.squeezes)),
+                f"{own.mhz / 1000:.1f}" if own.mhz else "",
                 joined(idle_shares(cpu, self.rates), cpu_marks(cpu, self.inventory)),
             ]
-            for cpu, own in ((cpu, known[cpu]) for cpu in chosen)
+            for cpu, own in ((cpu, sampled[cpu]) for cpu in chosen)
         ]
-        first = "CPU" if len(chosen) == len(known) else "BUSY CPU"
-        return self._some(f"{first}|>LOAD|>SOFTIRQ|>IRQ/S|>NET_RX|>NET_TX|>DROPS|>SQUEEZES|IDLE", rows, _MOST_CPUS)
+        first = "CPU" if len(chosen) == len(sampled) else "BUSY CPU"
+        headings = f"{first}|>LOAD|>SOFTIRQ|>STEAL|>IRQ/S|>TIMERS|>IPIS|>NET_RX|>NET_TX|>DROPS|>SQUEEZES|>GHZ|IDLE"
+        return self._some(headings, rows, _MOST_CPUS)
 
     def _interfaces(self, tree: Sequence[Branch]) -> list[str]:
         headings = "INTERFACE|KIND|LINK|>MTU|>RX BIT/S|>TX BIT/S|>PKT/S|>DROPS"
@@ -231,11 +241,15 @@ class Overview:
         return sum(own.load for thread in threads if (own := self.rates.threads.get(thread.tid)))
 
     def _vms(self) -> list[str]:
-        ordered = sorted(self.inventory.vms, key=lambda vm: (-self._load(vm.threads), natural_key(vm.name)))
-        headings = "VM|>PID|MANAGER|>LOAD|VCPUS|IOTHREADS|VHOST|UNKNOWN|VFIO|MEMORY"
-        return self._some(headings, [self._vm(vm) for vm in ordered])
+        def demand(vm: Vm) -> float:
+            return sum(own.demand for thread in vm.threads if (own := self.rates.threads.get(thread.tid)))
+
+        ordered = sorted(self.inventory.vms, key=lambda vm: (-demand(vm), natural_key(vm.name)))
+        headings = "VM|>PID|MANAGER|>LOAD|>WAIT|VCPUS|IOTHREADS|VHOST|UNKNOWN|VFIO|MEMORY"
+        return self._some(headings, [self._vm(vm) for vm in ordered], _MOST_VMS)
 
     def _vm(self, vm: Vm) -> list[str]:
+        own = self.rates.vms.get(vm.pid)
         roles = (
             [each for each in vm.threads if each.role == role] for role in ("vcpu", "iothread", "vhost", "unknown")
         )
@@ -244,6 +258,7 @@ class Overview:
             str(vm.pid),
             " ".join(filter(None, (vm.manager, vm.vmid))),
             percent(self._load(vm.threads)) if self.rates.seconds else "",
+            percent(own.wait) if own and own.wait is not None else "",
             *(f"{len(threads)} on {self._masks(threads) or '?'}" if threads else "" for threads in roles),
             " ".join(vm.vfio),
             memory_facts(vm, self.inventory, self.rates),
@@ -254,7 +269,8 @@ class Overview:
             [
                 label_for(thread, self.inventory),
                 str(thread.tid),
-                percent(own.load) if own else "",
+                *((percent(own.load), percent(own.wait), known(own.preemptions)) if own else ("", "", "")),
+                priority_of(thread),
                 self._masks([thread]),
                 str(own.cpu) if own else "",
             ]
@@ -262,7 +278,7 @@ class Overview:
             for thread in vm.threads
             for own in [self.rates.threads.get(thread.tid)]
         ]
-        return table("VM THREAD|>TID|>LOAD|ALLOWED|>LAST CPU", rows)
+        return table("VM THREAD|>TID|>LOAD|>WAIT|>PREEMPTED/S|PRIORITY|ALLOWED|>LAST CPU", rows)
 
     def _paths(self) -> list[str]:
         return self._some("PATH FROM|TO|BY", [path[:3] for path in self.inventory.paths], _MOST_CPUS)

@@ -4,6 +4,7 @@ import gzip
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from tuitune.discover.tasks.threads import ThreadReader
@@ -14,16 +15,26 @@ from tuitune.recordings.capture.file import check_size, encode
 from tuitune.recordings.capture.privacy import Aliases, own_cpuset_files, redact
 from tuitune.recordings.capture.task_files import add_irqbalance, add_thread, add_vm, bare_stat
 from tuitune.recordings.capture.tracing import TracedSystem
+from tuitune.recordings.capture.waiting_files import Readers, add_quotas, thread_counters
 from tuitune.sampling.monitor import observe
 from tuitune.system.base import System
 from tuitune.system.files import Files
 
-_COUNTERS = re.compile(r"/proc/(?:stat|interrupts|softirqs|net/dev|net/softnet_stat)|/sys/.*/cpuidle/state[0-9]+/time")
+_COUNTERS = re.compile(
+    r"/proc/(?:stat|interrupts|softirqs|net/dev|net/softnet_stat)"
+    r"|/sys/(?:.*/cpuidle/state[0-9]+/time|.*/scaling_cur_freq|kernel/debug/kvm/.*)"
+)
 
 
 class Capture(NamedTuple):
     data: bytes
     inventory: Inventory
+
+
+class _TaskCounters(NamedTuple):
+    process: Readers
+    threads: Readers
+    is_shown: bool  # its threads are read even while its time stands still, since they may be starved
 
 
 def take_capture(system: System, seconds: int, extras: Callable[[Topology], Mapping[str, str]]) -> Capture:
@@ -32,10 +43,11 @@ def take_capture(system: System, seconds: int, extras: Callable[[Topology], Mapp
     inventory = observe(traced).inventory
     contents = traced.seen
     redact(contents, aliases)
-    thread_stats = _add_tasks(contents, inventory, system.files, aliases)
+    tasks, quotas = _add_tasks(contents, inventory, system.files, aliases)
     contents.files |= own_cpuset_files(inventory.topology.online - inventory.topology.outside_cpuset)
     contents.files |= extras(inventory.topology)
-    counters = _Counters(system.files, list(filter(_COUNTERS.fullmatch, contents.files)), thread_stats, aliases)
+    whole: Readers = {path: partial(system.files.read, path) for path in contents.files if _COUNTERS.fullmatch(path)}
+    counters = _Counters(whole | quotas, tasks)
     start = system.now()
     contents.files |= counters.read()
     for second in range(1, seconds + 1):
@@ -49,49 +61,49 @@ def take_capture(system: System, seconds: int, extras: Callable[[Topology], Mapp
     return Capture(gzip.compress(data, compresslevel=6, mtime=0), inventory)
 
 
-def _add_tasks(contents: Contents, inventory: Inventory, files: Files, aliases: Aliases) -> dict[str, list[str]]:
-    """Every process gets its threads, so that any can be staged. Returns their `stat` files under its own."""
-    reader, stats = ThreadReader(files), {}
+def _add_tasks(
+    contents: Contents, inventory: Inventory, files: Files, aliases: Aliases
+) -> tuple[list[_TaskCounters], Readers]:
+    """Every process gets its threads, so that any can be staged. Returns their counters, and their quotas'."""
+
+    def stat(directory: str) -> Readers:
+        return {f"{directory}/stat": lambda: bare_stat(files.text(f"{directory}/stat") or "", aliases)}
+
+    reader, tasks, everyone = ThreadReader(files), [], []
     for process in inventory.processes:
-        threads = process.threads or reader.all(process.pid)
-        stats[f"/proc/{process.pid}/stat"] = [f"/proc/{process.pid}/task/{thread.tid}/stat" for thread in threads]
-        for thread in threads:
+        counters: Readers = {}
+        for thread in process.threads or reader.all(process.pid):
             add_thread(contents, thread, aliases)
+            counters |= stat(f"/proc/{process.pid}/task/{thread.tid}") | thread_counters(contents, thread, files)
+            everyone.append(thread)
+        tasks.append(_TaskCounters(stat(f"/proc/{process.pid}"), counters, bool(process.threads)))
     contents.services.known_memory = {each.pid: each.memory for each in inventory.processes if each.memory}
     for vm in inventory.vms:
         add_vm(contents, vm, files, aliases)
     if inventory.host.irqbalance:
         add_irqbalance(contents, inventory.host.irqbalance.pid)
-    return stats
+    return tasks, add_quotas(contents, everyone, files)
 
 
 class _Counters:
-    def __init__(
-        self, files: Files, paths: Sequence[str], tasks: Mapping[str, Sequence[str]], aliases: Aliases
-    ) -> None:
+    def __init__(self, readers: Readers, tasks: Sequence[_TaskCounters]) -> None:
         self.texts: dict[str, str] = {}
-        self._files = files
-        self._paths = paths
+        self._readers = readers
         self._tasks = tasks
-        self._aliases = aliases
 
     def read(self) -> dict[str, str]:
         """Those that have changed. A task that has exited stays as it was."""
-        fresh: dict[str, str] = {}
-        for path in self._paths:
-            with suppress(OSError):
-                self._note(fresh, path, self._files.read(path))
-        for process, threads in self._tasks.items():
-            if self._note_stat(fresh, process):
-                for thread in threads:
-                    self._note_stat(fresh, thread)
+        fresh = self._changed(self._readers)
+        for task in self._tasks:
+            if (process := self._changed(task.process)) or task.is_shown:
+                fresh |= process | self._changed(task.threads)
         self.texts = self.texts | fresh
         return fresh
 
-    def _note_stat(self, fresh: dict[str, str], path: str) -> bool:
-        return self._note(fresh, path, bare_stat(self._files.text(path) or "", self._aliases))
-
-    def _note(self, fresh: dict[str, str], path: str, text: str) -> bool:
-        if text and text != self.texts.get(path):
-            fresh[path] = text
-        return path in fresh
+    def _changed(self, readers: Readers) -> dict[str, str]:
+        changed = {}
+        for path, read in readers.items():
+            with suppress(OSError):
+                if (text := read()) and text != self.texts.get(path):
+                    changed[path] = text
+        return changed

@@ -169,3 +169,6 @@ def _start_guest(kernel: Kernel, number: int) -> None:
     qemu = Qemu(kernel, guest)
     if number == 1:
         qemu.pin_vcpus([120, 121])
+    if number in (16, 36):
+        # Four busy vCPUs on two CPUs, pinned when the guest had only two.
+        qemu.pin_vcpus([first + 256, first + 257] * 2)

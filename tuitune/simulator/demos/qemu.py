@@ -7,6 +7,7 @@ from tuitune.model.cpus import format_cpus
 from tuitune.simulator.kernel.daemons import Domain
 from tuitune.simulator.kernel.machine import Kernel
 from tuitune.simulator.kernel.netdevs import Traffic
+from tuitune.simulator.kernel.sysfs import Attribute
 from tuitune.simulator.kernel.tasks import Task
 from tuitune.system.services import QemuThreads
 
@@ -55,6 +56,8 @@ class Qemu:
         self.vcpus = [self._thread(f"CPU {index}/KVM", busy) for index, busy in enumerate(guest.vcpus)]
         nodes = guest.nodes or [kernel.cpus.node_of(guest.vcpus[0].home or 0)]
         self.ram = kernel.memory.allocate(self.main, guest.mib << 20, *nodes, pinned=bool(guest.vfio))
+        self._debugfs = f"/sys/kernel/debug/kvm/{self.main.pid}-11"
+        self._count_exits()
         if guest.disk:
             tasks.open_file(self.main, guest.disk)
         for address in guest.vfio:
@@ -76,6 +79,7 @@ class Qemu:
     def stop(self) -> None:
         kernel = self._kernel
         kernel.tasks.exit(self.main)
+        kernel.files.remove(self._debugfs)
         kernel.system.services.known_qemu_threads.pop(self.main.pid, None)
         for address in self.guest.vfio:
             kernel.pci.functions[address].held = False
@@ -90,6 +94,20 @@ class Qemu:
 
     def _thread(self, name: str, busy: Busy) -> Task:
         return self._kernel.tasks.clone(self.main, name, load=busy.load, home=busy.home)
+
+    def _count_exits(self) -> None:
+        def counter(per_halt: float, per_busy_second: float = 0.0) -> Attribute:
+            def show() -> int:
+                now = self._kernel.activity.now()
+                counts = (
+                    per_halt * each.sleeps.at(now) + per_busy_second * each.runtime.at(now) for each in self.vcpus
+                )
+                return int(sum(counts))
+
+            return Attribute(show)
+
+        polls = {"halt_attempted_poll": counter(2.5), "halt_successful_poll": counter(1.5)}
+        self._kernel.files.mount(self._debugfs, {"exits": counter(6, 1500), **polls})
 
     def _connect(self, bridge: str) -> Task:
         netdevs = self._kernel.netdevs

@@ -12,6 +12,8 @@ from tuitune.simulator.kernel.tasks import Task
 
 _JITTER = 0.12
 _MOST_SOFTIRQ = 0.97
+_HZ, _IDLE_TIMERS = 250, 6
+_REMOTE_WAKES = 0.4
 # Changes closer together than this count as one, so that a long apply does not work everything out at each write.
 _BATCH_SECONDS = 0.2
 _SOFTIRQS = ("HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU")
@@ -26,19 +28,15 @@ class _Work:
     packets: float = 0.0
     polls: float = 0.0
     drops: float = 0.0
-
-    @property
-    def share(self) -> float:
-        """How much of what they ask its threads get."""
-        return min(1.0, (1 - min(self.softirq, _MOST_SOFTIRQ)) / self.threads) if self.threads else 1.0
+    wakes: float = 0.0
 
     @property
     def busy(self) -> float:
-        return min(self.softirq, _MOST_SOFTIRQ) + self.threads * self.share
+        return min(self.softirq, _MOST_SOFTIRQ) + self.threads
 
     @property
     def jitter(self) -> float:
-        return max(0.0, min(_JITTER, 1 / self.busy - 1)) if self.busy else 0.0
+        return max(0.0, min(_JITTER, 1 / self.busy - 1)) if self.busy > 0 else 0.0
 
 
 class Activity:
@@ -90,8 +88,14 @@ class Activity:
         tasks = sorted(kernel.tasks.by_tid.values(), key=lambda task: (len(task.allowed), -task.load))
         for task in tasks:
             self._schedule(task, work)
+        softirq = {cpu: min(work[cpu].softirq, _MOST_SOFTIRQ) for cpu in kernel.cpus.possible}
+        shares = kernel.scheduler.share(tasks, softirq, now)
         for task in tasks:
-            task.runtime.set(now, task.load * work[task.cpu].share, work[task.cpu].jitter, task.cpu)
+            work[task.cpu].threads += shares[task.tid] - task.load
+            work[task.cpu].wakes += task.sleeps.rate
+        for task in tasks:
+            is_behind = task.is_runnable and not task.sleeps.rate
+            task.runtime.set(now, shares[task.tid], 0.0 if is_behind else work[task.cpu].jitter, task.cpu)
         for each in kernel.cpus.each:
             self._run(each, work[each.number], now)
         for netdev in kernel.netdevs.by_name.values():
@@ -106,11 +110,15 @@ class Activity:
         work[home].threads += task.load
 
     def _run(self, cpu: Cpu, work: _Work, now: float) -> None:
-        cpu.user.set(now, work.threads * work.share, work.jitter, cpu.number)
+        cpu.user.set(now, max(0.0, work.threads), work.jitter, cpu.number)
         cpu.softirq.set(now, min(work.softirq, _MOST_SOFTIRQ), work.jitter, cpu.number)
         cpu.packets.set(now, work.packets, _JITTER, cpu.number)
         cpu.polls.set(now, work.polls, _JITTER, cpu.number)
         cpu.drops.set(now, work.drops)
+        # The tick stops on an idle CPU, and on an isolated one whose thread never sleeps.
+        is_tickless = cpu.number in self._kernel.cpus.isolated and not work.wakes
+        cpu.timers.set(now, 0.0 if is_tickless else _IDLE_TIMERS + _HZ * min(1.0, 2 * work.busy))
+        cpu.ipis.set(now, work.wakes * _REMOTE_WAKES, _JITTER, cpu.number)
         cpu.squeezes.set(now, work.polls * max(0.0, 1 - _MOST_SOFTIRQ / work.softirq) if work.softirq else 0.0)
         # It idles in the deepest state that it may use, and in the one above that between bursts of work.
         usable = [state for state in range(len(cpu.residency)) if state not in cpu.disabled_states] or [0]
@@ -134,7 +142,9 @@ class Activity:
             f"{label} {user} 0 0 {idle} 0 0 {softirq} 0 0 0\n"
             for label, (user, idle, softirq) in {"cpu ": total, **rows}.items()
         ]
-        return f"{''.join(lines)}btime 1700000000\nprocesses {self._kernel.tasks.next_tid}\n"
+        tasks = self._kernel.tasks
+        running = sum(task.is_runnable for task in tasks.by_tid.values())
+        return f"{''.join(lines)}btime 1700000000\nprocesses {tasks.next_tid}\nprocs_running {running}\n"
 
     def _softirqs(self) -> str:
         now, cpus = self.now(), self._kernel.cpus.each

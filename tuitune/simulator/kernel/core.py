@@ -5,6 +5,7 @@ from tuitune.simulator.kernel.irqs import Irqs
 from tuitune.simulator.kernel.memory import Memory
 from tuitune.simulator.kernel.netdevs import Netdevs
 from tuitune.simulator.kernel.pci import Pci
+from tuitune.simulator.kernel.scheduler import Scheduler
 from tuitune.simulator.kernel.sysfs import Sysfs
 from tuitune.simulator.kernel.tasks import Tasks
 from tuitune.system.memory import MemorySystem
@@ -17,5 +18,6 @@ class Core:
     irqs: Irqs
     tasks: Tasks
     memory: Memory
+    scheduler: Scheduler
     pci: Pci
     netdevs: Netdevs

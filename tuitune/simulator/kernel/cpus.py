@@ -16,6 +16,7 @@ CPU_DIR = "/sys/devices/system/cpu"
 
 _GOVERNORS = ("performance", "powersave")
 _UP_THRESHOLD = 80
+_SLOWEST_KHZ, _FASTEST_KHZ = 1_500_000, 4_100_000
 _PREFERENCES = ("default", "performance", "balance_performance", "balance_power", "power")
 
 
@@ -50,6 +51,8 @@ class Cpu:
     polls: Counter = field(default_factory=Counter)
     drops: Counter = field(default_factory=Counter)
     squeezes: Counter = field(default_factory=Counter)
+    timers: Counter = field(default_factory=Counter)
+    ipis: Counter = field(default_factory=Counter)
     residency: list[Counter] = field(default_factory=list)  # seconds in each idle state
 
 
@@ -216,7 +219,13 @@ class Cpus:
             elif text != "performance":
                 raise os_error(errno.EBUSY)
 
+        def khz() -> int:
+            self._now()
+            busy = 1.0 if cpu.governor == "performance" else min(1.0, 2 * (member.user.rate + member.softirq.rate))
+            return round(_SLOWEST_KHZ + (_FASTEST_KHZ - _SLOWEST_KHZ) * busy)
+
         return {
+            "scaling_cur_freq": Attribute(khz),
             "scaling_driver": self.processor.scaling_driver,
             "scaling_available_governors": " ".join(governors),
             "ondemand": {"up_threshold": Attribute(threshold, set_threshold)} if is_passive else None,

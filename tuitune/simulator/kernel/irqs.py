@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count
 
 from tuitune.model.cpus import CpuSet, format_cpus
-from tuitune.simulator.kernel.counters import UPTIME, Counter
+from tuitune.simulator.kernel.counters import Counter
 from tuitune.simulator.kernel.cpus import Cpus
 from tuitune.simulator.kernel.sysfs import Attribute, Entries, Later, Raw, Sysfs
 from tuitune.system.files import os_error
@@ -184,8 +184,11 @@ class Irqs:
             irq = self.by_number[number]
             rows.append(irq.quiet_row or _row(irq, now, zeros, column_of))
             irq.quiet_row = None if irq.rate else rows[-1]
-        ticks = f"{int((UPTIME + now) * 250) % _WRAP:>10} " * len(column_of)
-        rows.append(f" NMI: {zeros}  Non-maskable interrupts\n LOC: {ticks}  Local timer interrupts\n")
+        cpus = [self._cpus.each[cpu] for cpu in column_of]
+        timers = "".join([f"{int(cpu.timers.at(now)) % _WRAP:>10} " for cpu in cpus])
+        ipis = "".join([f"{int(cpu.ipis.at(now)) % _WRAP:>10} " for cpu in cpus])
+        rows.append(f" NMI: {zeros}  Non-maskable interrupts\n LOC: {timers}  Local timer interrupts\n")
+        rows.append(f" RES: {ipis}  Rescheduling interrupts\n")
         rows.append(f" ERR: {0:>10}\n MIS: {0:>10}\n")
         return "".join(rows)
 

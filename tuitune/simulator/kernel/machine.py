@@ -18,6 +18,7 @@ from tuitune.simulator.kernel.memory import Memory, PageServices
 from tuitune.simulator.kernel.netdevs import Netdevs
 from tuitune.simulator.kernel.pci import ETHERNET, Pci
 from tuitune.simulator.kernel.ports import Card, CoreWithPorts, Port
+from tuitune.simulator.kernel.scheduler import Scheduler
 from tuitune.simulator.kernel.sriov import Sriov
 from tuitune.simulator.kernel.sysfs import Sysfs
 from tuitune.simulator.kernel.tasks import Tasks
@@ -47,6 +48,7 @@ class Kernel(CoreWithPorts, Control):
         self.tasks = Tasks(self.files, self.cpus, now, self._birth_time)
         self.memory = Memory(self.files, self.cpus, self.tasks)
         self.system.services = PageServices(self.memory, lambda: self.system.uid)
+        self.scheduler = Scheduler(self.files, self.cpus, now)
         self.pci = Pci(self.files, self.cpus, self.irqs)
         self.netdevs = Netdevs(self.files, self.system.network, now)
         self.ports = {}

@@ -34,10 +34,19 @@ class Task:
     session: int | None = None  # None for one of its own
     children: list[int] = field(default_factory=list)
     runtime: Counter = field(default_factory=Counter)
+    policy: int = 0
+    priority: int = 0
+    nice: int = 0
+    resets_on_fork: bool = False
+    is_runnable: bool = False
+    starved_since: float | None = None
+    waiting: Counter = field(default_factory=Counter)
+    sleeps: Counter = field(default_factory=Counter)
+    preemptions: Counter = field(default_factory=Counter)
 
 
 class Tasks:
-    def __init__(self, files: Sysfs, cpus: Cpus, now: Callable[[], float], born: Callable[[], float]) -> None:
+    def __init__(self, files: Sysfs, cpus: Cpus, now: Callable[[], float], clock: Callable[[], float]) -> None:
         self.by_tid: dict[int, Task] = {}
         self.next_tid = 1
         self.memory_status: Callable[[Task], str] = lambda task: ""
@@ -46,7 +55,7 @@ class Tasks:
         self._files = files
         self._cpus = cpus
         self._now = now
-        self._born = born
+        self._clock = clock
         self.set_cpuset("/", None)
 
     def spawn(
@@ -168,7 +177,7 @@ class Tasks:
             task.allowed = task.requested if task.requested <= cpuset else task.requested & cpuset or cpuset
 
     def _start(self, task: Task, load: float, home: int | None) -> Task:
-        task.started, task.load, task.home = max(1, int((UPTIME + self._born()) * 100)), load, home
+        task.started, task.load, task.home = max(1, int((UPTIME + self._clock()) * 100)), load, home
         self.by_tid[task.tid] = task
         self._by_pid.setdefault(task.pid, []).append(task)
         self.next_tid += 1
@@ -182,6 +191,7 @@ class Tasks:
             "comm": Attribute(lambda: task.name),
             "stat": Attribute(lambda: self._stat(task, self._by_pid[task.pid] if whole_process else [task])),
             "status": Attribute(partial(self._status, task)),
+            "schedstat": Attribute(partial(self._schedstat, task)),
             "cgroup": Attribute(lambda: f"0::{task.cgroup}"),
             "children": Raw(lambda: "".join(f"{pid} " for pid in task.children if pid in self._by_pid)),
         }
@@ -191,19 +201,30 @@ class Tasks:
         ticks = int(sum(each.runtime.at(now) for each in counted) * 100)
         flags = (_PF_KTHREAD if task.kernel else _PF_RANDOMIZE) | (_PF_NO_SETAFFINITY if task.bound else 0)
         return (
-            f"{task.tid} ({task.name}) {'R' if task.load > 0.5 else 'S'} {_parent(task)} {task.pid} "
-            f"{task.session or task.pid} 0 -1 {flags} 0 0 0 0 {ticks} 0 0 0 20 0 {len(self._by_pid[task.pid])} 0 "
-            f"{task.started} {'0 ' * 15}17 {task.cpu} 0{' 0' * 12}"
+            f"{task.tid} ({task.name}) {'R' if task.is_runnable else 'S'} {_parent(task)} {task.pid} "
+            f"{task.session or task.pid} 0 -1 {flags} 0 0 0 0 {ticks} 0 0 0 20 {task.nice} "
+            f"{len(self._by_pid[task.pid])} 0 {task.started} {'0 ' * 15}17 {task.cpu} {task.priority} {task.policy}"
+            f"{' 0' * 11}"
         )
+
+    def _schedstat(self, task: Task) -> str:
+        """A wait is counted only once it is over."""
+        now = self._now()
+        waited = task.waiting.at(now if task.starved_since is None else task.starved_since)
+        arrivals = int(task.sleeps.at(now)) + int(task.preemptions.at(now)) + (task.runtime.rate > 0.5)
+        return f"{int(task.runtime.at(now) * 1e9)} {int(waited * 1e9)} {arrivals}"
 
     def _status(self, task: Task) -> str:
         name = task.name.replace("\\", "\\\\").replace("\n", "\\n")
         ids = "\t".join([str(task.uid)] * 4)
+        now = self._clock()  # a look at a mask need not bring every counter up to date
         return (
-            f"Name:\t{name}\nState:\t{'R (running)' if task.load > 0.5 else 'S (sleeping)'}\nTgid:\t{task.pid}\n"
+            f"Name:\t{name}\nState:\t{'R (running)' if task.is_runnable else 'S (sleeping)'}\nTgid:\t{task.pid}\n"
             f"Pid:\t{task.tid}\nPPid:\t{_parent(task)}\nUid:\t{ids}\nGid:\t{ids}\nKthread:\t{int(task.kernel)}\n"
             f"Threads:\t{len(self._by_pid[task.pid])}\nCpus_allowed:\t{self._cpus.mask(task.allowed)}\n"
             f"Cpus_allowed_list:\t{format_cpus(task.allowed)}\n{self.memory_status(task)}"
+            f"\nvoluntary_ctxt_switches:\t{int(task.sleeps.at(now))}"
+            f"\nnonvoluntary_ctxt_switches:\t{int(task.preemptions.at(now))}"
         )
 
 
