@@ -7,12 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from tuitune.advice.load.memory import remote_share
+from tuitune.advice.load.prediction import Load
+from tuitune.advice.load.workload import Workload
 from tuitune.advice.request import Goal, Request
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
+from tuitune.model.memory import Memory
 from tuitune.model.naming import label_for, selector_for_vm
-from tuitune.model.rates import BUSY_IRQ_RATE, BUSY_LOAD, CpuRates, NicRates, Rates
+from tuitune.model.rates import Rates
 from tuitune.model.tasks import Thread, Vm
 from tuitune.model.text import natural_key
 from tuitune.model.topology import Topology
@@ -22,14 +26,10 @@ Core = tuple[int, ...]
 
 NAPI_PREFIX = "napi/"
 _IRQ_THREAD_PREFIX = "irq/"
-_FEW_IRQS = 10
-_BUSY_PACKETS = 1000
-_BUSY_SOFTIRQ = 0.1
 # An IRQ core is planned to be half full, which leaves room for bursts.
 SOFTIRQ_PER_CORE = 0.5
-# Without IRQ time accounting, softirq time can read zero under load.
-_LEAST_SECONDS_PER_IRQ = 1e-6
-_LASTING = ("owners", "feeds", "nodes", "widest_core", "widest_domain")
+_IDLE_WEIGHT = 0.001
+_LASTING = ("owners", "feeds", "widest_core", "widest_domain")
 
 
 class Owner(NamedTuple):
@@ -39,6 +39,7 @@ class Owner(NamedTuple):
     name: str
     threads: tuple[Thread, ...]
     vm: Vm | None
+    memory: Memory | None = None
 
 
 @dataclass(eq=False)
@@ -71,6 +72,11 @@ class Situation:
         vars(situation).update({name: vars(self)[name] for name in _LASTING if name in vars(self)})
         return situation
 
+    @cached_property
+    def predicted(self) -> Load:
+        """The load model's answer for this inventory."""
+        return Load(Workload(self.observed or self.inventory, self.rates), self.inventory)
+
     def rate(self, irq: Irq) -> float:
         return self.rates.irqs.get(irq.number, 0.0)
 
@@ -79,32 +85,23 @@ class Situation:
         return rates.load if rates else 0.0
 
     def is_busy(self, hop: Hop) -> bool:
-        return hop.key in self._busy
+        return hop.key in self.predicted.workload.busy
 
     def busy_among(self, keys: Iterable[HopKey]) -> list[Hop]:
         """Busiest first."""
-        return [self.inventory.hops[key] for key in sorted(self._busy.keys() & keys, key=self._busy.__getitem__)]
+        busy, hops = self.predicted.workload.busy, self.inventory.hops
+        return [hops[key] for key in sorted(busy.keys() & keys, key=busy.__getitem__) if key in hops]
 
     @cached_property
     def busy_irqs(self) -> list[Irq]:
-        return [hop for hop in self.busy_among(self._busy) if isinstance(hop, Irq)]
+        return [hop for hop in self.busy_among(self.predicted.workload.busy) if isinstance(hop, Irq)]
 
     @cached_property
     def busy_threads(self) -> list[Thread]:
-        return [hop for hop in self.busy_among(self._busy) if isinstance(hop, Thread)]
+        return [hop for hop in self.busy_among(self.predicted.workload.busy) if isinstance(hop, Thread)]
 
     def cpu_of(self, hop: Hop) -> int | None:
-        """Where it runs, or for a staged or pending move where it will. None where that is anyone's guess."""
-        if isinstance(hop, Irq):
-            is_single = hop.effective and len(hop.effective) == 1
-            seen = min(hop.effective or ()) if is_single else self.rates.irq_cpu.get(hop.number)
-        else:
-            seen = rates.cpu if (rates := self.rates.threads.get(hop.tid)) else None
-        online = self.topology.online
-        if seen in online and (hop.allowed is None or seen in hop.allowed):
-            return seen
-        usable = (hop.allowed or frozenset()) & online
-        return min(usable) if len(self.cores_in(usable)) == 1 else None
+        return self.predicted.cpu_of(hop)
 
     def cores_in(self, cpus: Iterable[int]) -> set[Core]:
         core_of = self.topology.core_of
@@ -134,8 +131,8 @@ class Situation:
         inventory = self.inventory
         processes = (process for process in inventory.processes if process.pid not in inventory.vm_of_thread)
         return {
-            **{each.pid: Owner(each.pid, each.name, each.threads, None) for each in processes if each.threads},
-            **{vm.pid: Owner(vm.pid, vm.name, vm.threads, vm) for vm in inventory.vms},
+            **{one.pid: Owner(one.pid, one.name, one.threads, None, one.memory) for one in processes if one.threads},
+            **{vm.pid: Owner(vm.pid, vm.name, vm.threads, vm, vm.memory) for vm in inventory.vms},
         }
 
     def owner_of(self, thread: Thread) -> Owner:
@@ -207,14 +204,22 @@ class Situation:
         """None where the device has none, or the machine has no choice."""
         return irq.node if len(self.nodes) > 1 and irq.node in self.nodes else None
 
-    @cached_property
+    @property
     def nodes(self) -> Mapping[int | None, CpuSet]:
-        cpus = self.topology.cpus
-        return {node: frozenset(cpu.id for cpu in cpus if cpu.node == node) for node in {cpu.node for cpu in cpus}}
+        return self.topology.nodes
+
+    def remote_memory(self, owner: Owner) -> float | None:
+        """From 0 to 1, with its threads where they run now or would be pinned."""
+        work = ((self._likely_cpus(thread), self.weight(thread)) for thread in owner.threads)
+        return remote_share(owner.memory, (each for each in work if all(each)), self.topology)
+
+    def weight(self, thread: Thread) -> float:
+        """Its demand or, while it is idle, a little if it is what does its owner's work."""
+        return self.predicted.demand(thread) + (_IDLE_WEIGHT if thread.role in (None, "vcpu", "unknown") else 0.0)
 
     def softirq_load(self, irqs: Iterable[Irq]) -> float:
         """In CPUs. A CPU's softirq time is shared out among the queues that fire on it."""
-        return sum(self._softirq_by_irq.get(irq.number, 0.0) for irq in irqs)
+        return sum(self.predicted.workload.demands.get(irq.key, 0.0) for irq in irqs)
 
     def is_shared(self, feed: Feed) -> bool:
         """Without rates, it may be."""
@@ -244,32 +249,17 @@ class Situation:
     def widest_core(self) -> int:
         return max(map(len, self.topology.core_of.values()), default=1)
 
-    def _is_hard_at_work(self, number: int, rate: float) -> bool:
-        """Coalescing or a slow machine can hide much work behind few interrupts."""
-        if not _FEW_IRQS <= rate < BUSY_IRQ_RATE:
-            return rate >= BUSY_IRQ_RATE
-        irq = self.inventory.hops.get(("irq", number))
-        if not isinstance(irq, Irq) or irq.nic is None or irq.queue is None:
-            return False
-        port, cpu = self.rates.nics.get(irq.nic, NicRates()), self.rates.irq_cpu.get(number, -1)
-        share = rate / sum(self.rate(each) for irqs in self.inventory.queues[irq.nic].values() for each in irqs)
-        softirq = self.rates.cpus.get(cpu, CpuRates()).softirq_load or 0.0
-        return share * (port.rx_packets + port.tx_packets) >= _BUSY_PACKETS or share * softirq >= _BUSY_SOFTIRQ
+    def _likely_cpus(self, thread: Thread) -> CpuSet:
+        """A thread that loses its CPU stays on that CPU's node if it can."""
+        cpus, rates = self.cpus_of(thread), self.rates.threads.get(thread.tid)
+        last = self.topology.by_id.get(rates.cpu) if rates else None
+        return (cpus & self.nodes[last.node] if last else None) or cpus
 
     def _may_claim(self, thread: Thread) -> bool:
         """Emulator threads are often parked together on a housekeeping core, and some threads follow an IRQ."""
         is_helper = thread.role in ("emulator", "vhost", "unknown")
         follows_an_irq = thread.name.startswith((NAPI_PREFIX, _IRQ_THREAD_PREFIX))
         return thread.movable and not follows_an_irq and (not is_helper or self.is_busy(thread))
-
-    @cached_property
-    def _busy(self) -> Mapping[HopKey, tuple[float, int]]:
-        """Each busy hop's place in an order from the busiest."""
-        rates, hops = self.rates, self.inventory.hops
-        busy = {("irq", number): -rate for number, rate in rates.irqs.items() if self._is_hard_at_work(number, rate)}
-        busy |= {("irq", number): -math.inf for number in rates.polled}
-        busy |= {("thread", tid): -each.load for tid, each in rates.threads.items() if each.load >= BUSY_LOAD}
-        return {key: (rank, key[1]) for key, rank in busy.items() if key in hops}
 
     @cached_property
     def _busy_cores(self) -> Mapping[int, int]:
@@ -279,18 +269,3 @@ class Situation:
             width = min(owner.vm.threads_per_core, self.widest_core) if owner.vm else 1
             cores.setdefault(owner.pid, set()).add(thread.key if thread.vcpu is None else thread.vcpu // width)
         return {pid: len(each) for pid, each in cores.items()}
-
-    @cached_property
-    def _softirq_by_irq(self) -> Mapping[int, float]:
-        measured = Situation(self.observed, self.rates) if self.observed else self
-        sharing: dict[int | None, dict[int, float]] = {}
-        for irq in measured.busy_irqs:
-            if irq.queue is not None:
-                cpu = self.rates.irq_cpu.get(irq.number, measured.cpu_of(irq))
-                sharing.setdefault(cpu, {})[irq.number] = max(self.rate(irq), BUSY_IRQ_RATE)
-        loads: dict[int, float] = {}
-        for cpu, rates in sharing.items():
-            counted = self.rates.cpus.get(-1 if cpu is None else cpu, CpuRates()).softirq_load or 0.0
-            per_irq = max(counted / sum(rates.values()), _LEAST_SECONDS_PER_IRQ)
-            loads |= {number: rate * per_irq for number, rate in rates.items()}
-        return loads

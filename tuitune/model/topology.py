@@ -50,6 +50,7 @@ class Topology:
     isolated: CpuSet = frozenset()
     nohz_full: CpuSet = frozenset()
     outside_cpuset: CpuSet = frozenset()  # online, but closed to tuitune's own process
+    top_mhz: Mapping[int, int] = field(default_factory=dict, compare=False)  # by CPU, where it is known
 
     @cached_property
     def by_id(self) -> Mapping[int, Cpu]:
@@ -75,6 +76,18 @@ class Topology:
     def core_of(self) -> Mapping[int, tuple[int, ...]]:
         """Each CPU's physical core, as its hardware threads."""
         return {cpu: core for domain in self.domains for core in domain.cores for cpu in core}
+
+    @cached_property
+    def nodes(self) -> Mapping[int | None, CpuSet]:
+        return {
+            node: frozenset(cpu.id for cpu in self.cpus if cpu.node == node) for node in {cpu.node for cpu in self.cpus}
+        }
+
+    @cached_property
+    def low_power(self) -> CpuSet:
+        """E cores outside the L3 cache that the other cores have, as on Meteor Lake."""
+        has_l3 = any(cpu.l3 is not None for cpu in self.cpus)
+        return frozenset(cpu.id for cpu in self.cpus if has_l3 and cpu.kind == "E" and cpu.l3 is None)
 
     def distance(self, one: int, other: int) -> Distance:
         if other in self.core_of[one]:

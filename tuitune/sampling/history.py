@@ -21,6 +21,10 @@ class History:
         padded = (0.0,) * length + values + (0.0,) * min(self._ticks - last, LENGTH)
         return padded[len(padded) - length :]
 
+    def hops(self) -> list[HopKey]:
+        """Those that have been at work lately."""
+        return list(self._series)
+
     def record(self, values: Mapping[HopKey, float]) -> None:
         tick = self._ticks + 1
         for key, value in values.items():

@@ -48,7 +48,8 @@ def parse_lstopo(xml: str) -> Machine:
             infos = kinds.get(cpu, {})
             if online is None or cpu in online:
                 kind, capacity = _KINDS.get(infos.get("CoreType", "")), whole_number(infos.get("LinuxCapacity"))
-                placements[cpu] = place._replace(cpu=cpu, kind=kind, capacity=capacity)
+                top_mhz = whole_number(infos.get("FrequencyMaxMHz"))
+                placements[cpu] = place._replace(cpu=cpu, kind=kind, capacity=capacity, top_mhz=top_mhz)
         elif element.get("type") == "OSDev" and _is_interface(element, has_type_bits):
             nics.append(ListedNic(element.get("name", ""), pci, place.node))
     if not placements:

@@ -29,6 +29,7 @@ class CpuPosition(NamedTuple):
     package_id: int | None = None
     kind: Kind | None = None
     capacity: int | None = None
+    top_mhz: int | None = None
 
 
 class Processor(NamedTuple):
@@ -53,6 +54,7 @@ def number_machine(placements: Iterable[CpuPosition], processor: Processor) -> T
         model=" ".join((processor.name or "").split()) or None,
         l3_word=_l3_word(processor),
         l3_bytes={l3s[place.l3]: place.l3_bytes for place in by_cpu if place.l3 is not None and place.l3_bytes},
+        top_mhz={place.cpu: place.top_mhz for place in by_cpu if place.top_mhz},
     )
 
 

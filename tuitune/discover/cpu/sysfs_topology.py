@@ -30,7 +30,7 @@ class _Groups:
 def read_sysfs_topology(files: Files, online: CpuSet) -> Topology:
     cores, packages = _Groups(files), _Groups(files)
     caches = {2: _Groups(files), 3: _Groups(files)}
-    package_ids, l3_sizes, capacities = {}, {}, {}
+    package_ids, l3_sizes, capacities, top_khz = {}, {}, {}, {}
     for cpu in sorted(online):
         folder = f"{CPU_DIR}/cpu{cpu}"
         if cpu not in packages.first_of:
@@ -39,6 +39,7 @@ def read_sysfs_topology(files: Files, online: CpuSet) -> Topology:
         if cpu not in cores.first_of:
             cores.join(cpu, f"{folder}/topology/thread_siblings_list", f"{folder}/topology/thread_siblings")
             capacities[cpu] = files.integer(f"{folder}/cpu_capacity")
+            top_khz[cpu] = files.integer(f"{folder}/cpufreq/cpuinfo_max_freq") or 0
         if any(cpu not in cache.first_of for cache in caches.values()):
             l3_sizes[cpu] = _join_caches(files, cpu, caches)
     nodes, kinds = _nodes(files) or _linked_nodes(files, cores.first_of), _stated_kinds(files)
@@ -58,6 +59,7 @@ def read_sysfs_topology(files: Files, online: CpuSet) -> Topology:
                 package_id=package_id,
                 kind=kinds.get(cpu),
                 capacity=capacities[cpu if core is None else core],
+                top_mhz=top_khz[cpu if core is None else core] // 1000,
             )
         )
     topology = number_machine(placements, _processor(files))
