@@ -242,6 +242,21 @@ def test_napi_threads_get_their_pins_and_priorities_back(tuitune, igb):
     round_trip(tuitune, "[nic.eth0]\ncombined = 2")
 
 
+def test_napi_threads_are_found_under_another_ports_name_and_after_they_were_replaced(tuitune, igb):
+    sh("ip link set eth1 up; echo 1 | tee /sys/class/net/eth0/threaded /sys/class/net/eth1/threaded")
+    ours, theirs = (sh(f"pgrep napi/{port}").split() for port in ("eth0", "eth1"))
+    sh(f"taskset -pc 6 {ours[2]}; taskset -pc 2 {theirs[3]}")
+    swap = SWAP.replace("ip link set eth0 down;", "")
+    sh(f"{swap}; {swap}")  # sysfs remembers that a port was renamed
+    before = wide_snapshot()
+    tuitune("pin", f"pid:{ours[2]}", 1)
+    tuitune("apply", tuitune.layout("[nic.eth0]\ncombined = 4"), "--yes")
+    sh(swap)
+    tuitune("revert", "--all")
+    sh(swap)
+    assert_unchanged(before)
+
+
 def test_a_port_that_is_down_keeps_the_pins_of_its_irqs(tuitune, igb):
     write(f"/proc/irq/{kernel.irq('eth0-TxRx-3')}/smp_affinity_list", 6)
     sh("ip link set eth0 down")

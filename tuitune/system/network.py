@@ -81,6 +81,10 @@ class Network:
         """For the drivers that tell."""
         return self.known_queue_irqs
 
+    def napi_threads(self, nic: str) -> list[int]:
+        """In the order of their NAPI ids. Linux tells from 6.8, and only of a port that is up."""
+        return []
+
     def eswitch_mode(self, pci: str) -> str | None:
         return self.known_eswitch_modes.get(pci)
 

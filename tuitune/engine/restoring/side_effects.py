@@ -9,10 +9,12 @@ from tuitune.engine.report import explain
 from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
+from tuitune.model.tasks import Thread
 from tuitune.model.text import printable
 from tuitune.settings.change import Change
-from tuitune.settings.knobs.base import Knob, Outcome, VanishedError
+from tuitune.settings.knobs.base import Kept, Knob, Outcome, VanishedError
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
+from tuitune.settings.knobs.net.port_threads import napi_threads_with
 from tuitune.system.base import System
 
 
@@ -21,9 +23,8 @@ def save_side_effects(system: System, change: Change, inventory: Inventory, firs
     steps: list[Step] = []
     knob, label = change.knob, change.label
     try:
-        labels = dict(
-            (*change.keeps, *knob.side_effects(system, change.after), *_irqs_of(change.interrupts, inventory))
-        )
+        resettable = (*knob.side_effects(system, change.after), *_irqs_of(change.interrupts, inventory))
+        labels = dict((*change.keeps, *resettable, *_replacements_of(system, change, inventory)))
         # A revert goes through them backwards.
         for knob, label in reversed(labels.items()):
             with suppress(VanishedError):
@@ -65,6 +66,11 @@ def adopt_later_changes(system: System, journal: Journal, entry: Entry) -> None:
         with suppress(OSError, VanishedError):
             if (original := step.knob.with_later_changes(system, step.original, left)) != step.original:
                 journal.remark(entry, {"event": "amend", "step": step.number, "original": original})
+
+
+def _replacements_of(system: System, change: Change, inventory: Inventory) -> Kept:
+    hop = inventory.hops.get(change.hop) if change.hop else None
+    return napi_threads_with(system, hop.tid) if isinstance(hop, Thread) and hop.name.startswith("napi/") else []
 
 
 def _irqs_of(port: str | None, inventory: Inventory) -> list[tuple[Knob, str]]:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 from tuitune.system.live import ethtool_ioctl
 from tuitune.system.live.netlink.attachments import read_attachments, read_route_mtus
-from tuitune.system.live.netlink.devices import read_eswitch_mode, read_ethtool, read_queue_irqs
+from tuitune.system.live.netlink.devices import read_eswitch_mode, read_ethtool, read_napi_threads, read_queue_irqs
 from tuitune.system.live.netlink.links import read_interfaces, read_link_options, read_route
 from tuitune.system.live.netlink.sockets import ask, converse
 from tuitune.system.network import Attachment, Ethtool, Interface, LinkOptions, Network, QueueIrq
@@ -14,26 +14,24 @@ from tuitune.system.network import Attachment, Ethtool, Interface, LinkOptions, 
 
 class LiveNetwork(Network):
     def interfaces(self) -> Mapping[str, Interface]:
-
         return ask(read_interfaces, {})
 
     def ethtool(self, nic: str) -> Ethtool:
-
         try:
             return converse(lambda: read_ethtool(nic))
         except OSError as error:
             return Ethtool(failure=error.errno or errno.EIO)
 
     def queue_irqs(self) -> list[QueueIrq]:
-
         return ask(read_queue_irqs, [])
 
-    def eswitch_mode(self, pci: str) -> str | None:
+    def napi_threads(self, nic: str) -> list[int]:
+        return converse(lambda: read_napi_threads(nic))
 
+    def eswitch_mode(self, pci: str) -> str | None:
         return ask(lambda: read_eswitch_mode(pci), None)
 
     def route(self, address: str) -> str | None:
-
         try:
             literal = str(ip_address(address.partition("%")[0]))
         except ValueError:
@@ -51,13 +49,10 @@ class LiveNetwork(Network):
         return ethtool_ioctl.read_driver_options(nic)
 
     def link_options(self, nic: str) -> LinkOptions:
-
         return converse(lambda: read_link_options(nic))
 
     def attachments(self, nic: str) -> list[Attachment]:
-
         return converse(lambda: read_attachments(nic))
 
     def route_mtus(self, nic: str) -> Mapping[str, int]:
-
         return converse(lambda: read_route_mtus(nic))

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from tuitune.discover.net.port_identity import read_identities
 from tuitune.discover.sysfs import NET_DIR
 from tuitune.discover.tasks.threads import list_ids, read_allowed, read_process_stat
 from tuitune.model.cpus import format_cpus, parse_cpus
-from tuitune.settings.knobs.base import Value
+from tuitune.settings.knobs.base import Kept, Value
 from tuitune.settings.knobs.file_table import TableKnob
 from tuitune.settings.knobs.net.base import PortKnob, at_port
 from tuitune.system.base import System
@@ -24,7 +25,7 @@ class PortThreads(PortKnob, TableKnob):
     @at_port
     def read(self, system: System, nic: str) -> Value:
         values = {}
-        for name, tid in self._threads(system, nic).items():
+        for name, tid in self.threads(system, nic).items():
             fields = system.files.read(f"/proc/{tid}/stat").rpartition(")")[2].split()
             values[f"{name} scheduling"] = " ".join(fields[place] for place in _SCHEDULING_FIELDS)
             # An IRQ's thread follows its IRQ.
@@ -35,7 +36,7 @@ class PortThreads(PortKnob, TableKnob):
     @at_port
     def write(self, system: System, nic: str, value: Value) -> None:
         now = self.read(system)
-        for name, tid in self._threads(system, nic).items():
+        for name, tid in self.threads(system, nic).items():
             cpus, scheduling = (value.get(key, now.get(key)) for key in (f"{name} CPUs", f"{name} scheduling"))
             if cpus != now.get(f"{name} CPUs"):
                 system.control.set_affinity(tid, parse_cpus(cpus))
@@ -46,7 +47,7 @@ class PortThreads(PortKnob, TableKnob):
         if self.read(system).keys() == original.keys():
             self.restore(system, original)
 
-    def _threads(self, system: System, nic: str) -> dict[str, int]:
+    def threads(self, system: System, nic: str) -> dict[str, int]:
         files = system.files
         has_napi_threads = files.text(f"{NET_DIR}/{nic}/threaded") not in (None, "0")
         has_irq_threads = files.exists("/sys/kernel/realtime") or "threadirqs" in (files.text("/proc/cmdline") or "")
@@ -54,13 +55,26 @@ class PortThreads(PortKnob, TableKnob):
             return {}
         stats = {pid: read_process_stat(files, pid) for pid in list_ids(files, "/proc")}
         names = {pid: stat.name for pid, stat in stats.items() if stat and stat.kernel}
-        # A thread keeps the name that its port had when it started.
-        napi = _numbered(names, rf"napi/{re.escape(nic)}-([0-9]+)")
-        napi = napi or _numbered(names, rf"napi/{re.escape(self.port.name)}-([0-9]+)")
+        napi = (system.network.napi_threads(nic) or self._napi_by_name(names, nic)) if has_napi_threads else []
         vectors = "|".join(files.names(f"{NET_DIR}/{nic}/device/msi_irqs")) or "none"
         irq = _numbered(names, rf"irq/({vectors})-.*")
         kinds = {"NAPI": napi, "IRQ": irq}
         return {f"{kind} thread {place}": tid for kind, tids in kinds.items() for place, tid in enumerate(tids)}
+
+    def _napi_by_name(self, names: dict[int, str], nic: str) -> list[int]:
+        """A thread keeps the name that its port had when it started, and another port may have had it since."""
+        now, then = (_numbered(names, rf"napi/{re.escape(name)}-([0-9]+)") for name in (nic, self.port.name))
+        return now if nic == self.port.name else then or now
+
+
+def napi_threads_with(system: System, tid: int) -> Kept:
+    """Those of the port that this NAPI thread serves. They stand in for it once a reset has replaced it."""
+    tables = (PortThreads(port) for port in read_identities(system) if port.device)
+    return [
+        (table, f"{table.port.name} threads")
+        for table in tables
+        if tid in table.threads(system, table.port.name).values()
+    ]
 
 
 def _numbered(names: dict[int, str], pattern: str) -> list[int]:

@@ -1,7 +1,7 @@
 """Reads the ethtool, netdev and devlink families. The numbers are those of the kernel's uapi headers."""
 
 import errno
-from socket import if_nameindex
+from socket import if_nameindex, if_nametoindex
 
 from pyroute2.netlink.exceptions import NetlinkError
 
@@ -28,7 +28,7 @@ _ETHTOOL_MESSAGES = {command: message_type({**_HEADER, **own}) for command, own 
 
 _QUEUE_GET, _NAPI_GET = 10, 11
 _QUEUE = message_type({1: ("id", "uint32"), 2: ("ifindex", "uint32"), 3: ("type", "uint32"), 4: ("napi", "uint32")})
-_NAPI = message_type({2: ("id", "uint32"), 3: ("irq", "uint32")})
+_NAPI = message_type({1: ("ifindex", "uint32"), 2: ("id", "uint32"), 3: ("irq", "uint32"), 4: ("pid", "uint32")})
 
 _ESWITCH_GET = 29
 _ESWITCH = message_type({1: ("bus", "asciiz"), 2: ("device", "asciiz"), 25: ("mode", "uint16")})
@@ -65,6 +65,18 @@ async def read_queue_irqs() -> list[QueueIrq]:
         for queue in queues
         if (irq := irq_of.get(queue.get_attr("napi"))) and (nic := names.get(queue.get_attr("ifindex")))
     ]
+
+
+async def read_napi_threads(nic: str) -> list[int]:
+    index = if_nametoindex(nic)
+    try:
+        async with open_family("netdev") as netdev:
+            own = [napi for napi in await netdev.dump(_NAPI, _NAPI_GET) if napi.get_attr("ifindex") == index]
+    except NetlinkError as error:
+        if error.code in (errno.ENOENT, errno.EOPNOTSUPP):
+            return []
+        raise
+    return [pid for napi in sorted(own, key=lambda napi: napi.get_attr("id")) if (pid := napi.get_attr("pid"))]
 
 
 async def read_eswitch_mode(pci: str) -> str | None:
