@@ -104,9 +104,8 @@ def test_suggest_prints_a_layout_with_a_reason_above_each_entry():
     lines = result.stdout.splitlines()
     assert result.exit_code == 0
     assert len(parse_layout(result.stdout, "stdout").pins) == 4
-    entries = [
-        index for index, line in enumerate(lines) if " = " in line and not line.startswith(("#", "version", "goal"))
-    ]
+    header = ("#", "version", "goal")
+    entries = [index for index, line in enumerate(lines) if " = " in line and not line.startswith(header)]
     assert all(lines[index - 1].startswith("# ") for index in entries)
     assert "from simulated latencies" in result.stdout
     assert "ns (now 1" in result.stdout
