@@ -15,6 +15,7 @@ from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.layout import UNPINNED, Layout, Link, Placement, SettingKey
 from tuitune.model.selectors import Selector
+from tuitune.settings.kinds.memory import NodeList
 from tuitune.settings.table import SETTINGS
 from tuitune.settings.values import CpusOrOff, Names, Number, Switch, show_value
 
@@ -201,6 +202,7 @@ SUBJECTS = {
     "nic": INTERFACES,
     "vf": st.builds("{}/{}".format, INTERFACES, st.integers(0, 99)),
     "cpu": CPU_LISTS.map(format_cpus),
+    "memory": st.builds(Selector, st.sampled_from(["vm", "process"]), HOSTILE, st.none(), st.none()).map(str),
     "hugepages": st.integers(0, 7).map("node{}".format),
 }
 
@@ -212,6 +214,8 @@ def values_of(kind):
         return st.integers(kind.low, kind.high)
     if isinstance(kind, Names):
         return st.lists(st.sampled_from(["C1", "C1E", "C6_ACPI", "haltpoll idle"]), unique=True).map(tuple)
+    if isinstance(kind, NodeList):
+        return st.sets(st.integers(0, 15), min_size=1).map(format_cpus)
     if isinstance(kind, CpusOrOff):
         return st.just("off") | CPU_LISTS.map(format_cpus)
     return st.sampled_from(kind.choices or ["schedutil"])

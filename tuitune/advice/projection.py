@@ -1,5 +1,6 @@
 """The machine as a layout would leave it."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, SettingKey
+from tuitune.model.memory import Memory
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.settings.change import Plan
 from tuitune.settings.declaration import Planning, Projection, ResolvedSetting
@@ -79,4 +81,22 @@ def _with_settings(inventory: Inventory, entries: dict[SettingKey, ResolvedSetti
     machine = Projection(dict(inventory.nic_by_name), dict(inventory.power), inventory.host)
     for key, entry in entries.items():
         declaration_of(key).project(entry, planning, machine)
+    inventory = _with_memory(inventory, machine.memory) if machine.memory else inventory
     return replace(inventory, nics=tuple(machine.nics.values()), power=machine.power, host=machine.host)
+
+
+def _with_memory(inventory: Inventory, moved: dict[int, Memory]) -> Inventory:
+    arrived = Counter[int]()
+    for pid, memory in moved.items():
+        before = inventory.process_by_pid[pid].memory
+        if before and not memory.hugetlb:
+            arrived.update(memory.by_node)
+            arrived.subtract(before.by_node)
+    return replace(
+        inventory,
+        nodes=tuple(node._replace(free=node.free and max(0, node.free - arrived[node.id])) for node in inventory.nodes),
+        processes=tuple(
+            each._replace(memory=moved[each.pid]) if each.pid in moved else each for each in inventory.processes
+        ),
+        vms=tuple(vm._replace(memory=moved[vm.pid]) if vm.pid in moved else vm for vm in inventory.vms),
+    )

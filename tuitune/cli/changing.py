@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tuitune.cli.move_bar import showing_moves
 from tuitune.cli.options import FiniteRange, option_group
 from tuitune.cli.output import say, show
 from tuitune.cli.reporting import finish_despite_hangup, mention_interrupted, print_report
@@ -66,7 +67,8 @@ def apply_and_tell(tuner: Tuner, layout: Layout, *, yes: bool = False, **options
     while report is None:
         finish_despite_hangup()
         try:
-            report = tuner.apply(layout, consent, **options)
+            with showing_moves():
+                report = tuner.apply(layout, consent, **options)
         except IrqbalanceError as error:
             if yes or not has_terminal() or layout == with_irqbalance_stopped(layout):
                 raise

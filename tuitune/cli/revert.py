@@ -1,5 +1,6 @@
 import click
 
+from tuitune.cli.move_bar import showing_moves
 from tuitune.cli.reporting import finish_despite_hangup, mention_interrupted, print_report
 from tuitune.cli.sources import open_system
 from tuitune.engine.journal.store import Journal
@@ -24,10 +25,11 @@ def command(ctx: click.Context, everything: bool, back_to: int | None, force: bo
     if everything and back_to:
         raise click.UsageError("give either --all or --back-to.")
     system = open_system()
-    # Nothing is printed until it is done, because the terminal may be stalled or gone.
+    # Nothing is printed until it is done but a bar that never waits, because the terminal may be stalled or gone.
     interrupted = [entry.id for entry in Journal(system).open_entries() if entry.state == "interrupted"]
     finish_despite_hangup()
-    report = revert(system, back_to=back_to, everything=everything, force=force)
+    with showing_moves():
+        report = revert(system, back_to=back_to, everything=everything, force=force)
     still_open = [entry.id for entry in Journal(system).open_entries()]
     report.notes += [f"apply {number} had been interrupted" for number in interrupted if number not in still_open]
     may_be_roots = report.entry_id is None and system.uid != 0

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from select import select
 
 from rich.console import Console
 from rich.segment import Segment, Segments
@@ -56,7 +57,8 @@ class ProgressBar:
         self._draw("")
 
     def _draw(self, text: str) -> None:
-        if self._console.is_terminal and not self._console.is_dumb_terminal:
+        # A stalled terminal must not hold up a revert.
+        if self._console.is_terminal and not self._console.is_dumb_terminal and select([], [2], [], 0)[1]:
             # After a hang-up there is no terminal, and still work to finish.
             with suppress(OSError):
                 print(f"\r{text[: self._console.width - 1]}\x1b[K", end="", file=sys.stderr, flush=True)

@@ -45,15 +45,18 @@ def find_drift(changes: list[Change], inventory: Inventory, entries: list[Entry]
     return [
         Drift(change, _likely_cause(change, inventory, written) if written else "")
         for change in changes
-        if not _is_as_it_was_left(change, written.get(change.knob))
+        if _has_drifted(change, written.get(change.knob))
     ]
 
 
-def _is_as_it_was_left(change: Change, step: Step | None) -> bool:
+def _has_drifted(change: Change, step: Step | None) -> bool:
     """What the kernel narrowed or would not move at the time has not drifted since."""
-    if step is None or step.outcome not in (Outcome.NARROWED, Outcome.SKIPPED):
+    if step is None or step.wanted != change.after:
+        return change.knob.has_drifted(change.before, change.after, None)
+    if step.outcome in (Outcome.NARROWED, Outcome.SKIPPED) and step.found == change.before:
         return False
-    return bool((step.found, step.wanted) == (change.before, change.after))
+    # What a failed write left is not what the apply achieved.
+    return change.knob.has_drifted(change.before, change.after, None if step.outcome == Outcome.REFUSED else step.found)
 
 
 def _likely_cause(change: Change, inventory: Inventory, written: dict[Knob, Step]) -> str:
@@ -68,4 +71,4 @@ def _likely_cause(change: Change, inventory: Inventory, written: dict[Knob, Step
             return "the driver reset it at a link or channel change, or another program moved it"
     elif hop and hop.cpuset and not parse_cpus(change.after) <= hop.cpuset:
         return "its cpuset changed"
-    return "it is new since the apply" if hop and change.knob not in written else "another program changed it"
+    return "it is new since the apply" if hop and change.knob not in written else change.knob.drift_cause

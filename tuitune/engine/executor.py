@@ -11,7 +11,7 @@ from tuitune.engine.irreversible import irreversible_changes
 from tuitune.engine.journal.entry import Entry, Step
 from tuitune.engine.journal.store import Journal
 from tuitune.engine.report import Report, ReportRow
-from tuitune.engine.resolve import make_plan, scope_for
+from tuitune.engine.resolve import make_plan, scope_for, scope_with_memory
 from tuitune.engine.transaction import Transaction, refuse_while_unconfirmed
 from tuitune.engine.trial_lock import TrialLock, refuse_during_trial
 from tuitune.layouts.layout_file import dump_layout
@@ -89,6 +89,7 @@ class Resolver:
         self._system = system
         self._layout = layout
         self._discoverer = Discoverer(system)
+        self._scope = scope_with_memory(layout, system.files)
         self._notes: dict[str, None] = {}
         self._ports_with_new_vfs: set[str | None] = set()
 
@@ -98,7 +99,8 @@ class Resolver:
 
     def look(self, *, for_anyone: bool = False) -> Plan:
         """`for_anyone` is for a preview, which needs no privileges."""
-        self.inventory = self._discoverer.discover(scope_for(self._layout))
+        self.inventory = self._discoverer.discover(self._scope)
+        self._scope = scope_for(self._layout)  # what the pins leave behind is said once
         self.plan = make_plan(self._layout, self.inventory, uid=self._system.uid)
         self.plan.problems += irreversible_changes(self._system, self.plan)
         if for_anyone and self.plan.needs_root:
@@ -133,10 +135,13 @@ class Resolver:
         return has_unknown_threads(self._system.files, pids, self.inventory.hops)
 
     def batches(self, check_plan: Callable[[Plan], None]) -> Iterator[list[Change]]:
-        """Pins come in one batch. Settings come singly, since one may alter the original of the next."""
+        """Pins come in one batch, and so does memory, which processes may share.
+
+        Settings come singly, since one may alter the original of the next.
+        """
         for phase in Phase:
             changes = [change for change in self.plan.changes if change.phase == phase]
-            yield from [changes] if phase == Phase.PINS else ([change] for change in changes)
+            yield from [changes] if phase in (Phase.PINS, Phase.MEMORY) else ([change] for change in changes)
             if phase == Phase.FUNCTIONS:
                 self._ports_with_new_vfs = {change.interrupts for change in changes}
             if phase != Phase.PINS and any(change.reshapes or change.interrupts for change in changes):

@@ -9,6 +9,7 @@ from tuitune.engine.executor import Resolver
 from tuitune.engine.journal.entry import Entry, Step
 from tuitune.engine.journal.merge import holders_of
 from tuitune.engine.journal.store import Journal
+from tuitune.engine.move_pace import MovePace
 from tuitune.engine.report import Report, ReportRow
 from tuitune.engine.transaction import Transaction, refuse_while_unconfirmed
 from tuitune.engine.trial_lock import refuse_during_trial
@@ -44,7 +45,7 @@ def reapply(system: System, layout: Layout, seen: Collection[int], consent: Cons
 
 
 def reapply_unattended(
-    system: System, resolver: Resolver, entry_id: int, consent: Consent = NO_CONSENT
+    system: System, resolver: Resolver, entry_id: int, consent: Consent = NO_CONSENT, pace: MovePace | None = None
 ) -> Report | None:
     """For a watch, which can neither ask nor confirm: it leaves out, and names, the interruptions not agreed to.
 
@@ -69,7 +70,8 @@ def reapply_unattended(
 
         def agreed(batch: list[Change]) -> list[Change]:
             left.extend(change for change in batch if not resolver.allows(consent, change))
-            return [change for change in batch if resolver.allows(consent, change)]
+            allowed = [change for change in batch if resolver.allows(consent, change)]
+            return list(filter(pace.allows, allowed)) if pace else allowed
 
         report = repair.in_place(resolver, agreed)
     report.notes = report.notes + [_why_left(change) for change in left]

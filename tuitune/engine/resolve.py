@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tuitune.discover.scope import Part, Scope, scope_of
+from tuitune.discover.sysfs import NODE_DIR
 from tuitune.model.assignment import assign
 from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq
@@ -10,12 +11,14 @@ from tuitune.model.errors import InputError
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.matching import match_slots, why_absent
+from tuitune.model.remote_memory import left_behind, placed_memory
 from tuitune.model.selectors import Selector
 from tuitune.model.shape import why_different
 from tuitune.model.text import printable
 from tuitune.settings.change import Phase, Plan
 from tuitune.settings.pins import plan_irqbalance, plan_pins
 from tuitune.settings.planning import plan_settings, setting_scope
+from tuitune.system.files import Files
 
 _NAMED_IN_A_MESSAGE = 3
 
@@ -24,6 +27,14 @@ def scope_for(layout: Layout) -> Scope:
     link_ends = [end for link in layout.links for end in link]
     scope = scope_of([*layout.pins, *link_ends]).union(setting_scope(layout))
     return scope.union(Scope(Part.TOPOLOGY)) if layout.made_for or layout.names_domains else scope
+
+
+def scope_with_memory(layout: Layout, files: Files) -> Scope:
+    """Enough to tell what memory its pins leave behind, on a machine where they can."""
+    scope = scope_for(layout)
+    if all(selector.moves_irqs for selector in layout.pins) or len(files.cpus(f"{NODE_DIR}/online") or ()) < 2:
+        return scope
+    return scope.union(Scope(Part.MEMORY))
 
 
 def make_plan(layout: Layout, inventory: Inventory, *, uid: int = 0) -> Plan:
@@ -83,6 +94,7 @@ def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:
     plan.changes = [change for change in plan.changes if change.hop not in assignments]
     cleared: set[HopKey] = {change.hop for change in plan.changes if change.hop}
     plan_pins(assignments.values(), inventory, plan)
+    plan.notes += [each.advice for each in left_behind(assignments, inventory, placed_memory(layout, inventory))]
     return {number for kind, number in cleared if kind == "irq"} | {
         hop.number
         for hop, _, selector in assignments.values()

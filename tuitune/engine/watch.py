@@ -7,6 +7,7 @@ from tuitune.discover.changes import ChangeDetector
 from tuitune.engine.consent import NO_CONSENT, Consent
 from tuitune.engine.executor import Resolver
 from tuitune.engine.journal.store import Journal, JournalError
+from tuitune.engine.move_pace import MovePace
 from tuitune.engine.reapply import reapply_unattended
 from tuitune.engine.report import Report
 from tuitune.engine.resolve import scope_for
@@ -30,10 +31,11 @@ def watch(
     """Returns once that apply is reverted. It interrupts traffic only where `consent` allows."""
     resolver, scope, journal = Resolver(system, layout), scope_for(layout), Journal(system)
     detector = ChangeDetector(system.files, with_counters=False)
+    pace = MovePace(system)
     told, backoff, compact_at = Report("Reapplied", entry_id), 0.0, _JOURNAL_SLACK_BYTES
     detector.remember(scope)
     resolver.look()
-    while report := _try_reapply(system, resolver, entry_id, consent):
+    while report := _try_reapply(system, resolver, entry_id, consent, pace):
         is_stuck = any(row.outcome == Outcome.REFUSED for row in report.rows)
         if report.rows and journal.size() > compact_at:
             _compact(system, journal)
@@ -53,9 +55,9 @@ def watch(
         detector.remember(scope)
 
 
-def _try_reapply(system: System, resolver: Resolver, entry_id: int, consent: Consent) -> Report | None:
+def _try_reapply(system: System, resolver: Resolver, entry_id: int, consent: Consent, pace: MovePace) -> Report | None:
     try:
-        return reapply_unattended(system, resolver, entry_id, consent)
+        return reapply_unattended(system, resolver, entry_id, consent, pace)
     except TuituneError as error:
         # A full disk, a held lock or a silent daemon may pass.
         return Report("Reapplied", entry_id, notes=[str(error)])

@@ -7,6 +7,7 @@ from tuitune.model.cpus import CpuSet
 from tuitune.model.host import Hugepages
 from tuitune.model.inventory import Inventory
 from tuitune.model.memory import LIVE_MODE, Memory, NodeSet, describe_nodes
+from tuitune.model.tasks import Process
 from tuitune.model.text import binary_size, rough_size
 
 _STRAY_SHARE = 0.01
@@ -25,6 +26,24 @@ def is_negligible(size: int, total: int) -> bool:
 def size_to_move(memory: Memory, nodes: NodeSet) -> int:
     """All of it, where it is not known where it is."""
     return memory.outside(nodes) if memory.by_node else memory.total
+
+
+def services_of(owners: Iterable[tuple[Process, Memory]], inventory: Inventory) -> list[list[Memory]]:
+    """Processes of one name are taken to share their shared memory, and guests to share none."""
+    services: dict[str | int, list[Memory]] = {}
+    for process, memory in owners:
+        services.setdefault(process.pid if process.pid in inventory.vm_of_thread else process.name, []).append(memory)
+    return list(services.values())
+
+
+def sizes_to_move(service: Iterable[Memory], nodes: NodeSet) -> tuple[int, int]:
+    """In ordinary pages and in hugepages. What its processes share counts once."""
+    private = shared = huge = 0.0
+    for memory in service:
+        share = size_to_move(memory, nodes) / max(memory.total, 1)
+        private += (memory.total - memory.shared - memory.hugetlb) * share
+        shared, huge = max(shared, memory.shared * share), max(huge, memory.hugetlb * share)
+    return int(private + shared), int(huge)
 
 
 def why_immovable(memory: Memory, nodes: NodeSet, inventory: Inventory) -> str | None:
@@ -65,17 +84,17 @@ class NodeRoom:
         self._bytes[pool.node] -= (count - pool.total) * pool.size_kib * 1024
 
     def take(self, memories: Iterable[Memory], nodes: NodeSet) -> str | None:
-        """Says what is short, if anything is. These are processes of one service, so what they share counts once."""
-        private = shared = huge = 0
-        largest = None
-        for memory in memories:
-            share = size_to_move(memory, nodes) / max(memory.total, 1)
-            private += int((memory.total - memory.shared - memory.hugetlb) * share) + _untouched(memory)
-            shared = max(shared, int(memory.shared * share))
-            if int(memory.hugetlb * share) > huge:
-                huge, largest = int(memory.hugetlb * share), memory
-        lack = self._take_hugepages(largest, huge, nodes) if largest else None
-        return lack or self._take_bytes(private + shared, nodes)
+        """For the processes of one service. Says what is short, if anything is."""
+        return self.take_all([list(memories)], nodes)
+
+    def take_all(self, services: Iterable[list[Memory]], nodes: NodeSet) -> str | None:
+        needed = 0
+        for memories in services:
+            ordinary, huge = sizes_to_move(memories, nodes)
+            needed += ordinary + sum(map(_untouched, memories))
+            if huge and (lack := self._take_hugepages(max(memories, key=lambda each: each.hugetlb), huge, nodes)):
+                return lack
+        return self._take_bytes(needed, nodes)
 
     def _take_bytes(self, size: int, nodes: NodeSet) -> str | None:
         room = sum(max(0, self._bytes[node]) for node in nodes)

@@ -68,6 +68,14 @@ def _whereabouts(process: Process, inventory: Inventory) -> str:
     return f" in {printable(group.name)}" if group and process.name in inventory.names_in_several_groups else ""
 
 
+def label_for_owner(process: Process, inventory: Inventory) -> str:
+    """Safe to print: a VM's name, or a process's, with its id where others have that name."""
+    if vm := inventory.vm_of_thread.get(process.pid):
+        return printable(vm.name)
+    is_unique = len(inventory.processes_by_name.get(process.name, ())) == 1
+    return printable(process.name if is_unique else f"{process.name} {process.pid}")
+
+
 def label_for(hop: Hop, inventory: Inventory) -> str:
     """Safe to print: "eth0 queue 3", "pg vCPU 2", "iperf3"."""
     if isinstance(hop, Irq):

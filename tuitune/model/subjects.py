@@ -167,6 +167,17 @@ class SelectorTable(SubjectKind, ABC):
         return f"{self._label} {subject}" if subject.isdecimal() else subject
 
 
+class _MemoryOwners(SelectorTable):
+    def check(self, selector: Selector) -> None:
+        if selector.traits.names_a == "device":
+            raise InputError("only a VM or a process has memory to move")
+        if selector.part:
+            raise InputError(f"threads share their memory; write {selector.whole}")
+
+    def ids(self, threads: list[Thread], inventory: Inventory) -> Iterable[int]:
+        return (thread.pid for thread in threads if not inventory.process_by_pid[thread.pid].kernel)
+
+
 SUBJECT_KINDS: dict[str, SubjectKind] = {
     "nic": _Interface(),
     "vf": _Function(),
@@ -174,6 +185,7 @@ SUBJECT_KINDS: dict[str, SubjectKind] = {
     "host": SubjectKind(),
     "haltpoll": SubjectKind("haltpoll"),
     "hugepages": _Node("hugepages"),
+    "memory": _MemoryOwners("nodes", "process"),
 }
 
 

@@ -1,6 +1,7 @@
 """Apply, revert, confirm and reapply, for the TUI and the command line alike."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from tuitune.discover.inventory import discover
 from tuitune.engine.consent import NO_CONSENT, Consent
@@ -12,6 +13,7 @@ from tuitune.engine.report import Report
 from tuitune.engine.revert import confirm, revert
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
+from tuitune.settings.move_progress import CancelledError, MoveProgress, Observer, observing_moves
 from tuitune.system.base import System
 
 
@@ -21,6 +23,24 @@ class Tuner:
     def __init__(self, system: System) -> None:
         self.system = system
         self.own_applies: frozenset[int] = frozenset()
+        self._is_cancelled = False
+
+    @contextmanager
+    def following_moves(self, observer: Observer) -> Iterator[None]:
+        """Around a write, in the thread that makes it. The observer is told before each 64 MiB of a move of memory."""
+
+        def observe(move: MoveProgress) -> None:
+            if self._is_cancelled and move.can_cancel:
+                raise CancelledError("the move was cancelled")
+            observer(move)
+
+        self._is_cancelled = False
+        with observing_moves(observe):
+            yield
+
+    def cancel_move(self) -> None:
+        """From any thread. The apply rolls back, and raises CancelledError."""
+        self._is_cancelled = True
 
     def apply(
         self,

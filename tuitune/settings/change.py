@@ -20,6 +20,7 @@ class Phase(IntEnum):
     HOST = 4  # idle states, governors, hugepages, module parameters
     FENCES = 5  # what must give way before a pin can hold: irqbalance, libvirt's cpusets
     PINS = 6
+    MEMORY = 7  # after the threads, or automatic NUMA balancing would draw the pages back to them
 
 
 class Change(NamedTuple):

@@ -9,7 +9,7 @@ from tuitune.model.layout import SettingKey
 from tuitune.model.subjects import SUBJECT_KINDS, Settings
 from tuitune.model.text import printable
 from tuitune.settings.change import Change, Plan
-from tuitune.settings.declaration import AbsentError, DeferredError, Note, Planning, ResolvedSetting
+from tuitune.settings.declaration import AbsentError, DeferredError, MisspeltError, Note, Planning, ResolvedSetting
 from tuitune.settings.overlaps import resolve
 from tuitune.settings.table import declaration_of
 from tuitune.settings.values import show_value
@@ -22,7 +22,7 @@ def add_changes(settings: Settings, inventory: Inventory, plan: Plan) -> None:
     # What is said of hundreds of CPUs is said once.
     remarks: dict[tuple[SettingKey, Remark], list[str]] = {}
     for entry in planning.entries.values():
-        for result in _results(entry, planning):
+        for result in _results(entry, planning, plan):
             if isinstance(result, Change):
                 plan.add(result)
             else:
@@ -43,7 +43,7 @@ def describe(key: SettingKey, targets: Iterable[str]) -> str:
     return f"{SUBJECT_KINDS[key.section].label(key.subject, targets)} {key.name}".lstrip()
 
 
-def _results(entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Remark]:
+def _results(entry: ResolvedSetting, planning: Planning, plan: Plan) -> Iterator[Change | Remark]:
     try:
         for result in declaration_of(entry.key).plan(entry, planning):
             yield ("notes", result) if isinstance(result, Note) else result
@@ -52,4 +52,5 @@ def _results(entry: ResolvedSetting, planning: Planning) -> Iterator[Change | Re
     except DeferredError as error:
         yield "deferred", f"{show_value(entry.value)}, {error}"
     except InputError as error:
+        plan.is_misspelt |= isinstance(error, MisspeltError)
         yield "problems", str(error)

@@ -1,10 +1,10 @@
 """What declaring a setting means."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tuitune.discover.scope import Part, Scope
 from tuitune.model.cpus import CpuSet
@@ -13,8 +13,11 @@ from tuitune.model.errors import InputError
 from tuitune.model.host import CpuPower, Host
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
+from tuitune.model.memory import Memory
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.values import ValueType
+
+Result = TypeVar("Result")
 
 
 class Topic(StrEnum):
@@ -28,6 +31,7 @@ class Topic(StrEnum):
     STEERING = "RPS and XPS"
     IRQ_PINS = "IRQ pins"
     THREAD_PINS = "thread pins"
+    MEMORY = "memory"
     CLEARING = "cleared cores"
     HALT_POLLING = "halt polling"
     IDLE_STATES = "idle states"
@@ -48,6 +52,7 @@ class ResolvedSetting(NamedTuple):
 class Planning:
     inventory: Inventory
     entries: Mapping[SettingKey, ResolvedSetting]  # under keys whose subject is the target
+    _results: dict[object, Any] = field(default_factory=dict)
     _switched_on: dict[str, CpuSet] = field(default_factory=dict)
 
     def cpus_with(self, name: str) -> CpuSet:
@@ -56,6 +61,13 @@ class Planning:
             entries = (entry for key, entry in self.entries.items() if (key.section, key.name) == ("cpu", name))
             self._switched_on[name] = frozenset(int(entry.target) for entry in entries if entry.value)
         return self._switched_on[name]
+
+    def once(self, work: Callable[["Planning"], Result]) -> Result:
+        """For what all of a setting's targets share."""
+        if work not in self._results:
+            self._results[work] = work(self)
+        result: Result = self._results[work]
+        return result
 
     def wanted(self, section: str, target: str, name: str) -> SettingValue | None:
         entry = self.entries.get(SettingKey(section, target, name))
@@ -69,6 +81,7 @@ class Projection:
     nics: dict[str, Nic]
     power: dict[int, CpuPower]
     host: Host
+    memory: dict[int, Memory] = field(default_factory=dict)  # of the processes whose memory moves
 
 
 class Note(str):
@@ -77,6 +90,10 @@ class Note(str):
 
 class AbsentError(Exception):
     """The target does not exist."""
+
+
+class MisspeltError(InputError):
+    """The fault lies in the layout itself, not in the state of the machine."""
 
 
 class DeferredError(Exception):

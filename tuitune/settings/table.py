@@ -6,11 +6,19 @@ from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import SettingKey
 from tuitune.model.subjects import SUBJECT_KINDS, example_header
 from tuitune.settings.declaration import Setting
-from tuitune.settings.kinds import clear, cpu, ethtool, host, nic, sriov
+from tuitune.settings.kinds import clear, cpu, ethtool, host, memory, nic, sriov
 
 _PAGE_SIZE = re.compile(r"([0-9]{1,9})-?([kmg])i?b?")
 
-SETTINGS = (*ethtool.SETTINGS, *nic.SETTINGS, *sriov.SETTINGS, *cpu.SETTINGS, *clear.SETTINGS, *host.SETTINGS)
+SETTINGS = (
+    *ethtool.SETTINGS,
+    *nic.SETTINGS,
+    *sriov.SETTINGS,
+    *cpu.SETTINGS,
+    *clear.SETTINGS,
+    *host.SETTINGS,
+    *memory.SETTINGS,
+)
 
 SECTIONS: dict[str, dict[str, Setting]] = {
     section: {setting.name: setting for setting in SETTINGS if setting.section == section} for section in SUBJECT_KINDS
@@ -25,7 +33,7 @@ def find_setting(section: str, text: str) -> Setting:
     """By its name as people spell it."""
     name = re.sub(r"[\s_-]+", "-", text.strip().lower())
     if size := _PAGE_SIZE.fullmatch(name):
-        name = _page_size(int(size[1]) * 1024 ** "kmg".index(size[2]))
+        name = host.page_size_name(int(size[1]) * 1024 ** "kmg".index(size[2]))
     settings = SECTIONS[section]
     if name in settings:
         return settings[name]
@@ -33,8 +41,3 @@ def find_setting(section: str, text: str) -> Setting:
         raise InputError(f"this key belongs under {example_header(homes[0])}")
     hint = did_you_mean(name[:40], settings) or f"; {example_header(section)} takes {', '.join(settings)}"
     raise InputError(f"unknown key{hint}")
-
-
-def _page_size(kib: int) -> str:
-    unit = next(unit for unit in (2, 1, 0) if kib % 1024**unit == 0)
-    return f"{kib // 1024**unit}{'KMG'[unit]}"

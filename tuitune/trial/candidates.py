@@ -73,6 +73,10 @@ def _topic_of(key: Key) -> Topic | None:
 
 
 def _with_value(layout: Layout, name: str, text: str) -> Layout:
+    section, _, subject = name.partition(".")
+    if (table := SUBJECT_KINDS.get(section := section.lower())) and table.sole_setting:
+        key = SettingKey(section, parse_subject(section, subject.strip("\"'")), table.sole_setting)
+        return replace(layout, settings={**layout.settings, key: declaration_of(key).kind.parse(text)})
     if ":" in name:
         selector = parse_selector(name)
         is_spread = selector in layout.pins and layout.pins[selector].spread and text.lower() != "any"

@@ -1,7 +1,9 @@
-"""How far a measurement or a trial is."""
+"""How far a measurement, a trial or a move of memory is."""
 
 from math import ceil
 from typing import NamedTuple
+
+from tuitune.settings.move_progress import MoveProgress
 
 
 class Progress(NamedTuple):
@@ -18,6 +20,12 @@ class Progress(NamedTuple):
     @property
     def share(self) -> float:
         return self.done / max(self.total, 1)
+
+
+def move_progress(move: MoveProgress, how_to_cancel: str) -> Progress:
+    left = move.seconds / move.done * (move.total - move.done) if move.done else None
+    doing = f"{move.doing} · {how_to_cancel}" if move.can_cancel else move.doing
+    return Progress(move.done >> 20, move.total >> 20, "MiB", left, doing)
 
 
 def _duration(seconds: float) -> str:

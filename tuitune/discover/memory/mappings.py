@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tuitune.system.files import Files
 
-_MAP = re.compile(r"^([0-9a-f]{1,16})-([0-9a-f]{1,16}) [r-]([w-])[x-]([ps]) \S+ \S+ ([0-9]+)", re.MULTILINE)
+_MAP = re.compile(r"^([0-9a-f]{1,16})-([0-9a-f]{1,16}) [r-]([w-])[x-]([ps]) ", re.MULTILINE)
 # The kernel escapes the spaces and equals signs of a file's name.
 _PAGES_ON_NODE = re.compile(r" N([0-9]{1,4})=([0-9]{1,15})")
 _PAGE_KIB = re.compile(r" kernelpagesize_kB=([0-9]{1,9})")
@@ -18,7 +18,6 @@ class Region(NamedTuple):
     start: int
     end: int
     is_data: bool  # writable or shared: not a program, a library or a mere reservation
-    has_file: bool
 
     @property
     def size(self) -> int:
@@ -39,8 +38,8 @@ class Resident(NamedTuple):
 
 def parse_maps(text: str) -> list[Region]:
     return [
-        Region(int(start, 16), int(end, 16), writable == "w" or sharing == "s", inode != "0")
-        for start, end, writable, sharing, inode in _MAP.findall(text)
+        Region(int(start, 16), int(end, 16), writable == "w" or sharing == "s")
+        for start, end, writable, sharing in _MAP.findall(text)
     ]
 
 

@@ -9,6 +9,7 @@ from tuitune.model.memory import Node
 from tuitune.system.files import Files
 
 _KIB = re.compile(r"(\S{1,40}):[ \t]+([0-9]{1,15}) kB")
+_SPARE = ("MemFree", "Active(file)", "Inactive(file)", "SReclaimable")
 # Free memory never stands still. It is news once it has changed by this share of its node.
 _SHIFT = 0.02
 
@@ -21,7 +22,7 @@ def parse_sizes(text: str) -> dict[str, int]:
 def read_nodes(files: Files, known: Iterable[Node] = ()) -> tuple[Node, ...]:
     """A `known` node stands unless it has shifted."""
     earlier = {node.id: node for node in known}
-    fresh = (_read_node(files, number) for number in numbered(files, NODE_DIR, "node"))
+    fresh = (read_node(files, number) for number in numbered(files, NODE_DIR, "node"))
     return tuple(earlier[node.id] if _is_as_before(node, earlier.get(node.id)) else node for node in fresh)
 
 
@@ -38,11 +39,17 @@ def read_hugepages(files: Files) -> tuple[Hugepages, ...]:
     return tuple(sorted(pools))
 
 
-def _read_node(files: Files, number: int) -> Node:
+def read_node(files: Files, number: int) -> Node:
     folder = f"{NODE_DIR}/node{number}"
     sizes = parse_sizes(files.text(f"{folder}/meminfo") or "")
     cpus = cpu_set(files, f"{folder}/cpulist", f"{folder}/cpumap") or frozenset()
     return Node(number, cpus, sizes.get("MemTotal"), sizes.get("MemFree"), sizes.get("Inactive(file)", 0))
+
+
+def spare_bytes(files: Files, node: int) -> int | None:
+    """What the node could give if it dropped all its caches."""
+    sizes = parse_sizes(files.text(f"{NODE_DIR}/node{node}/meminfo") or "")
+    return sum(sizes.get(name, 0) for name in _SPARE) if sizes else None
 
 
 def _is_as_before(node: Node, before: Node | None) -> bool:

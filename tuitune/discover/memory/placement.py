@@ -70,6 +70,11 @@ def read_memory(system: System, pid: int, nodes: NodeSet, vm: Vm | None = None) 
     )
 
 
+def read_allowed_nodes(files: Files, pid: int) -> NodeSet:
+    """Raises OSError."""
+    return _node_list(_MEMS.search(files.read(f"/proc/{pid}/status"))) or NodeSet()
+
+
 def read_numatune(files: Files, domain: str) -> Numatune:
     status = files.text(f"{LIBVIRT_RUN}/{domain}.xml") or ""
     size, element = _GUEST_KIB.search(status), _NUMATUNE.search(status)

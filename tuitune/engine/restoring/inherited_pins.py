@@ -51,6 +51,9 @@ def spent_steps(system: System, entry: Entry) -> set[int]:
             if not is_evidence and not read_thread_stat(files, pin.thread.pid, pin.thread.tid):
                 spent.add(pin.step.number)
         seen |= {in_process, in_cgroup}
+    for step in entry.writes:
+        with suppress(OSError):
+            spent |= {step.number} if step.knob.is_gone(system) else set()
     return spent
 
 

@@ -29,7 +29,7 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
     if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
         system.sleep(_VECTOR_CLEANUP_SECONDS)
     report = Report("Reverted", entry.id, notes=[f"{line}, and held no original" for line in entry.damage])
-    for step in reversed(entry.steps):
+    for step in sorted(entry.steps, key=lambda step: (step.knob.revert_turn, -step.number)):
         is_waiting = step.kept_for is not None and not _is_settled(entry, step.kept_for)
         if step.is_settled or is_waiting:
             continue
@@ -99,7 +99,8 @@ def _restore(
         return result(Outcome.REFUSED, explain(knob, error))
     if step.kept_for is not None and is_back:
         return (Outcome.RESTORED, None) if now == found else result(Outcome.RESTORED)
-    detail = "" if now == step.before else printable(f"it reads {knob.show_change(now, step.before)[0]}")
+    reads, was = knob.show_change(now, step.before)
+    detail = "" if now == step.before or (is_back and reads == was) else printable(f"it reads {reads}")
     return result(Outcome.RESTORED if is_back else Outcome.REFUSED, detail)
 
 
@@ -108,5 +109,5 @@ def _is_ours(system: System, step: Step, found: Value, was_cut_short: bool) -> b
         return True
     if step.knob.is_kernels_version_of(system, step.wanted, found):
         return True
-    may_be_halfway = step.outcome is None or was_cut_short or step.undone == Outcome.REFUSED
+    may_be_halfway = step.outcome in (None, Outcome.REFUSED) or was_cut_short or step.undone == Outcome.REFUSED
     return may_be_halfway and step.knob.is_halfway(step.original, step.wanted, found)

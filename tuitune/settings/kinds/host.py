@@ -131,6 +131,11 @@ class StopIrqbalance(_HostSetting):
         return ("stop_irqbalance",)
 
 
+def page_size_name(kib: int) -> str:
+    unit = next(unit for unit in (2, 1, 0) if kib % 1024**unit == 0)
+    return f"{kib // 1024**unit}{'KMG'[unit]}"
+
+
 class HugepageCount(_HostSetting):
     section = "hugepages"
     topic = Topic.HUGEPAGES

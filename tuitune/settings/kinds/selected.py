@@ -1,10 +1,11 @@
 """What the settings have in common whose subjects are selectors."""
 
 from tuitune.discover.scope import Scope, scope_of
+from tuitune.model.errors import InputError
 from tuitune.model.layout import SettingKey
 from tuitune.model.matching import match, why_absent
 from tuitune.model.selectors import parse_selector
-from tuitune.settings.declaration import AbsentError, Planning, Setting
+from tuitune.settings.declaration import AbsentError, MisspeltError, Planning, Setting
 
 # A guess at what was meant compares the name with every other.
 _MOST_ENTRIES_TO_GUESS = 50
@@ -20,7 +21,11 @@ class SelectorSetting(Setting):
         if target.isdecimal():
             return
         selector = parse_selector(target)
-        if match(selector, planning.inventory):
+        try:
+            hops = match(selector, planning.inventory)
+        except InputError as error:
+            raise MisspeltError(str(error)) from None
+        if hops:
             raise AbsentError(f"it matches nothing that has {self.section} of its own")
         guess = len(planning.entries) <= _MOST_ENTRIES_TO_GUESS
         raise AbsentError("it" + why_absent(selector, planning.inventory, guess=guess).removeprefix(target))

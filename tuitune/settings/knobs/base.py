@@ -45,6 +45,8 @@ class Knob(ABC):
 
     kind: ClassVar[str]
     if_inexact: ClassVar[Outcome] = Outcome.NARROWED  # when a write reads back as another value
+    revert_turn: ClassVar[int] = 0  # a later one is restored later, so that nothing urgent waits for what is slow
+    drift_cause: ClassVar[str] = "another program changed it"
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -87,6 +89,14 @@ class Knob(ABC):
 
     def is_kernels_version_of(self, system: System, value: Value, found: Value) -> bool:
         """Whether `value` reads as `found` now without anyone's write, as when one of its CPUs is offline."""
+        return False
+
+    def has_drifted(self, found: Value, wanted: Value, left: Value) -> bool:
+        """Whether a difference is more than is to be expected. An apply `left` that value, if one has written it."""
+        return True
+
+    def is_gone(self, system: System) -> bool:
+        """Whether its original is of no more use, where that is cheap to tell. Raises OSError."""
         return False
 
     def why_irreversible(self, system: System, wanted: Value) -> str | None:

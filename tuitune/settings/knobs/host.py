@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from posixpath import dirname
 
+from tuitune.discover.memory.nodes import spare_bytes
 from tuitune.discover.sysfs import CPU_DIR, NODE_DIR
 from tuitune.model.text import binary_size
 from tuitune.settings.knobs.base import Knob, Value, VanishedError
@@ -119,6 +120,7 @@ class HaltpollDriver(Knob):
 @dataclass(frozen=True)
 class HugepagePool(Knob):
     kind = "hugepages"
+    revert_turn = 2  # once the memory that was moved into the pool has left it
     node: int
     size_kib: int
 
@@ -133,9 +135,9 @@ class HugepagePool(Knob):
 
     def write(self, system: System, value: Value) -> None:
         # The kernel would take every last page, and leave the rest to the OOM killer.
-        needed, spare = (value - self.read(system)) * self.size_kib, self._spare_kib(system)
+        needed, spare = (value - self.read(system)) * self.size_kib * 1024, spare_bytes(system.files, self.node)
         if spare is not None and needed > spare * _SHARE_OF_MEMORY:
-            more, free = binary_size(needed * 1024), binary_size(spare * 1024)
+            more, free = binary_size(needed), binary_size(spare)
             raise OSError(errno.ENOMEM, f"that takes {more} more, and node {self.node} can spare only {free}")
         system.control.write(self.path, str(value))
 
@@ -148,8 +150,3 @@ class HugepagePool(Knob):
     def is_halfway(self, original: Value, wanted: Value, found: Value) -> bool:
         # A signal stops the kernel's allocation loop where it is.
         return bool(min(original, wanted) <= found <= max(original, wanted))
-
-    def _spare_kib(self, system: System) -> int | None:
-        meminfo = system.files.text(f"{NODE_DIR}/node{self.node}/meminfo") or ""
-        sizes = re.findall(r" (?:MemFree|Active\(file\)|Inactive\(file\)|SReclaimable): +([0-9]+)", meminfo)
-        return sum(map(int, sizes)) if sizes else None

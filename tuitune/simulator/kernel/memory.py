@@ -89,12 +89,11 @@ class Memory:
             raise os_error(errno.ENODEV)
         if node not in self._allowed(self._tasks.by_tid[pid]):
             raise os_error(errno.EACCES)
+        is_dense = isinstance(addresses, range) and addresses.step == PAGESIZE
+        pages = sorted({address // PAGE for address in (addresses[:: PAGE // PAGESIZE] if is_dense else addresses)})
         for region in regions:
-            first, last = (region.start // PAGE, region.end // PAGE)
-            pages = (
-                {address // PAGE for address in addresses} if addresses[0] in range(region.start, region.end) else ()
-            )
-            self._move(region, [page - first for page in pages if page < last], node)
+            first = region.start // PAGE
+            self._move(region, [page - first for page in pages if 0 <= page - first < len(region.nodes)], node)
 
     def migrate_pages(self, pid: int, sources: NodeSet, node: int, uid: int) -> None:
         for region in self._reach(pid, uid):

@@ -1,0 +1,1 @@
+"""Moves a process's pages between NUMA nodes, and back."""
