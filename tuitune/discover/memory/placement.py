@@ -1,10 +1,13 @@
 """Which nodes one process's memory is on, at a cost that does not grow with its size."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from mmap import PAGESIZE
 from posixpath import dirname
+from random import Random
 
 from tuitune.discover.memory.mappings import Region, parse_maps
 from tuitune.discover.memory.nodes import parse_sizes
@@ -31,7 +34,7 @@ _AGREEMENT = 0.02
 # More file pages than a program and its libraries come to. A cgroup does not tell data files from those.
 _MOST_CODE = 256 << 20
 # The second is for an address space that is mostly empty.
-_SAMPLE_SIZES = (1024, 8192)
+_SAMPLE_SIZES = (1024, 4096)
 _ENOUGH_HITS = 100
 _FEWEST_HITS = 4
 
@@ -130,13 +133,13 @@ def _from_sample(system: System, pid: int, total: int) -> dict[int, int]:
 
 
 def _spread_over(regions: Sequence[Region], count: int) -> list[int]:
-    """About that many addresses, the same each time. They fall in step with no interleaving of up to 16 nodes."""
-    pages = sum(region.size for region in regions) // PAGESIZE // count + 1
-    while pages > 1 and any(pages % prime == 0 for prime in (2, 3, 5, 7, 11, 13)):
-        pages += 1
-    stride, offset = pages * PAGESIZE, pages // 2 * PAGESIZE
-    addresses: list[int] = []
-    for region in regions:
-        addresses += range(region.start + offset, region.end, stride)
-        offset = (offset - region.size) % stride
+    """An address from each of that many equal parts. Even distances could fall in step with interleaved pages."""
+    ends = list(accumulate(region.size for region in regions))
+    # Seeded, so that memory that has not moved gives the same estimate again.
+    jitter, part = Random(0).random, ends[-1] / count
+    addresses = []
+    for number in range(count):
+        offset = int((number + jitter()) * part)
+        index = min(bisect_right(ends, offset), len(ends) - 1)
+        addresses.append((regions[index].end - ends[index] + offset) & -PAGESIZE)
     return addresses

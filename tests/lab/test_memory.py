@@ -1,0 +1,191 @@
+"""Memory on two real NUMA nodes, as numastat and move_pages(2) see it."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.lab import daemons, kernel, vms
+from tests.lab.shell import read, run, sh, wait_until, write
+
+pytestmark = pytest.mark.real_host
+
+POOL = "/sys/devices/system/node/node{}/hugepages/hugepages-2048kB/nr_hugepages"
+# Private memory that lies on the two nodes in turn, and shared memory that a child maps too.
+SPREAD = """
+import ctypes, mmap, os, sys
+from array import array
+data, shared = mmap.mmap(-1, 32 << 20, mmap.MAP_PRIVATE), mmap.mmap(-1, 16 << 20)
+data.madvise(mmap.MADV_NOHUGEPAGE)
+if not (is_parent := os.fork()):
+    shared[::4096] = bytes(4096)
+    print(flush=True)
+    os.read(os.pipe()[0], 1)
+data[::4096], shared[::4096] = bytes(8192), bytes(4096)
+starts = [ctypes.addressof(ctypes.c_char.from_buffer(each)) for each in (data, shared)]
+pages = array("Q", [*range(starts[0], starts[0] + len(data), 4096), *range(starts[1], starts[1] + len(shared), 4096)])
+status = array("i", [0] * len(pages))
+def move(nodes):
+    words = (279, 0, len(pages), pages.buffer_info()[0], nodes and nodes.buffer_info()[0], status.buffer_info()[0], 2)
+    assert ctypes.CDLL(None).syscall(*map(ctypes.c_long, words)) == 0
+move(array("i", [page // 100 % 3 % 2 if page < 8192 else 0 for page in range(len(pages))]))
+for _ in sys.stdin:
+    move(0)
+    print("".join(map(str, status)), flush=True)
+"""
+
+
+def numastat(pid):
+    """MiB on nodes 0 and 1."""
+    return [float(size) for size in re.search(r"\nTotal +(\S+) +(\S+)", run("numastat", "-p", pid).stdout).groups()]
+
+
+def touched(mib, *options):
+    """QEMU's options for memory that it fills on node 0, and that no policy then holds there."""
+    backend = ",".join((f"memory-backend-{'memfd' if options else 'ram'},id=ram,size={mib}M,prealloc=on", *options))
+    return ("-m", mib, "-object", backend, "-machine", "memory-backend=ram")
+
+
+def assert_moved(pid, before, least):
+    now = numastat(pid)
+    assert now[1] - before[1] > least
+    assert before[0] - now[0] > least
+
+
+@pytest.fixture
+def on_node_0(cleanup):
+    """What the test starts takes its memory from there, and only tuitune moves it."""
+    cleanup.callback(write, "/proc/sys/kernel/numa_balancing", read("/proc/sys/kernel/numa_balancing"))
+    cleanup.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+    write("/proc/sys/kernel/numa_balancing", 0)
+    os.sched_setaffinity(0, {0, 1, 2, 3})
+
+
+@pytest.mark.both_kernels
+def test_a_running_guest_goes_to_the_other_node_with_its_memory_and_comes_back(tuitune, on_node_0, start, tmp_path):
+    vm = start(vms.proxmox(101, "pg", *touched(128), engine=vms.kvm(tmp_path))).wait_for_ticks()
+    before, masks = numastat(vm.pid), kernel.affinities(vm.pid)
+    [shown] = tuitune.json("show")["vms"]
+    assert shown["memory_is_estimate"] is False
+    assert 128 << 20 < {each["node"]: each["bytes"] for each in shown["memory"]}[0] < before[0] * 2**20
+    assert "remote from its threads on node 1" in tuitune("pin", "vm:pg", "node:1", "--dry-run").stderr
+
+    print(tuitune("pin", "vm:pg", "node:1", "--memory").stdout)
+    assert_moved(vm.pid, before, 128)
+    assert vms.guest_entries(vm.vcpus[0]) <= {4, 5, 6, 7}
+    tuitune("verify", tuitune.layout('[memory]\n"vm:pg" = "1"'))
+    print(tuitune("revert").stdout)
+    assert numastat(vm.pid) == pytest.approx(before, abs=2)
+    assert kernel.affinities(vm.pid) == masks
+    vm.wait_for_ticks()
+
+    sh("systemctl set-property --runtime 101.scope AllowedMemoryNodes=0")
+    assert "cpuset.mems holds it to node 0" in tuitune("pin", "vm:pg", "node:1", "--memory", status=1).stderr
+    assert kernel.affinities(vm.pid) == masks
+
+
+def test_a_guest_of_libvirt_moves_through_numatune(tuitune, libvirtd, on_node_0, start, tmp_path):
+    placed = (
+        "<cputune><emulatorpin cpuset='0-3'/></cputune><memoryBacking><allocation mode='immediate'/></memoryBacking>"
+    )
+    vm = start(daemons.Domain(tmp_path, "db", placed, vms.firmware(tmp_path)))
+    before = numastat(vm.pid)
+    for node in (1, 0, 1):
+        tuitune("apply", tuitune.layout(f'[pin]\n"vm:db/vcpu" = "node:{node}"\n[memory]\n"vm:db" = "{node}"'))
+        assert re.findall(r": (\S+)", daemons.virsh("numatune db")) == ["restrictive", str(node)]
+        assert numastat(vm.pid)[1 - node] < 2
+    tuitune("revert", "--all")
+    assert re.findall(r": (\S+)", daemons.virsh("numatune db")) == ["restrictive", "0-1"]
+    assert numastat(vm.pid)[0] > 30 < before[0]
+    assert "Mems_allowed_list:\t0-1" in read(f"/proc/{vm.vcpus[0]}/status")
+
+    strict = start(daemons.Domain(tmp_path, "strict", "<numatune><memory mode='strict' nodeset='0'/></numatune>"))
+    assert "has the mode strict" in tuitune("apply", tuitune.layout('[memory]\n"vm:strict" = "1"'), status=1).stderr
+    assert run("virsh", "numatune", strict.name, "--nodeset", 1, "--live", status=None).returncode
+
+
+@pytest.mark.both_kernels
+def test_each_page_of_a_spread_process_goes_back_to_its_own_node(tuitune, on_node_0, cleanup):
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    process = cleanup.enter_context(subprocess.Popen([sys.executable, "-S", "-c", SPREAD], **options))
+    cleanup.callback(os.killpg, process.pid, signal.SIGKILL)
+    process.stdout.readline()
+
+    def pages():
+        print(file=process.stdin, flush=True)
+        return process.stdout.readline().strip()
+
+    before = pages()
+    assert 2000 < before.count("1") < 3000
+    [shown] = [each for each in tuitune.json("show")["processes"] if each["pid"] == process.pid]
+    assert shown["memory_is_estimate"] is True
+    assert shown["memory"][1]["bytes"] == pytest.approx(before.count("1") * 4096, rel=0.3)
+    tuitune("apply", tuitune.layout(f'[memory]\n"pid:{process.pid}" = "1"'))
+    assert set(pages()) == {"1"}
+    tuitune("revert")
+    assert pages() == before
+
+
+def test_hugepages_move_only_into_a_pool_and_too_little_room_is_refused(tuitune, on_node_0, cleanup, start, tmp_path):
+    for node in (0, 1):
+        cleanup.callback(write, POOL.format(node), 0)
+    write(POOL.format(0), 16)
+    vm = start(vms.plain(tmp_path, "huge", *touched(32, "hugetlb=on"), engine=vms.kvm(tmp_path))).wait_for_ticks()
+    before, move = numastat(vm.pid), '[memory]\n"vm:huge" = "1"\n'
+    assert "16 free hugepages of 2 MiB on node 1" in tuitune("apply", tuitune.layout(move), status=1).stderr
+    refused = tuitune("apply", tuitune.layout(f"{move}[hugepages.node1]\n2M = 1000"), status=1)
+    assert "on node 1, where there is room for" in refused.stderr
+    assert read(POOL.format(1)) == "0"
+    tuitune("apply", tuitune.layout(f"{move}[hugepages.node1]\n2M = 16"))
+    assert_moved(vm.pid, before, 32)
+    tuitune("revert")
+    assert numastat(vm.pid) == pytest.approx(before, abs=2)
+    assert [read(POOL.format(node)) for node in (0, 1)] == ["16", "0"]
+
+
+def test_a_guest_with_a_passed_through_device_is_refused(tuitune, on_node_0, vfio_vm):
+    assert "vfio" in tuitune("apply", tuitune.layout('[memory]\n"vm:router" = "1"'), status=1).stderr
+
+
+@pytest.mark.exhaustive
+def test_ctrl_c_during_the_progress_bar_rolls_back(tuitune, on_node_0, start, tmp_path):
+    vm = start(vms.plain(tmp_path, "guest", *touched(768)))
+    before, (terminal, other_end) = numastat(vm.pid), pty.openpty()
+    command = ("tuitune", "apply", tuitune.layout('[memory]\n"vm:guest" = "1"'))
+    with subprocess.Popen(command, stderr=other_end, env={**os.environ, "TERM": "xterm", "COLUMNS": "120"}) as process:
+        os.close(other_end)
+        said = os.read(terminal, 4096).decode()
+        process.send_signal(signal.SIGINT)
+        while "rolled back" not in said:
+            said += os.read(terminal, 4096).decode()
+    os.close(terminal)
+    print(said)
+    assert re.search(r"\[#+\.+\] \d+ of \d+ MiB .*moving the memory of guest to node 1", said)
+    assert process.returncode == 130
+    assert numastat(vm.pid) == pytest.approx(before, abs=2)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.both_kernels
+def test_pages_that_numa_balancing_has_marked_move_too(tuitune, on_node_0, cleanup):
+    write("/proc/sys/kernel/numa_balancing", 1)
+    program = "data = b'x' * (96 << 20); print(flush=True)\nwhile True: pass"
+    process = cleanup.enter_context(subprocess.Popen([sys.executable, "-S", "-c", program], stdout=subprocess.PIPE))
+    cleanup.callback(process.kill)
+    process.stdout.readline()
+
+    def marked():
+        return int(re.search(r"numa_pte_updates (\d+)", Path("/proc/vmstat").read_text())[1])
+
+    for command in (("apply", tuitune.layout(f'[memory]\n"pid:{process.pid}" = "1"')), ("revert",)):
+        earlier = marked()
+        process.send_signal(signal.SIGCONT)
+        wait_until(lambda earlier=earlier: marked() > earlier + 20_000, "automatic NUMA balancing to mark the pages")
+        process.send_signal(signal.SIGSTOP)
+        tuitune(*command)
+        assert numastat(process.pid)[command[0] == "apply"] > 96
