@@ -116,6 +116,21 @@ def test_a_real_process_is_counted_as_its_page_tables_have_it():
     assert 64 * MIB < memory.total == pytest.approx(walked, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("element", "expected"),
+    [
+        ("", (None, set())),
+        ("<numatune><memory mode='restrictive' nodeset='0,2-3'/></numatune>", ("restrictive", {0, 2, 3})),
+        ("<numatune><memory placement='auto'/></numatune>", ("strict", set())),
+        ("<numatune><memnode cellid='0' mode='restrictive' nodeset='1'/></numatune>", ("memnode", set())),
+    ],
+)
+def test_libvirts_record(element, expected):
+    files = FileTree()
+    files.put("/run/libvirt/qemu/db.xml", f"<domain><memory dumpCore='off' unit='KiB'>2048</memory>{element}</domain>")
+    assert read_numatune(files, "db") == (*expected, 2 * MIB)
+
+
 def test_a_file_cannot_forge_counts_with_its_name():
     files = FileTree()
     files.put(

@@ -11,6 +11,8 @@ NodeSet = frozenset[int]
 
 # The one mode in which libvirt 8 and later changes the nodes of a running guest.
 LIVE_MODE = "restrictive"
+# In place of a mode, where each of the guest's own nodes is bound by itself.
+BY_GUEST_NODE = "memnode"
 
 # Left free on a node, so that a move does not push it into reclaim.
 _RESERVE = 0.03

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tuitune.model.cpus import CpuSet
 from tuitune.model.host import Hugepages
 from tuitune.model.inventory import Inventory
-from tuitune.model.memory import LIVE_MODE, Memory, NodeSet, describe_nodes
+from tuitune.model.memory import BY_GUEST_NODE, LIVE_MODE, Memory, NodeSet, describe_nodes
 from tuitune.model.tasks import Process
 from tuitune.model.text import binary_size, rough_size
 
@@ -58,6 +58,8 @@ def why_held(memory: Memory, nodes: NodeSet, inventory: Inventory) -> str | None
     if memory.pinned and is_negligible(memory.total - memory.pinned, memory.total):
         return "all of it is pinned for a device's DMA"
     mode = memory.numatune and memory.numatune.mode
+    if mode == BY_GUEST_NODE:
+        return "its <numatune> has a <memnode>, which libvirt cannot change while it runs"
     if mode and mode != LIVE_MODE:
         return f"its <numatune> has the mode {mode}, and libvirt moves a running guest only in the mode {LIVE_MODE}"
     if memory.allowed is not None and not mode:

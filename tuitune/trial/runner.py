@@ -20,6 +20,7 @@ from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.matching import match
 from tuitune.model.selectors import Selector
+from tuitune.settings.move_progress import MoveProgress, observing_moves
 from tuitune.system.base import System
 from tuitune.trial.budget import Budget
 from tuitune.trial.candidates import MAX_LAYOUTS, Candidate
@@ -169,10 +170,14 @@ class Trial:
                 raise StoppedError
             pins.follow(pid)
 
+        def stop_moving(move: MoveProgress) -> None:
+            if move.can_cancel and should_stop():
+                raise StoppedError
+
         if should_stop():
             raise StoppedError
         with _naming(name):
-            with self._in_force(arm.machine, name, consent, cleanup.lock):
+            with observing_moves(stop_moving), self._in_force(arm.machine, name, consent, cleanup.lock):
                 run = self._workload.run(pins.starting_cpus, watch, cleanup, keep_output=self._judge.needs_output)
             if missed := [selector for selector in pins.unseen if selector not in arm.machine.pins]:
                 raise TuituneError(f"{missed[0]} matched nothing on this machine while the command ran")

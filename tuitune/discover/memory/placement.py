@@ -14,7 +14,7 @@ from tuitune.discover.memory.nodes import parse_sizes
 from tuitune.discover.vm.managers import LIBVIRT_RUN
 from tuitune.model.cpus import parse_cpus
 from tuitune.model.errors import InputError
-from tuitune.model.memory import LIVE_MODE, Memory, NodeSet, Numatune
+from tuitune.model.memory import BY_GUEST_NODE, Memory, NodeSet, Numatune
 from tuitune.model.tasks import Vm
 from tuitune.system.base import System
 from tuitune.system.files import Files
@@ -31,6 +31,8 @@ _GUEST_KIB = re.compile(r"""<memory [^<>]{0,80}unit=['"]KiB['"]>([0-9]{1,15})<""
 
 # How closely a cgroup's total must match a process's, to be taken for that process's.
 _AGREEMENT = 0.02
+# A little shared memory, such as a program on a tmpfs, is often charged to another cgroup.
+_FEW_SHARED_BYTES = 16 << 20
 # More file pages than a program and its libraries come to. A cgroup does not tell data files from those.
 _MOST_CODE = 256 << 20
 # The second is for an address space that is mostly empty.
@@ -55,7 +57,7 @@ def read_memory(system: System, pid: int, nodes: NodeSet, vm: Vm | None = None) 
         total, shared = total + in_files, shared + in_files
     by_node: Mapping[int, int] = dict.fromkeys(nodes, total)
     if len(nodes) > 1:
-        by_node = {} if has_data_files else _from_cgroup(files, pid, total, has_hugetlb=hugetlb > 0)
+        by_node = {} if has_data_files else _from_cgroup(files, pid, total, shared, hugetlb)
         if not by_node:
             by_node = _from_sample(system, pid, total)
             is_estimate = bool(by_node)
@@ -84,10 +86,11 @@ def read_numatune(files: Files, domain: str) -> Numatune:
     guest_size = int(size[1]) * 1024 if size else 0
     if element is None:
         return Numatune(guest_size=guest_size)
-    # A <memnode> binds one of the guest's own nodes, which `virsh numatune` cannot change.
-    modes = re.findall(r"""\bmode=['"](\w{1,20})""", element[1])
-    nodes = _node_list(re.search(r"""<memory\b[^<>]*\bnodeset=['"]([0-9,-]+)""", element[1]))
-    return Numatune(max(modes, key=lambda mode: mode != LIVE_MODE, default="strict"), nodes or NodeSet(), guest_size)
+    if "<memnode" in element[1]:
+        return Numatune(BY_GUEST_NODE, guest_size=guest_size)
+    mode = re.search(r"""\bmode=['"](\w{1,20})""", element[1])
+    nodes = _node_list(re.search(r"""\bnodeset=['"]([0-9,-]+)""", element[1]))
+    return Numatune(mode[1] if mode else "strict", nodes or NodeSet(), guest_size)
 
 
 def _node_list(found: re.Match[str] | None) -> NodeSet | None:
@@ -97,7 +100,7 @@ def _node_list(found: re.Match[str] | None) -> NodeSet | None:
         return None
 
 
-def _from_cgroup(files: Files, pid: int, total: int, *, has_hugetlb: bool) -> dict[int, int]:
+def _from_cgroup(files: Files, pid: int, total: int, shared: int, hugetlb: int) -> dict[int, int]:
     """Nothing where the cgroup holds others' memory too, or the process's is charged elsewhere."""
     found = _CGROUP.search(files.text(f"/proc/{pid}/cgroup") or "")
     group = found[1] if found and ".." not in found[1].split("/") else "/"
@@ -107,13 +110,14 @@ def _from_cgroup(files: Files, pid: int, total: int, *, has_hugetlb: bool) -> di
     if not group.strip("/"):
         return {}
     lines = _OWN_COUNTS.findall(counts or "")
-    for name in filter(_HUGETLB_COUNTS.fullmatch, files.names(_CGROUPS + group) if has_hugetlb else ()):
+    for name in filter(_HUGETLB_COUNTS.fullmatch, files.names(_CGROUPS + group) if hugetlb else ()):
         # Its last line includes the groups below.
         lines.append((files.text(f"{_CGROUPS}{group}/{name}") or "").rpartition("\n")[2])
     by_node = Counter[int]()
     for node, size in _ON_NODE.findall(" ".join(lines)):
         by_node[int(node)] += int(size)
-    return dict(sorted((+by_node).items())) if abs(by_node.total() - total) <= total * _AGREEMENT else {}
+    slack = total * _AGREEMENT + (shared if shared < min(_FEW_SHARED_BYTES, total / 10) else 0)
+    return dict(sorted((+by_node).items())) if abs(by_node.total() - total) <= slack else {}
 
 
 def _from_sample(system: System, pid: int, total: int) -> dict[int, int]:

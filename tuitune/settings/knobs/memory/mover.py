@@ -4,6 +4,8 @@ import errno
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from mmap import PAGESIZE
+from typing import NamedTuple
 
 from tuitune.discover.memory.mappings import Resident, data_by_node, read_resident
 from tuitune.discover.memory.nodes import read_hugepages, read_node, spare_bytes
@@ -11,13 +13,21 @@ from tuitune.model.memory import NodeSet
 from tuitune.model.memory_moves import is_negligible
 from tuitune.model.text import binary_size, printable, rough_size
 from tuitune.settings.knobs.memory.origins import Origins
-from tuitune.settings.knobs.memory.walk import Batch, Walk
+from tuitune.settings.knobs.memory.walk import BATCH_BYTES, Batch, Walk
 from tuitune.system.base import System
 from tuitune.system.services import NO_PAGE
 
 # A small process may share all its pages with its parent, which only root can move.
 _MOST_STUCK_BYTES = 16 << 20
 _MOST_STUCK_SHARE = 0.1
+
+
+class _Bundle(NamedTuple):
+    """Pages that one call can move."""
+
+    node: int
+    page_size: int
+    is_data: bool
 
 
 class Mover:
@@ -34,7 +44,7 @@ class Mover:
             return read_node(self._system.files, node).room
 
         def destinations(batch: Batch) -> bytes:
-            target = max(sorted(nodes), key=lambda node: self._room(node, batch.resident, room))
+            target = max(sorted(nodes), key=lambda node: self._room(node, batch.resident.page_size, room))
             return batch.nodes.translate(bytes(node if node in nodes else target for node in range(256)))
 
         walk = Walk(self._system, self._pid, f"moving the memory of {self._name} to {description}", can_cancel=True)
@@ -67,34 +77,42 @@ class Mover:
         self, walk: Walk, regions: list[Resident], destinations: Callable[[Batch], bytes], room: Callable[[int], int]
     ) -> Counter[int]:
         """Returns the bytes of data on each node that the walk did not find."""
+        # Each call that moves pages interrupts every CPU, so small regions share one.
+        waiting: dict[_Bundle, Sequence[int]] = {}
         for batch in walk.over(regions):
             wanted = destinations(batch)
             for node in sorted(set(wanted) - {NO_PAGE}):
-                addresses = _bound_for(node, batch, wanted)
-                if addresses and batch.resident.region.is_data:
-                    self._move_data(addresses, node, batch.resident, room)
-                elif addresses:
-                    # Of programs and libraries, only the pages that no other process maps.
-                    with suppress(OSError):
-                        self._system.control.move_pages(self._pid, addresses, node, shared_too=False)
+                bundle = _Bundle(node, batch.resident.page_size, batch.resident.region.is_data)
+                earlier, addresses = waiting.pop(bundle, ()), _bound_for(node, batch, wanted)
+                waiting[bundle] = addresses = [*earlier, *addresses] if earlier else addresses
+                if len(addresses) * bundle.page_size >= BATCH_BYTES // 2:
+                    self._move(waiting.pop(bundle), bundle, room)
+        for bundle, addresses in waiting.items():
+            if addresses:
+                self._move(addresses, bundle, room)
         return sum((walk.missed[each.region.start] for each in regions if each.region.is_data), Counter[int]())
 
-    def _move_data(self, addresses: Sequence[int], node: int, resident: Resident, room: Callable[[int], int]) -> None:
-        size = len(addresses) * resident.page_size
-        if size > self._room(node, resident, room):
+    def _move(self, addresses: Sequence[int], bundle: _Bundle, room: Callable[[int], int]) -> None:
+        node, page_size, is_data = bundle
+        if not is_data:
+            # Of programs and libraries, only the pages that no other process maps.
+            with suppress(OSError):
+                self._system.control.move_pages(self._pid, addresses, node, shared_too=False)
+            return
+        if len(addresses) * page_size > self._room(node, page_size, room):
             # Without free hugepages the kernel would make some, and the pools would change sizes.
-            what = f"free hugepages of {binary_size(resident.page_size)}" if resident.is_hugetlb else "room"
+            what = f"free hugepages of {binary_size(page_size)}" if page_size > PAGESIZE else "room"
             raise OSError(errno.ENOMEM, f"node {node} has run out of {what}")
         self._system.control.move_pages(self._pid, addresses, node, shared_too=self._system.uid == 0)
         found = self._system.services.page_nodes(self._pid, addresses)
-        self._moved += found.count(node) * resident.page_size
-        self._stuck += size - (found.count(node) + found.count(NO_PAGE)) * resident.page_size
+        self._moved += found.count(node) * page_size
+        self._stuck += (len(found) - found.count(node) - found.count(NO_PAGE)) * page_size
 
-    def _room(self, node: int, resident: Resident, room: Callable[[int], int]) -> int:
-        if not resident.is_hugetlb:
+    def _room(self, node: int, page_size: int, room: Callable[[int], int]) -> int:
+        if page_size == PAGESIZE:
             return room(node)
-        pools = (pool for pool in read_hugepages(self._system.files) if pool.size_kib * 1024 == resident.page_size)
-        return sum(pool.free for pool in pools if pool.node == node) * resident.page_size
+        pools = (pool for pool in read_hugepages(self._system.files) if pool.size_kib * 1024 == page_size)
+        return sum(pool.free for pool in pools if pool.node == node) * page_size
 
     def _sweep(self, missed: dict[int, int], node: int, room: Callable[[int], int]) -> bool:
         """Hands what a walk cannot find to migrate_pages(2). Returns whether there was any."""

@@ -9,7 +9,7 @@ from tuitune.settings.move_progress import MoveProgress, report_move
 from tuitune.system.base import System
 from tuitune.system.services import NO_PAGE
 
-_BATCH_BYTES = 64 << 20
+BATCH_BYTES = 64 << 20
 # Terabytes of address space with a few pages in them, as sanitizers and some allocators map, would take hours.
 _SPARSE_PAGES = 1 << 26
 _SPARSE_RATIO = 256
@@ -48,6 +48,6 @@ def _batches(resident: Resident) -> Iterator[range]:
     region, page_size = resident.region, resident.page_size
     if region.size > max(_SPARSE_PAGES * page_size, _SPARSE_RATIO * sum(resident.by_node.values())):
         return
-    step = max(_BATCH_BYTES, page_size)
+    step = max(BATCH_BYTES, page_size)
     for start in range(region.start, region.end, step):
         yield range(start, min(start + step, region.end), page_size)
