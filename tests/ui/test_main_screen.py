@@ -67,7 +67,7 @@ async def test_a_hostile_name_stays_text(name):
         app, shown = pilot.app, printable(name)
         assert f"~{shown}" in screen_text(app)
         app.tab.view.sources.cursor = next(
-            index for index, row in enumerate(app.tab.view.sources.rows) if row.source.pid
+            index for index, row in enumerate(app.tab.view.sources.rows) if row.source.pids
         )
         await tick(pilot)
         await pilot.press("t")

@@ -10,6 +10,8 @@ BUSY_LOAD = 0.2
 BUSY_IRQ_RATE = 500.0
 # Below this a thread, a process or a CPU is idle: it is neither followed nor drawn.
 ACTIVE_LOAD = 0.05
+# A thread that waits for a CPU this much of the time is starved.
+STARVED_WAIT = 0.2
 
 
 class CpuRates(NamedTuple):

@@ -52,6 +52,11 @@ class Advisor:
                 self._inputs = inputs
             return self._findings
 
+    @property
+    def as_staged(self) -> Situation | None:
+        """What the last findings were made for."""
+        return self._situations[1] if self._situations else None
+
     def _follow_goal(self, goal: Goal | None) -> None:
         """A layout brings its goal along, and the operator may then choose another."""
         if goal != self._layouts_goal:

@@ -30,6 +30,7 @@ from tuitune.settings.change import Plan
 from tuitune.system.base import System
 
 if TYPE_CHECKING:
+    from tuitune.advice.situation import Situation
     from tuitune.session.advice import Advisor
 
 Result = TypeVar("Result")
@@ -130,6 +131,12 @@ class Session:
         if not self._has_overview:
             return ()
         return self.advice.findings(self.inventory, self.rates, self.staged, self.applied)
+
+    @property
+    def situation(self) -> "Situation | None":
+        """The machine as the staged layout would leave it, with its load. None until the overview is watched."""
+        self.findings  # noqa: B018  # which brings it up to date
+        return self.advice.as_staged if self._has_overview else None
 
     @property
     def can_undo(self) -> bool:

@@ -37,6 +37,13 @@ def clip(text: str, width: int) -> str:
     return set_cell_size(text, width - 1) + "…" if width > 0 else ""
 
 
+def clip_middle(text: str, width: int) -> str:
+    """For names that differ at the end, such as a unit's instances."""
+    if cell_len(text) <= width or width < 8:
+        return clip(text, width)
+    return clip(text, width // 2) + set_cell_size(text[::-1], width - width // 2)[::-1]
+
+
 def pad(text: str, width: int) -> str:
     """Exactly `width` cells."""
     return set_cell_size(clip(text, width), width)
@@ -78,6 +85,18 @@ def paragraph(text: str, style: Style, width: int, lead: Sequence[Span] = ()) ->
     indent = width_of(lead)
     rows = wrap(printable(text), max(width - indent, _NARROWEST_PARAGRAPH), break_on_hyphens=False)
     return [[*([(" " * indent, PLAIN)] if index else lead), (row, style)] for index, row in enumerate(rows)]
+
+
+def labelled(label: Span, facts: str, style: Style, width: int) -> list[Line]:
+    """Untrusted text, hanging under a label. It breaks at each " · " where it can, and elsewhere only where it must."""
+    indent = cell_len(label[0])
+    room, rows = max(width - indent, _NARROWEST_PARAGRAPH), list[str]()
+    for part in printable(facts).split(" · "):
+        if rows and len(rows[-1]) + len(part) + 3 <= room:
+            rows[-1] += f" · {part}"
+        else:
+            rows += wrap(part, room)
+    return [[(" " * indent, PLAIN) if index else label, (row, style)] for index, row in enumerate(rows)]
 
 
 def plain(text: str) -> Text:

@@ -1,21 +1,23 @@
 """What the details pane says about an interface, a VF or a CPU."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from textwrap import wrap
 
 from tuitune.model.cpus import format_cpus
 from tuitune.model.devices import Irq, Nic, VirtualFunction
 from tuitune.model.host import CpuPower
 from tuitune.model.layout import SettingKey
 from tuitune.model.naming import label_for
+from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.subjects import targets_of
-from tuitune.model.text import binary_size, counted, printable
+from tuitune.model.text import binary_size, counted, printable, rough_size
 from tuitune.session.session import Session
 from tuitune.settings.values import show_value
-from tuitune.ui.toolkit.lines import PLAIN, Line, level, meter, pad
+from tuitune.ui.toolkit.lines import PLAIN, Line, labelled, level, meter, pad
 from tuitune.ui.toolkit.palette import Palette
+from tuitune.wording.cpu_rates import frequency, local_interrupts, steal
 from tuitune.wording.facts import Fact, cpu_marks, delivered_to, hardware_facts, joined, link_state, percent, role_of
 from tuitune.wording.interface_tree import Branch
+from tuitune.wording.memory import hugepage_facts
 from tuitune.wording.numbers import compact
 
 _LABEL = 12
@@ -49,18 +51,7 @@ class DeviceDetails:
     def _facts(self, facts: Iterable[Fact]) -> Iterator[Line]:
         for label, text, is_alarming in facts:
             style = self._palette.error if is_alarming else PLAIN
-            for index, part in enumerate(self._wrapped(text)):
-                yield [(pad("" if index else label, _LABEL), self._palette.muted), (part, style)]
-
-    def _wrapped(self, text: str) -> list[str]:
-        """Breaks between facts where it can, and inside one only where it must."""
-        room, lines = max(self._width - _LABEL, 8), list[str]()
-        for part in printable(text).split(" · "):
-            if lines and len(lines[-1]) + len(part) + 3 <= room:
-                lines[-1] += f" · {part}"
-            else:
-                lines += wrap(part, room)
-        return lines
+            yield from labelled((pad(label, _LABEL), self._palette.muted), text, style, self._width)
 
     def _staged(self, keys: Iterable[SettingKey]) -> Iterator[Line]:
         changes = joined(*(f"{key.name} → {show_value(self._session.staged.settings[key])}" for key in keys))
@@ -141,16 +132,37 @@ class DeviceDetails:
             or "unknown",
         )
         if own := self._rates.cpus.get(cpu):
-            yield Fact("Load", f"{percent(own.load)} · {percent(own.softirq_load)} in softirqs")
+            yield Fact("Load", joined(percent(own.load), f"{percent(own.softirq_load)} in softirqs", steal([own])))
+            yield Fact("Interrupts", joined(f"{compact(own.irqs)}/s from devices", *local_interrupts([own])))
             yield Fact("Softirqs", f"NET_RX {compact(own.net_rx)}/s · NET_TX {compact(own.net_tx)}/s")
             softnet = f"{compact(own.drops)} drops/s · {compact(own.squeezes)} squeezes/s"
             yield Fact("Softnet", softnet, bool(own.drops or own.squeezes))
         power = inventory.power.get(cpu, CpuPower())
-        yield Fact("Frequency", joined(power.governor and f"{power.governor} governor", power.energy_preference))
+        governor = power.governor and f"{power.governor} governor"
+        yield Fact("Frequency", joined(own and frequency([own]), governor, power.energy_preference))
         yield Fact("IRQs", self._irqs_on(cpu))
-        running = [(own.load, tid) for tid, own in self._rates.threads.items() if own.cpu == cpu and own.load >= 0.01]
-        hops = ((load, inventory.hops.get(("thread", tid))) for load, tid in sorted(running, reverse=True))
-        yield Fact("Threads", _some([f"{label_for(hop, inventory)} at {percent(load)}" for load, hop in hops if hop]))
+        yield Fact("Threads", _some(self._threads_on(cpu)))
+        yield from self._memory(node)
+
+    def _threads_on(self, cpu: int) -> list[str]:
+        here = [(own, tid) for tid, own in self._rates.threads.items() if own.cpu == cpu and own.demand >= 0.01]
+        here.sort(key=lambda each: -each[0].demand)
+        return [
+            f"{label_for(hop, self._inventory)} at {percent(own.load)}"
+            + (f", waiting {percent(own.wait)}" if (own.wait or 0) >= ACTIVE_LOAD else "")
+            for own, tid in here
+            if (hop := self._inventory.hops.get(("thread", tid)))
+        ]
+
+    def _memory(self, own_node: int | None) -> Iterator[Fact]:
+        """Of its node, and of those that have no CPU to be listed under."""
+        for node in self._inventory.nodes:
+            if node.total and node.free is not None and (node.id == own_node or not node.cpus):
+                pools = hugepage_facts(node.id, self._inventory)
+                room = f"{rough_size(node.free)} free of {rough_size(node.total)}"
+                yield Fact(
+                    f"Node {node.id}", joined(not node.cpus and "no CPUs", room, pools and f"hugepages: {pools}")
+                )
 
     def _irqs_on(self, cpu: int) -> str:
         rates, alone = self._rates, frozenset({cpu})

@@ -9,6 +9,7 @@ from tuitune.session.session import Session
 from tuitune.ui.toolkit.lines import PLAIN, Line, level, widest
 from tuitune.ui.toolkit.palette import Palette
 from tuitune.ui.toolkit.table import Column, ItemTable
+from tuitune.wording.cpu_rates import gigahertz
 from tuitune.wording.facts import idle_shares, link_state, percent, role_of
 from tuitune.wording.interface_tree import Branch, interface_tree
 from tuitune.wording.numbers import compact
@@ -28,11 +29,15 @@ _CPU_COLUMNS = (
     Column("load", 6, is_number=True),
     Column("softirq", 7, 1, is_number=True),
     Column("irq/s", 5, is_number=True),
-    Column("NET_RX", 6, 1, is_number=True),
-    Column("NET_TX", 6, 4, is_number=True),
+    Column("timers", 6, 1, is_number=True),
+    Column("IPIs", 5, 1, is_number=True),
+    Column("NET_RX", 6, 2, is_number=True),
+    Column("NET_TX", 6, 6, is_number=True),
     Column("drops", 5, 2, is_number=True),
-    Column("squeezes", 8, 2, is_number=True),
-    Column("idle", 13, 3, grows=True),
+    Column("squeezes", 8, 4, is_number=True),
+    Column("steal", 5, 1, is_number=True),
+    Column("GHz", 3, 3, is_number=True),
+    Column("idle", 13, 5, grows=True),
 )
 
 
@@ -88,19 +93,31 @@ class CpuTable(ItemTable[int]):
     def __init__(self, session: Session, on_move: Callable[[], None], on_open: Callable[[], None]) -> None:
         super().__init__(self._cells, on_move=on_move, on_open=on_open, classes="pane")
         self.busiest_first = False
+        self._unknown: set[str] = set()
         self._session = session
 
     def update_view(self) -> None:
         # Sorted only when asked, so that rows do not move under the cursor.
         is_same = self._session.inventory.topology.online == set(self.items)
-        self.show(self.items if is_same else self._sorted(), _CPU_COLUMNS)
+        self.show(self.items if is_same else self._sorted(), self._columns_known())
         self.set_title("CPUs · busiest first" if self.busiest_first else "CPUs")
 
     def switch_order(self) -> None:
         self.busiest_first = not self.busiest_first
-        self.show(self._sorted(), _CPU_COLUMNS, cursor=0)
+        self.show(self._sorted(), self._columns_known(), cursor=0)
+
+    def _columns_known(self) -> list[Column]:
+        """Bare metal has no steal, and a guest seldom a frequency."""
+        seen = self._session.rates.cpus.values()
+        known = {"steal": any(own.steal is not None for own in seen), "GHz": any(own.mhz for own in seen)}
+        self._unknown = {heading for heading, is_known in known.items() if not is_known}
+        return [column for column in _CPU_COLUMNS if column.heading not in self._unknown]
 
     def _cells(self, cpu: int) -> list[Line]:
+        cells = zip(_CPU_COLUMNS, self._figures(cpu), strict=True)
+        return [cell for column, cell in cells if column.heading not in self._unknown]
+
+    def _figures(self, cpu: int) -> list[Line]:
         own, palette = self._session.rates.cpus.get(cpu), self.palette
         name = [(str(cpu), palette.strong)]
         if own is None:
@@ -110,8 +127,10 @@ class CpuTable(ItemTable[int]):
             name,
             [(level(load), palette.glow(load) if load >= 0.01 else palette.faint), (f"{percent(own.load):>5}", PLAIN)],
             [(percent(own.softirq_load), PLAIN)] if (own.softirq_load or 0) >= 0.005 else _number(0, palette),
-            *(_number(rate, palette) for rate in (own.irqs, own.net_rx, own.net_tx)),
+            *(_number(rate, palette) for rate in (own.irqs, own.timers, own.ipis, own.net_rx, own.net_tx)),
             *(_number(rate, palette, is_alarming=True) for rate in (own.drops, own.squeezes)),
+            [(percent(own.steal), palette.warning)] if (own.steal or 0) >= 0.005 else _number(0, palette),
+            [(gigahertz(own.mhz), PLAIN)] if own.mhz else [],
             [(printable(idle_shares(cpu, self._session.rates)), palette.muted)],
         ]
 

@@ -6,17 +6,18 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.style import Style
 
-from tuitune.model.rates import CpuRates
+from tuitune.model.rates import ACTIVE_LOAD, CpuRates
 from tuitune.ui.tabs.map.geometry import CellFormat, Density
-from tuitune.ui.tabs.map.marks import FLOATING, PATH, STAGED, Mark
+from tuitune.ui.tabs.map.marks import FLOATING, PATH, STAGED, STARVED, Mark
 from tuitune.ui.tabs.map.route import Cost
-from tuitune.ui.tabs.map.scene import BUSY_LOAD, Occupant
+from tuitune.ui.tabs.map.scene import Occupant
 from tuitune.ui.toolkit.lines import PLAIN, Line, Span, clip, fit, level, meter, over, under
 from tuitune.ui.toolkit.palette import Palette
 from tuitune.wording.numbers import compact
 
 _ROOMY = 21
 _FIGURE = 6
+_ROOM_FOR_A_WORD = 14
 
 
 class CpuAppearance(NamedTuple):
@@ -59,7 +60,7 @@ def _mark(mark: Mark | None, heat: Style | None, palette: Palette) -> Span:
 
 
 def _load_glyph(load: float | None, palette: Palette) -> Span:
-    return (level(load), palette.glow(load)) if load and load >= BUSY_LOAD else (" ", PLAIN)
+    return (level(load), palette.glow(load)) if load and load >= ACTIVE_LOAD else (" ", PLAIN)
 
 
 def _readings(cpu: CpuAppearance, load: float | None, width: int, is_roomy: bool, palette: Palette) -> Line:
@@ -73,7 +74,7 @@ def _readings(cpu: CpuAppearance, load: float | None, width: int, is_roomy: bool
         return [*fit([(" " * (room > 1), PLAIN), _load_glyph(load, palette)], room), figure]
     if room < 10:
         return [(" ", PLAIN), *meter(load, room - 1, palette), figure]
-    percent = (f"{load:5.0%}", palette.glow(load)) if load >= BUSY_LOAD else (" " * 5, PLAIN)
+    percent = (f"{load:5.0%}", palette.glow(load)) if load >= ACTIVE_LOAD else (" " * 5, PLAIN)
     return [(" ", PLAIN), *meter(load, room - 6, palette), percent, figure]
 
 
@@ -90,8 +91,8 @@ def _figure(cpu: CpuAppearance, is_roomy: bool, palette: Palette) -> Span:
 
 def _tile(cpu: CpuAppearance, width: int, palette: Palette) -> Line:
     """A bar as high as the overlay's value. A mark takes its last column, or the place of an idle CPU's dot."""
-    mark = PATH if cpu.is_on_path else cpu.alert or cpu.trait
-    has_room = width > 1 or cpu.heat is None or cpu.is_on_path
+    mark = PATH if cpu.is_on_path and cpu.alert is not STARVED else cpu.alert or cpu.trait
+    has_room = width > 1 or cpu.heat is None or mark in (PATH, STARVED)
     return _marked(_heat_bar(cpu.heat, width, palette), mark if has_room else None, cpu.is_targeted, palette)
 
 
@@ -116,6 +117,8 @@ def label_text(occupant: Occupant, width: int, hidden: int) -> str:
     """The owner's name gives way first: an interface's from its start, since ports differ at the end."""
     prefix = FLOATING.glyph if occupant.floating else " "
     suffix = STAGED.glyph * occupant.staged + (f" +{hidden}" if hidden else "")
+    if occupant.starved:
+        suffix = (" waits" if width >= _ROOM_FOR_A_WORD else f" {STARVED.glyph}") + suffix
     owner, part = occupant.owner, f" {occupant.part}" if occupant.part else ""
     if cell_len(f"{prefix}{owner}{part}{suffix}") > width:
         part = part.replace("IOThread", "IO").replace("vCPU ", "v").replace("emulator", "emu")

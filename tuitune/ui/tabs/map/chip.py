@@ -7,8 +7,10 @@ from textual.geometry import Offset, Size
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import HopKey
+from tuitune.model.memory import Node
 from tuitune.ui.tabs.map.geometry import Arrangement, Density, Target
 from tuitune.ui.tabs.map.marks import FLOATING, MARKS, PATH, STAGED, Alerts, Mark, traits_of
+from tuitune.ui.tabs.map.memory import NodeRows, shown_nodes
 from tuitune.ui.tabs.map.overlays import Overlay, RateOverlay
 from tuitune.ui.tabs.map.painter import Highlight, Painter
 from tuitune.ui.tabs.map.route import MOST_HIGHLIGHTED, Cost
@@ -27,6 +29,7 @@ class ChipView(Canvas, can_focus=True):
         self.state = state
         self.arrangement: Arrangement | None = None
         self.alerts = Alerts({}, {})
+        self.node_rows = 0  # under the boxes, for the nodes that head none
         self._top = 0
         self._painter: Painter | None = None
         self._painted_for: tuple[object, ...] = ()
@@ -35,7 +38,7 @@ class ChipView(Canvas, can_focus=True):
     def draw(self, width: int, height: int) -> list[Line]:
         if self.arrangement is None:
             return []
-        state, room = self.state, height - 1
+        state, room = self.state, height - 1 - self.node_rows
         overlay = state.overlay
         inputs = (id(self.arrangement), state.scene, overlay, self.alerts, self.palette)
         if self._painter is None or inputs != self._painted_for:
@@ -46,8 +49,15 @@ class ChipView(Canvas, can_focus=True):
             y = self.arrangement.positions[state.target.cpu][1]
             self._top = max(min(self._top, y), y - room + 1)
         self._top = max(min(self._top, self.arrangement.height - room), 0)
-        lines = self._painter.lines(self._highlights(), width)[self._top : self._top + room]
-        return [*lines, self._cached_legend(overlay, self.arrangement, Size(width, height))]
+        nodes = NodeRows(state.scene, state.footprint if shown_nodes(state.scene) else None, self.palette)
+        lines = self._painter.lines(self._highlights(), nodes, width)[self._top : self._top + room]
+        if self.node_rows and (unheaded := self.unheaded_nodes()):
+            lines += nodes.table(unheaded, width, self.node_rows)
+        return [*lines, self._cached_legend(overlay, self.arrangement, Size(width, height - self.node_rows))]
+
+    def unheaded_nodes(self) -> list[Node]:
+        headed = {heading.node for heading in self.arrangement.headings} if self.arrangement else set()
+        return [node for node in shown_nodes(self.state.scene).values() if node.id not in headed]
 
     def scroll_rows(self, rows: int) -> None:
         self._top += rows
@@ -57,7 +67,7 @@ class ChipView(Canvas, can_focus=True):
         """`point` is on the screen."""
         region = self.region
         x, y = point - region.offset
-        if self.arrangement is None or not region.contains_point(point) or y == region.height - 1:
+        if self.arrangement is None or not region.contains_point(point) or y >= region.height - 1 - self.node_rows:
             return None
         return self.arrangement.target_at(x, y + self._top)
 

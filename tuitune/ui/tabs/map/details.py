@@ -1,22 +1,23 @@
-"""The selection in words: one line for the status row, and more for the pane under the map."""
+"""The selection in one line, for the status row."""
 
 from collections.abc import Iterable
 from itertools import pairwise
 
 from rich.style import Style
 
-from tuitune.advice.finding import Finding
 from tuitune.model.devices import Irq
 from tuitune.model.text import counted, printable
-from tuitune.ui.control.context import Context
 from tuitune.ui.tabs.map.geometry import Target
-from tuitune.ui.tabs.map.marks import DRIFT, FINDING, PATH, traits_of
+from tuitune.ui.tabs.map.marks import traits_of
 from tuitune.ui.tabs.map.route import Cost, PathHop
 from tuitune.ui.tabs.map.state import MapState
-from tuitune.ui.toolkit.canvas import Canvas
-from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, fit, pad, width_of
+from tuitune.ui.tabs.map.vitals import vitals
+from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, width_of
 from tuitune.ui.toolkit.palette import Palette
+from tuitune.wording.cpu_rates import frequency, local_interrupts, steal
 from tuitune.wording.numbers import compact
+
+_FEWEST_FIGURES = 2
 
 
 def _facts(title: str, facts: Iterable[str], palette: Palette) -> Line:
@@ -26,7 +27,7 @@ def _facts(title: str, facts: Iterable[str], palette: Palette) -> Line:
     ]
 
 
-def _style_of(cost: Cost, palette: Palette) -> Style:
+def style_of(cost: Cost, palette: Palette) -> Style:
     return palette.warning if cost.shares_a_core else palette.glow(cost.share)
 
 
@@ -44,7 +45,7 @@ def move_line(state: MapState, palette: Palette, width: int) -> Line:
             name = state.scene.name(hop.key)[1] if is_brief else ""
             cost = state.cost_at(target, hop.cpu)
             now = None if here is None else state.cost(here, hop.cpu)
-            line += [(", " if line else ": ", palette.muted), (cost.text, _style_of(cost, palette))]
+            line += [(", " if line else ": ", palette.muted), (cost.text, style_of(cost, palette))]
             line.append((f" {'from' if cost.text.endswith('ns') else 'to'} {name or state.name_of(hop.key)}", PLAIN))
             line.append((f" (now {now.text})" if now else "", palette.muted))
         return line
@@ -68,7 +69,7 @@ def path_line(state: MapState, palette: Palette, width: int) -> Line:
             cost = state.cost(start.cpu, to.cpu)
             line += [
                 (" ─ ", palette.muted),
-                (cost.text, _style_of(cost, palette)),
+                (cost.text, style_of(cost, palette)),
                 (" → ", palette.muted),
                 *describe(to),
             ]
@@ -108,72 +109,43 @@ def subject_line(state: MapState, palette: Palette) -> Line:
     )
 
 
-def cpu_line(state: MapState, target: Target, palette: Palette) -> Line:
-    scene = state.scene
-    cpus = target.cpus(scene.topology)
-    seen = [scene.rates.cpus[cpu] for cpu in cpus if cpu in scene.rates.cpus and scene.rates.seconds]
-    facts = [] if target.reach == "domain" else [scene.topology.domain_of[target.cpu].label]
-    if seen and seen[0].load is not None:
-        load, softirq = (sum(getattr(one, name) or 0 for one in seen) / len(seen) for name in ("load", "softirq_load"))
-        facts.append(f"{load:.0%} busy, {softirq:.0%} softirq")
-    if seen:
-        facts.append(f"{compact(sum(one.irqs for one in seen))} irq/s")
-    if drops := sum(one.drops for one in seen):
-        facts.append(f"{compact(drops)} drops/s")
-    facts += [mark.word for mark in traits_of(scene.index).get(target.cpu, ())]
-    facts.append(", ".join(f"{one.owner} {one.part}".strip() for one in scene.occupants(cpus)))
-    return _facts(state.name_target(target), facts, palette)
+def trouble_line(state: MapState, palette: Palette, width: int) -> Line:
+    """Why the selection is slow, where that is waiting or remote memory."""
+    troubles = [fact for fact in vitals(state) if fact.is_alarming]
+    if not troubles:
+        return []
+    texts = [printable(f"{'memory ' * (fact.label == 'Memory')}{fact.text}") for fact in troubles]
+    choices = (" · ".join(part for text in texts for part in text.split(" · ")[:count]) for count in (3, 2, 1))
+    lines = [[(f"{state.title}: ", palette.strong), (text, palette.warning)] for text in choices]
+    hint = [("  i", palette.accent), (" more", palette.muted)]
+    return first_that_fits([*(line + hint for line in lines), lines[-1]], width)
 
 
-class Inspector(Canvas):
-    """Takes whatever room the map leaves."""
+def cpu_figures(state: MapState, target: Target) -> list[str]:
+    """The most telling first."""
+    rates = state.scene.rates
+    seen = [rates.cpus[cpu] for cpu in target.cpus(state.scene.topology) if cpu in rates.cpus and rates.seconds]
+    if not seen:
+        return []
+    load, softirq = (sum(getattr(one, name) or 0 for one in seen) / len(seen) for name in ("load", "softirq_load"))
+    drops = sum(one.drops for one in seen)
+    figures = [
+        "" if seen[0].load is None else f"{load:.0%} busy, {softirq:.0%} softirq",
+        f"{compact(drops)} drops/s" if drops else "",
+        f"{compact(sum(one.irqs for one in seen))} irq/s",
+        steal(seen),
+        *local_interrupts(seen),
+        frequency(seen),
+    ]
+    return list(filter(None, figures))
 
-    def __init__(self, context: Context, state: MapState) -> None:
-        super().__init__(id="inspector", classes="pane")
-        self.context, self.state = context, state
-        self.border_title = "Selection"
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        state, palette = self.state, self.palette
-        lines = [subject_line(state, palette) or [("Select something to see its path", palette.muted)]]
-        lines += [
-            [(f"{DRIFT.glyph} ", palette.error), (f"{drift.change.label}: {drift.cause}", PLAIN)]
-            for drift in self.context.session.drift
-            if drift.change.hop in state.keys
-        ]
-        faults = sorted(self.context.faults, key=lambda finding: state.keys.isdisjoint(finding.hops))
-        if len(state.route.hops) > 1 and height >= len(lines) + len(state.route.hops) + 1 + bool(faults):
-            lines += [*self._hops(), []]
-        lines += [self._finding(finding) for finding in faults]
-        return [fit(line, width) for line in lines[:height]]
-
-    def _hops(self) -> list[Line]:
-        state, palette, scene = self.state, self.palette, self.state.scene
-        hops = state.route.hops
-        names = [state.name_of(hop.key) for hop in hops]
-        name_width = max(map(len, names))
-        lines: list[Line] = []
-        for name, hop, previous in zip(names, hops, (None, *hops), strict=False):
-            activity = scene.activity(hop.key)
-            figure = f"{compact(activity)}/s" if hop.key[0] == "irq" else f"{activity:.0%}"
-            place = f"CPU {hop.cpu:<4}{scene.topology.domain_of[hop.cpu].label:8}"
-            line = [
-                (f"{PATH.glyph} {pad(name, name_width)}", palette.path),
-                (f"{figure:>9}  ", PLAIN),
-                (place, palette.muted),
-            ]
-            if previous:
-                cost = state.cost(hop.cpu, previous.cpu)
-                line.append((f"↳ {cost.text}", _style_of(cost, palette)))
-            lines.append(line)
-        return lines
-
-    def _finding(self, finding: Finding) -> Line:
-        """Brighter where it concerns the selection."""
-        palette = self.palette
-        style = palette.muted if self.state.keys.isdisjoint(finding.hops) else PLAIN
-        return [
-            (f"{FINDING.glyph} ", palette.warning),
-            (finding.title, style),
-            (f" · {finding.subject}", palette.muted),
-        ]
+def cpu_line(state: MapState, target: Target, palette: Palette, width: int) -> Line:
+    scene, figures = state.scene, cpu_figures(state, target)
+    place = [] if target.reach == "domain" else [scene.topology.domain_of[target.cpu].label]
+    rest = [mark.word for mark in traits_of(scene.index).get(target.cpu, ())]
+    occupants = scene.occupants(target.cpus(scene.topology))
+    rest.append(", ".join(f"{one.owner} {one.part}".strip() + " waits" * one.starved for one in occupants))
+    counts = range(max(len(figures), _FEWEST_FIGURES), _FEWEST_FIGURES - 1, -1)
+    title = state.name_target(target)
+    return first_that_fits([_facts(title, [*place, *figures[:count], *rest], palette) for count in counts], width)

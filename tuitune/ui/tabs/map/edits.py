@@ -11,7 +11,9 @@ from tuitune.ui.tabs.map.geometry import Target
 from tuitune.ui.tabs.map.view import MapView
 from tuitune.ui.toolkit.dialogs import Prompt
 
-_TYPING_HELP = "3 or 2-5,8 allows any of those CPUs.\nspread 2-5 deals them out, one each.\nany unpins."
+_TYPING_HELP = """3, 2-5,8, l3:1 or node:0 allows any of those CPUs.
+spread 2-5 deals them out, one each.
+any unpins."""
 
 
 class Edits:
@@ -62,9 +64,9 @@ class Edits:
 
     def _link(self) -> Link | None:
         ends = filter(None, (*self._state.marked.values(), self._view.sources.current))
-        owners = {Selector(*selector[:2]) for source in ends for selector in source.selectors}
-        nics = [owner for owner in owners if owner.kind == "nic"]
-        consumers = [owner for owner in owners if owner.kind in ("vm", "process", "pid")]
+        owners = {selector.whole for source in ends for selector in source.selectors}
+        nics = [owner for owner in owners if owner.traits.ports(owner.name, self._state.scene.inventory)]
+        consumers = [owner for owner in owners if owner.traits.names_a != "device"]
         return Link(*nics, *consumers) if len(nics) == len(consumers) == 1 else None
 
     def _parse(self, text: str) -> Placement:

@@ -65,6 +65,7 @@ class Heading(NamedTuple):
     y: int
     text: str
     cpus: CpuSet
+    node: int | None  # where all that is under it is on one
 
 
 class _Group(NamedTuple):
@@ -122,10 +123,14 @@ class Arrangement:
 
 def arrange_above_inspector(domains: Sequence[Domain], digits: int, width: int, height: int) -> Arrangement:
     """Leaves a row for the legend, and room for the inspector if that costs the cells little."""
-    whole, smaller = (arrange(domains, digits, width, height - 1 - rows) for rows in (0, _INSPECTOR_ROWS))
-    is_as_good = all(getattr(smaller.cell, rows) == getattr(whole.cell, rows) for rows in _NOT_FOR_THE_INSPECTOR)
-    has_room = height >= 26 and smaller.height < height - _INSPECTOR_ROWS
-    return smaller if is_as_good and has_room else whole
+    whole = arrange(domains, digits, width, height - 1)
+    for rows, label_rows in _INSPECTOR_ROWS if height >= 26 else ():
+        smaller = arrange(domains, digits, width, height - 1 - rows)
+        is_as_good = all(getattr(smaller.cell, name) == getattr(whole.cell, name) for name in _NOT_FOR_THE_INSPECTOR)
+        has_labels = smaller.cell.label_rows >= min(whole.cell.label_rows, label_rows)
+        if is_as_good and has_labels and smaller.height < height - rows:
+            return smaller
+    return whole
 
 
 def arrange(domains: Sequence[Domain], digits: int, width: int, height: int) -> Arrangement:
@@ -157,7 +162,8 @@ _NARROWEST_BOX = 10
 _FEWEST_NUMBERED_COLUMNS = 4
 # A bare box has its number on the left and a space on the right.
 BARE_INSET = 3
-_INSPECTOR_ROWS = 5
+# Its height, and the rows of labels that the cells must keep for it to have that.
+_INSPECTOR_ROWS = ((9, 3), (5, 0))
 # What the cells never give up to make room for it.
 _NOT_FOR_THE_INSPECTOR = ("density", "gap_rows", "summary_rows")
 
@@ -258,7 +264,9 @@ def _place(groups: list[_Group], fit: _Fit, width: int) -> Arrangement:
     y = 0
     for group in groups:
         if group.heading:
-            headings.append(Heading(y, group.heading, frozenset().union(*(domain.cpus for domain in group.domains))))
+            cpus = frozenset().union(*(domain.cpus for domain in group.domains))
+            nodes = {node for domain in group.domains for node in domain.nodes}
+            headings.append(Heading(y, group.heading, cpus, nodes.pop() if len(nodes) == 1 else None))
             y += 1
         for box_row in _box_rows([group], across):
             height = max(_box_height(domain, cell, columns) for domain in box_row)

@@ -27,6 +27,7 @@ FLOATING = Mark(
 )
 STAGED = Mark("*", lambda palette: palette.staged, "staged", "Where it will be once applied")
 FINDING = Mark("!", lambda palette: palette.warning, "finding", "A finding concerns it")
+STARVED = Mark("W", lambda palette: palette.error, "waits", "A thread waits for this CPU a fifth of the time or more")
 DRIFT = Mark("≠", lambda palette: palette.error, "drifted", "Something has moved since it was applied")
 ISOLATED = Mark("i", lambda palette: palette.accent, "isolated", "Isolated from the scheduler, or nohz_full")
 OUTSIDE_CPUSET = Mark("x", lambda palette: palette.muted, "outside cpuset", "Outside the cpuset that tuitune runs in")
@@ -42,6 +43,7 @@ MARKS = (
     FLOATING,
     STAGED,
     FINDING,
+    STARVED,
     DRIFT,
     ISOLATED,
     OUTSIDE_CPUSET,
@@ -76,11 +78,14 @@ def traits_of(index: InventoryIndex) -> dict[int, list[Mark]]:
 class Alerts(NamedTuple):
     hops: Mapping[HopKey, Mark]
     cpus: Mapping[int, Mark]
+    remote: frozenset[HopKey] = frozenset()  # threads that are away from their memory
 
 
 def alerts_of(faults: Sequence[Finding], drifts: Iterable[Drift], scene: Scene) -> Alerts:
     hops = {key: FINDING for finding in faults for key in finding.hops}
     drifted = [drift.change.hop for drift in drifts if drift.change.hop]
     cpus = {cpu: FINDING for finding in faults for cpu in finding.cpus}
+    cpus |= {cpu: STARVED for key in scene.starved - scene.staged.keys() if (cpu := scene.cpu_of(key)) is not None}
     cpus |= {cpu: DRIFT for key in drifted if (cpu := scene.cpu_of(key)) is not None}
-    return Alerts(hops | dict.fromkeys(drifted, DRIFT), cpus)
+    remote = frozenset(key for finding in faults if finding.rule == "memory-remote" for key in finding.hops)
+    return Alerts(hops | dict.fromkeys(drifted, DRIFT), cpus, remote)

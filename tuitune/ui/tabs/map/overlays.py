@@ -5,10 +5,11 @@ from math import log
 from typing import NamedTuple
 
 from tuitune.latency.matrix import LatencyMatrix
+from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.topology import Distance
 from tuitune.ui.tabs.map.cells import bar_glyph
 from tuitune.ui.tabs.map.route import Cost, cost_between, cost_of, scale_of
-from tuitune.ui.tabs.map.scene import BUSY_LOAD, FULL_RATE, Scene
+from tuitune.ui.tabs.map.scene import FULL_RATE, Scene
 from tuitune.ui.toolkit.lines import PLAIN, Line
 from tuitune.ui.toolkit.palette import Palette
 from tuitune.wording.numbers import compact
@@ -54,7 +55,13 @@ def rate_share(rate: float) -> float:
 
 
 def _load(scene: Scene) -> dict[int, float]:
-    return {cpu: seen.load for cpu, seen in scene.rates.cpus.items() if seen.load and seen.load >= BUSY_LOAD}
+    return {cpu: seen.load for cpu, seen in scene.rates.cpus.items() if seen.load and seen.load >= ACTIVE_LOAD}
+
+
+def _waiting(scene: Scene) -> dict[int, float]:
+    """The longest wait of a thread that queues there."""
+    by_length = sorted(scene.waits, key=scene.waits.__getitem__)
+    return {scene.rates.threads[key[1]].cpu: scene.waits[key] for key in by_length}
 
 
 def _interrupts(scene: Scene) -> dict[int, float]:
@@ -67,7 +74,8 @@ def _interrupts(scene: Scene) -> dict[int, float]:
 Overlay = RateOverlay | LatencyOverlay
 OVERLAYS: tuple[Overlay, ...] = (
     RateOverlay("irq/s", compact(_LEAST_RATE), compact(FULL_RATE), _interrupts),
-    RateOverlay("load", f"{BUSY_LOAD:.0%}", "100%", _load),
+    RateOverlay("load", f"{ACTIVE_LOAD:.0%}", "100%", _load),
+    RateOverlay("waiting", f"{ACTIVE_LOAD:.0%}", "100% of a thread's time", _waiting),
     LatencyOverlay(),
 )
 

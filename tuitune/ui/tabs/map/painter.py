@@ -11,6 +11,7 @@ from tuitune.model.text import binary_size
 from tuitune.ui.tabs.map.cells import CpuAppearance, label_text, thread_row
 from tuitune.ui.tabs.map.geometry import BARE_INSET, Arrangement, Box, Density, name_nodes
 from tuitune.ui.tabs.map.marks import Alerts, traits_of
+from tuitune.ui.tabs.map.memory import NodeRows, shown_nodes
 from tuitune.ui.tabs.map.overlays import LatencyOverlay, Overlay
 from tuitune.ui.tabs.map.route import Cost
 from tuitune.ui.tabs.map.scene import Occupant, Scene
@@ -50,13 +51,17 @@ class Painter:
         self._captions: dict[CpuSet, tuple[Line, Line]] = {}
         self._boxes: dict[CpuSet, dict[Highlight, list[Line]]] = {}
 
-    def lines(self, highlights: Mapping[CpuSet, Highlight], width: int) -> list[Line]:
+    def lines(self, highlights: Mapping[CpuSet, Highlight], nodes: NodeRows, width: int) -> list[Line]:
         """`highlights` are by the CPUs of their box."""
         arrangement, palette = self._arrangement, self._palette
         lines: list[Line] = [[] for _ in range(arrangement.height)]
+        shown = shown_nodes(self._scene)
         for heading in arrangement.headings:
-            title = [(heading.text, palette.strong), (f"  CPUs {format_cpus(heading.cpus)}", palette.muted)]
-            lines[heading.y] = fit([(" ", PLAIN), *title], width)
+            cpus = format_cpus(heading.cpus)
+            if heading.node is not None and heading.node in shown:
+                lines[heading.y] = nodes.heading(shown[heading.node], heading.text, cpus, width)
+            else:
+                lines[heading.y] = fit([(f" {heading.text}", palette.strong), (f"  CPUs {cpus}", palette.muted)], width)
         for box in arrangement.boxes:
             for y, line in enumerate(self._cached_box(box, highlights.get(box.domain.cpus, _NO_HIGHLIGHT)), box.y):
                 lines[y] += line
@@ -197,7 +202,11 @@ class Painter:
     def _style_of(self, occupant: Occupant, on_path: set[HopKey], highlight: Highlight) -> Style:
         palette = self._palette
         if (occupant.busy or highlight.is_selection_small) and highlight.selected.issuperset(occupant.keys):
-            return palette.badge(palette.staged if occupant.staged else palette.path)
+            return palette.badge(
+                palette.error if occupant.starved else palette.staged if occupant.staged else palette.path
+            )
+        if occupant.starved:
+            return palette.error
         if occupant.staged:
             return palette.staged
         if not on_path.isdisjoint(occupant.keys):

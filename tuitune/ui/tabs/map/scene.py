@@ -1,21 +1,24 @@
 """One sample of the machine as the map shows it: where each IRQ and thread is, or would be once applied."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tuitune.model.assignment import Assignment
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
-from tuitune.model.naming import label_for
-from tuitune.model.rates import Rates
+from tuitune.model.memory import Memory
+from tuitune.model.naming import group_of, label_for
+from tuitune.model.rates import ACTIVE_LOAD, BUSY_IRQ_RATE, STARVED_WAIT, Rates
 from tuitune.model.tasks import Thread
 from tuitune.model.text import natural_key, printable
 
-BUSY_LOAD = 0.05
-BUSY_RATE = 500
+if TYPE_CHECKING:
+    from tuitune.advice.situation import Situation
+
 _NOTABLE_RATE = 20
 # To compare an IRQ with a thread: about this many interrupts a second fill a core.
 FULL_RATE = 200_000
@@ -30,6 +33,7 @@ class Occupant(NamedTuple):
     busy: bool
     floating: bool
     staged: bool
+    starved: bool
 
     @property
     def is_irq(self) -> bool:
@@ -71,7 +75,14 @@ class InventoryIndex:
 
 
 class Scene:
-    def __init__(self, index: InventoryIndex, rates: Rates, staged: Mapping[HopKey, Assignment]) -> None:
+    def __init__(
+        self,
+        index: InventoryIndex,
+        rates: Rates,
+        staged: Mapping[HopKey, Assignment],
+        situation: "Situation | None" = None,
+    ) -> None:
+        self.situation = situation
         self.index = index
         self.inventory = index.inventory
         self.topology = index.inventory.topology
@@ -88,18 +99,51 @@ class Scene:
         return seen.load if seen else 0.0
 
     def weight(self, key: HopKey) -> float:
-        """About the share of a core that it takes."""
+        """About the share of a core that it takes, or would if it were let."""
         if key not in self._weights:
             self._weights[key] = self._weigh(key)
         return self._weights[key]
 
     def _weigh(self, key: HopKey) -> float:
         if key[0] == "thread":
-            return self.activity(key)
+            return seen.demand if (seen := self.rates.threads.get(key[1])) else 0.0
         return 1.0 if key[1] in self.rates.polled else self.activity(key) / FULL_RATE
 
     def is_busy(self, key: HopKey) -> bool:
-        return self.weight(key) >= (BUSY_LOAD if key[0] == "thread" else BUSY_RATE / FULL_RATE)
+        return self.weight(key) >= (ACTIVE_LOAD if key[0] == "thread" else BUSY_IRQ_RATE / FULL_RATE)
+
+    @cached_property
+    def waits(self) -> Mapping[HopKey, float]:
+        """The share of its time that each thread waits for a CPU, where that is worth a word."""
+        seen = ((("thread", tid), own.wait or 0.0) for tid, own in self.rates.threads.items())
+        return {key: wait for key, wait in seen if wait >= ACTIVE_LOAD and key in self.inventory.hops}
+
+    @cached_property
+    def starved(self) -> frozenset[HopKey]:
+        return frozenset(key for key, wait in self.waits.items() if wait >= STARVED_WAIT)
+
+    @cached_property
+    def process_demands(self) -> Mapping[int, float]:
+        """Load and waiting together, by pid."""
+        demands = dict(self.rates.processes)
+        for key, wait in self.waits.items():
+            if isinstance(thread := self.inventory.hops[key], Thread):
+                demands[thread.pid] = demands.get(thread.pid, 0.0) + wait
+        return demands
+
+    def owner_pids(self, keys: Iterable[HopKey]) -> list[int]:
+        """Of the VMs and processes that these threads belong to."""
+        hops, vm_of = self.inventory.hops, self.inventory.vm_of_thread
+        threads = (hop for key in keys if isinstance(hop := hops.get(key), Thread))
+        return sorted({vm_of.get(thread.tid, thread).pid for thread in threads})
+
+    def owner_name(self, pid: int) -> str:
+        owner = self.inventory.vm_of_thread.get(pid) or self.inventory.process_by_pid.get(pid)
+        return printable(owner.name) if owner else f"pid {pid}"
+
+    def memory_now(self, pid: int) -> Memory | None:
+        owner = self.inventory.vm_of_thread.get(pid) or self.inventory.process_by_pid.get(pid)
+        return owner.memory if owner else None
 
     def busiest(self, keys: Iterable[HopKey]) -> HopKey | None:
         """Of those that are somewhere."""
@@ -127,7 +171,7 @@ class Scene:
         """What is worth a label, by CPU."""
         keys = {*self.index.always_drawn, *self.staged}
         keys.update(("irq", number) for number, rate in self.rates.irqs.items() if rate >= _NOTABLE_RATE)
-        keys.update(("thread", tid) for tid, seen in self.rates.threads.items() if seen.load >= BUSY_LOAD)
+        keys.update(("thread", tid) for tid, seen in self.rates.threads.items() if seen.demand >= ACTIVE_LOAD)
         on: dict[int, list[HopKey]] = {}
         for key in keys:
             if (cpu := self.cpu_of(key)) is not None:
@@ -135,7 +179,7 @@ class Scene:
         return on
 
     def occupants(self, cpus: Iterable[int], also: Iterable[HopKey] = ()) -> list[Occupant]:
-        """Busy ones first. The order ignores exact rates, so that labels hold still."""
+        """Starved and busy ones first. The order ignores exact rates, so that labels hold still."""
         apart = set(also)
         groups: dict[tuple[str, str, bool], list[HopKey]] = {}
         for key in sorted(apart.union(*(self.drawn_on.get(cpu, ()) for cpu in cpus))):
@@ -143,7 +187,14 @@ class Scene:
             groups.setdefault((owner, part, key in self.staged), []).append(key)
         found = [self._occupant(owner, part, keys) for (owner, part, _), keys in groups.items()]
         return sorted(
-            found, key=lambda one: (not one.busy, not one.staged, one.is_irq, natural_key(one.owner + one.part))
+            found,
+            key=lambda one: (
+                not one.starved,
+                not one.busy,
+                not one.staged,
+                one.is_irq,
+                natural_key(one.owner + one.part),
+            ),
         )
 
     def name(self, key: HopKey, *, alone: bool = True) -> tuple[str, str]:
@@ -161,7 +212,12 @@ class Scene:
                 return owner, label_for(hop, self.inventory).removeprefix(owner).strip()
             return owner, "thread" if hop.role == "unknown" else hop.role or ""
         process = self.inventory.process_by_pid.get(hop.pid)
-        return printable(hop.name if hop.is_pmd or process is None else process.name), ""
+        if hop.is_pmd or process is None:
+            return printable(hop.name), ""
+        group = group_of(process) if process.name in self.inventory.names_in_several_groups else None
+        # An instance's name, or a pod's, is what tells it from the others.
+        place = re.split("[@/]", group.name.removesuffix(".service").removesuffix(".scope"))[-1] if group else ""
+        return printable(process.name), printable(place)
 
     def _occupant(self, owner: str, part: str, keys: list[HopKey]) -> Occupant:
         first = self.inventory.hops[keys[0]]
@@ -171,7 +227,8 @@ class Scene:
         elif isinstance(first, Irq) and not part:
             owner, part = (owner, f"q{first.queue}") if first.queue is not None else self.name(first.key)
         floating = isinstance(first, Thread) and not self.index.is_one_core(self.allowed(first))
-        return Occupant(owner, part, tuple(keys), any(map(self.is_busy, keys)), floating, first.key in self.staged)
+        busy, staged = any(map(self.is_busy, keys)), first.key in self.staged
+        return Occupant(owner, part, tuple(keys), busy, floating, staged, not (staged or self.starved.isdisjoint(keys)))
 
     def _delivered_to(self, irq: Irq) -> int | None:
         counted = self.rates.irq_cpu.get(irq.number)

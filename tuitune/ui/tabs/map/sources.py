@@ -1,4 +1,4 @@
-"""Everything that can be selected, as a tree: NICs, VMs, processes and other devices."""
+"""Everything that can be selected, as a tree: NICs, VMs, units, containers, processes and other devices."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,15 +6,25 @@ from functools import cached_property, partial
 from typing import Literal
 
 from tuitune.model.devices import Irq, Nic
+from tuitune.model.groups import Group
 from tuitune.model.inventory import Hop, HopKey, Inventory
 from tuitune.model.matching import match
-from tuitune.model.naming import label_for, selector_for, selector_for_process, selector_for_vm
+from tuitune.model.naming import (
+    group_of,
+    label_for,
+    label_for_group,
+    label_for_process,
+    selector_for,
+    selector_for_group,
+    selector_for_process,
+    selector_for_vm,
+)
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.model.text import natural_key, printable
 from tuitune.settings.pins import why_unmovable
 
-SourceKind = Literal["nic", "queue", "vm", "process", "device", "group", "hop"]
+SourceKind = Literal["nic", "queue", "vm", "cgroup", "process", "device", "group", "hop"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +37,7 @@ class Source:
     find_selectors: Callable[[], Iterable[Selector]]
     note: str = ""
     find_children: Callable[[], list["Source"]] | None = None
-    pid: int | None = None
+    pids: tuple[int, ...] = ()  # where it is whole processes, whose threads may not have been read
 
     @cached_property
     def selectors(self) -> tuple[Selector, ...]:
@@ -48,7 +58,7 @@ class Source:
 
     @property
     def counts_interrupts(self) -> bool:
-        return self.pid is None and all(isinstance(hop, Irq) for hop in self.hops[:1])
+        return not self.pids and all(isinstance(hop, Irq) for hop in self.hops[:1])
 
     @cached_property
     def why_fixed(self) -> str | None:
@@ -94,8 +104,38 @@ def process_source(process: Process, inventory: Inventory) -> Source:
     name = printable(process.name)
     threads = partial(_threads, process.threads, inventory) if len(process.threads) > 1 else None
     selectors = lambda: [selector_for_process(process, inventory)]  # noqa: E731
+    note = str(process.pid)
+    if group := group_of(process):
+        note += f" in {printable(group.name)}" * (service_of(process) is None)
+    title = label_for_process(process, inventory)
     return Source(
-        f"pid:{process.pid}", "process", name, name, process.threads, selectors, str(process.pid), threads, process.pid
+        f"pid:{process.pid}", "process", name, title, process.threads, selectors, note, threads, (process.pid,)
+    )
+
+
+def service_of(process: Process) -> Group | None:
+    """Its container or service. A scope is left out: it is a login session, with the operator's shell in it."""
+    group = group_of(process)
+    return None if group is None or (group.kind == "unit" and group.name.endswith(".scope")) else group
+
+
+def group_source(group: Group, inventory: Inventory) -> Source:
+    selector, members = selector_for_group(group, inventory), inventory.groups[group]
+    label = printable(group.name.removesuffix(".service") if group.kind == "unit" else group.name)
+    note = {"kubernetes": "pod", "proxmox": f"CT {group.id}"}.get(group.manager, group.kind)
+    # The program that was asked for is what the operator looks for, whatever its unit is called.
+    if len(members) == 1 and members[0].name not in label:
+        note += f" {members[0].name}"
+    return Source(
+        str(selector),
+        "cgroup",
+        label,
+        label_for_group(group),
+        [thread for process in members for thread in process.threads],
+        lambda: [selector],
+        printable(note),
+        lambda: [process_source(process, inventory) for process in members],
+        tuple(process.pid for process in members),
     )
 
 
@@ -142,15 +182,17 @@ def _vm(vm: Vm, inventory: Inventory) -> Source:
     whole, name = selector_for_vm(vm, inventory), printable(vm.name)
     roles = {thread.role for thread in vm.threads}
     # On an L3 box the busy roles get a core each, and the rest of the VM shares the box.
-    parts = [whole._replace(part=role) for role in ("vcpu", "iothread") if role in roles and whole.kind == "vm"]
+    parts = [
+        whole._replace(part=role) for role in ("vcpu", "iothread") if role in roles and whole.traits.names_a == "vm"
+    ]
     selectors = parts if parts and roles <= {"vcpu", "iothread"} else [*parts, whole]
     children = partial(_vm_parts, vm, whole, inventory)
-    note = f"VM {printable(vm.vmid or '')}".strip() if whole.kind == "vm" else f"VM, pid {vm.pid}"
+    note = f"VM {printable(vm.vmid or '')}".strip() if whole.traits.names_a == "vm" else f"VM, pid {vm.pid}"
     return Source(str(whole), "vm", name, f"VM {name}", vm.threads, lambda: selectors, note, children)
 
 
 def _vm_parts(vm: Vm, whole: Selector, inventory: Inventory) -> list[Source]:
-    if whole.kind != "vm":
+    if whole.traits.names_a != "vm":
         return _threads(vm.threads, inventory)
     name = printable(vm.name)
 

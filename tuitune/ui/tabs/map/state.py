@@ -11,6 +11,7 @@ from tuitune.model.text import counted
 from tuitune.model.topology import Domain
 from tuitune.session.session import Session
 from tuitune.ui.tabs.map.geometry import Target
+from tuitune.ui.tabs.map.memory import Footprint, footprint_of
 from tuitune.ui.tabs.map.overlays import OVERLAYS, LatencyOverlay, Overlay
 from tuitune.ui.tabs.map.route import Cost, PathHop, Route, cost_between, route_through
 from tuitune.ui.tabs.map.scene import InventoryIndex, Occupant, Scene
@@ -25,6 +26,7 @@ class MapState:
         self.subject: Sequence[Source] = ()
         self.keys: frozenset[HopKey] = frozenset()
         self.route = Route()
+        self.footprint: Footprint | None = None
         self.here: int | None = None  # where the busiest of the selection is
         self.is_moving = False
         self.is_armed = False  # just clicked, so that a click on a core moves it there
@@ -37,10 +39,17 @@ class MapState:
     def follow_session(self) -> None:
         session, old = self._session, self.scene
         inventory, rates, assignments = session.inventory, session.rates, session.assignments
-        if inventory is old.inventory and rates is old.rates and assignments is self._assignments:
+        situation = session.situation
+        if (
+            inventory is old.inventory
+            and rates is old.rates
+            and assignments is self._assignments
+            and situation is old.situation
+        ):
             return
         self._assignments = assignments
-        self.scene = Scene(old.index if inventory is old.inventory else InventoryIndex(inventory), rates, assignments)
+        index = old.index if inventory is old.inventory else InventoryIndex(inventory)
+        self.scene = Scene(index, rates, assignments, situation)
         online = inventory.topology.by_id
         if self.zoom not in online:
             self.zoom = None
@@ -53,6 +62,7 @@ class MapState:
         self.subject = sources
         self.keys = frozenset(key for source in sources for key in source.keys if key in hops)
         self.route = route_through(self.keys, self.scene)
+        self.footprint = footprint_of(self.keys, self.scene)
         on_route = next((hop.key for hop in self.route.hops if hop.key in self.keys), None)
         busiest = on_route or self.scene.busiest(self.keys)
         self.here = None if busiest is None else self.scene.cpu_of(busiest)
@@ -91,7 +101,8 @@ class MapState:
     def why_not_move(self) -> str | None:
         if not self.subject:
             return "Select a queue, a thread or a process first"
-        if not self.keys and not any(source.pid in self.scene.inventory.process_by_pid for source in self.subject):
+        pids = (pid for source in self.subject for pid in source.pids)
+        if not self.keys and self.scene.inventory.process_by_pid.keys().isdisjoint(pids):
             return f"{self.title} {'has gone' if self.subject[0].hops else 'has no queue IRQs (is it down?)'}"
         if all(source.why_fixed for source in self.subject):
             return f"{self.title} cannot move: {self.subject[0].why_fixed}"

@@ -9,7 +9,7 @@ from textual.widget import Widget
 from tuitune.model.text import printable
 from tuitune.ui.control.context import Context
 from tuitune.ui.tabs.base import Tab
-from tuitune.ui.tabs.map.details import cpu_line, move_line, path_line, subject_line
+from tuitune.ui.tabs.map.details import cpu_line, move_line, path_line, subject_line, trouble_line
 from tuitune.ui.tabs.map.edits import Edits
 from tuitune.ui.tabs.map.marks import MARKS
 from tuitune.ui.tabs.map.mouse import Mouse
@@ -48,13 +48,15 @@ class MapTab(Tab):
         if state.is_moving or (state.is_armed and state.target):
             return move_line(state, palette, width)
         if state.target:
-            return cpu_line(state, state.target, palette)
+            return cpu_line(state, state.target, palette, width)
         key = view.staged.current if view.pane is view.staged else None
         if key and (reason := self.session.staged.reasons.get(key)):
             return [(printable(reason), palette.muted)]
+        if not view.has_inspector and (trouble := trouble_line(state, palette, width)):
+            return trouble
         if not state.why_not_move() and (path := path_line(state, palette, width)):
             return path
-        return [] if view.inspector.display else subject_line(state, palette)
+        return [] if view.has_inspector else subject_line(state, palette)
 
     def actions(self) -> list[Action]:
         """They depend on what is going on, and on which pane has the focus."""
@@ -89,6 +91,7 @@ class MapTab(Tab):
             unpin = unpin._replace(label="unstage", run=edits.unstage, why_not=edits.why_not_unstage, footer=1)
         return [
             Action("enter", "move", "Pick up the selection, then drop it", view.pick_up, state.why_not_move, 1),
+            Action("i", "inspect", "Show all about the selection: waiting, memory, path", view.inspect, footer=3),
             Action("t", "type", "Type a CPU list for the selection", edits.type_cpus, state.why_not_move, 4),
             unpin,
             Action("space", "mark", "Mark several to move together", view.mark, state.why_not_move, 6),
@@ -106,7 +109,7 @@ class MapTab(Tab):
         view = self.view
         zoom = Action("z", "zoom", "Zoom to one L3 box, or out again", view.toggle_zoom, view.why_not_zoom)
         return [
-            Action("o", "overlay", "Colour by interrupts, load or latency", view.next_overlay, footer=3),
+            Action("o", "overlay", "Colour by interrupts, load, waiting or latency", view.next_overlay, footer=3),
             zoom._replace(footer=2) if view.is_dense else zoom,
             Action("up,k", "up", "Move up", partial(view.step, 0, -1)),
             Action("down,j", "down", "Move down", partial(view.step, 0, 1)),

@@ -5,19 +5,21 @@ from itertools import zip_longest
 from rich.cells import cell_len
 from rich.style import Style
 
+from tuitune.model.rates import ACTIVE_LOAD, BUSY_IRQ_RATE, STARVED_WAIT
 from tuitune.ui.control.context import Context
 from tuitune.ui.tabs.map.marks import FLOATING, STAGED, Alerts
-from tuitune.ui.tabs.map.outline import Outline, SourceRow, activity_of, is_polled
+from tuitune.ui.tabs.map.outline import Outline, SourceRow, activity_of, is_polled, waits_of
 from tuitune.ui.tabs.map.overlays import rate_share
-from tuitune.ui.tabs.map.scene import BUSY_LOAD, BUSY_RATE, Scene
+from tuitune.ui.tabs.map.scene import Scene
 from tuitune.ui.tabs.map.sources import Source
 from tuitune.ui.tabs.map.state import MapState
-from tuitune.ui.toolkit.lines import PLAIN, Line, clip, first_that_fits, justify, level, width_of
+from tuitune.ui.toolkit.lines import PLAIN, Line, clip, clip_middle, first_that_fits, justify, level, width_of
 from tuitune.ui.toolkit.rows import RowList
 from tuitune.wording.numbers import compact
 
 _FIGURE = 7
 _PLACE = 8
+_ROOMY = 32
 # Short of the full height, so that neighbouring rows do not fuse.
 _SPARK_HEIGHT = 0.74
 
@@ -42,7 +44,9 @@ class SourceTree(RowList):
         if self.state.is_moving:
             return
         current, old = self.current, self.rows
-        self.outline.kept = {*self.state.marked, *([current.id] if current and not self._is_in_fold() else [])}
+        kept = [*self.state.marked.values(), *([current] if current and not self._is_in_fold() else [])]
+        self.outline.kept = {source.id for source in kept}
+        self.outline.kept_pids = {pid for source in filter(None, (*kept, current)) for pid in source.pids}
         self.rows = self.outline.rows(self.state.scene)
         places = {row.source.id: index for index, row in enumerate(self.rows)}
         # One that has gone leaves the cursor on the nearest row above it that has not.
@@ -98,11 +102,15 @@ class SourceTree(RowList):
         start = [(" " * self._indent(row, width), PLAIN), (arrow, palette.muted)]
         if source.id in self.state.marked:
             start[1] = ("● ", palette.accent)
-        marks = self._marks(row)
+        trouble = self._trouble(row, width)
+        marks = [] if trouble and width < _ROOMY else self._marks(row)
         room = width - width_of(start + marks)
-        reading = first_that_fits(self._readings_of(row, width), room - cell_len(source.label))
+        readings = self._readings_of(row, width)
+        if trouble:
+            readings = [[*trouble, *reading] for reading in readings[-2:]]
+        reading = first_that_fits(readings, room - cell_len(source.label))
         room -= width_of(reading)
-        name = [(clip(source.label, room), self._style_of(row))]
+        name = [((clip_middle if source.kind == "cgroup" else clip)(source.label, room), self._style_of(row))]
         if source.note and cell_len(f"{source.label} {source.note}") <= room:
             name.append((f" {source.note}", palette.muted))
         return justify([*start, *name, *marks], reading, width)
@@ -124,7 +132,7 @@ class SourceTree(RowList):
             return palette.muted
         if not row.is_open and not source.keys.isdisjoint(self.state.route.highlighted) and source.kind != "group":
             return palette.path
-        return palette.strong if row.depth == 0 and source.kind in ("nic", "vm") else PLAIN
+        return palette.strong if row.depth == 0 and source.kind in ("nic", "vm", "cgroup") else PLAIN
 
     def _marks(self, row: SourceRow) -> Line:
         if row.is_open:
@@ -133,6 +141,16 @@ class SourceTree(RowList):
         found = {alerts[key] for key in alerts.keys() & keys}
         return [(f" {mark.glyph}", mark.style(self.palette)) for mark in sorted(found)[-1:]]
 
+    def _trouble(self, row: SourceRow, width: int) -> Line:
+        """Its load alone would make a starved thread look idle, and one with remote memory look well."""
+        source, palette = row.source, self.palette
+        wait = max(waits_of(source, self.state.scene), default=0)
+        if wait >= STARVED_WAIT and not row.is_open:
+            return [(f" waits {wait:.0%}", palette.error)]
+        if source.kind in ("vm", "cgroup", "process") and not source.keys.isdisjoint(self.alerts.remote):
+            return [(" remote memory" if width >= _ROOMY else " remote mem", palette.warning)]
+        return []
+
     def _readings_of(self, row: SourceRow, width: int) -> list[Line]:
         """Sparkline, place and rate, and then what is left of them beside a longer name."""
         source = row.source
@@ -140,7 +158,7 @@ class SourceTree(RowList):
         if row.is_open:
             return [[figure]]
         place, style = self._place(source)
-        is_roomy = width >= 32
+        is_roomy = width >= _ROOMY
         place = f"CPU {place}" if is_roomy and place.rstrip(STAGED.glyph).isdigit() else clip(place, _PLACE)
         spark = self._sparkline(source, min(6 + max(width - 42, 0) // 2, 12)) if is_roomy else []
         return [
@@ -165,12 +183,12 @@ class SourceTree(RowList):
             text, style = "poll", palette.warning
         elif not scene.rates.seconds:
             text, style = "", PLAIN
-        elif activity < (0.5 if source.counts_interrupts else 0.005):
+        elif activity < (0.5 if source.counts_interrupts else 0.005) and not waits_of(source, scene):
             text, style = "·", palette.faint
         elif source.counts_interrupts:
             text, style = compact(activity), PLAIN if activity >= 1000 else palette.muted
         else:
-            text, style = f"{activity:.0%}", PLAIN if activity >= BUSY_LOAD else palette.muted
+            text, style = f"{activity:.0%}", PLAIN if activity >= ACTIVE_LOAD else palette.muted
         return (f"{text:>{_FIGURE}}", style)
 
     def _sparkline(self, source: Source, width: int) -> Line:
@@ -180,13 +198,13 @@ class SourceTree(RowList):
         histories = (self.context.session.history.of(key)[: -width - 1 : -1] for key in active)
         values = [sum(sample) for sample in zip_longest(*histories, fillvalue=0.0)][::-1]
         peak = max(values, default=0)
-        if peak < (BUSY_RATE if source.counts_interrupts else BUSY_LOAD):
+        if peak < (BUSY_IRQ_RATE if source.counts_interrupts else ACTIVE_LOAD):
             return []
         if source.counts_interrupts:
             share = rate_share(peak)
             full = peak / max(min(share, 1), 0.2)
         else:
-            full = len(active) if peak > 1 + BUSY_LOAD and active else 1
+            full = len(active) if peak > 1 + ACTIVE_LOAD and active else 1
             share = peak / full
         style = palette.glow(share)
         text = "".join(level(min(value / full, 1) * _SPARK_HEIGHT) for value in values).rjust(width)

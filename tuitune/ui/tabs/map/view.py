@@ -9,9 +9,10 @@ from tuitune.discover.scope import Scope
 from tuitune.ui.control.context import Context
 from tuitune.ui.control.selection import Selection
 from tuitune.ui.tabs.map.chip import ChipView
-from tuitune.ui.tabs.map.details import Inspector
 from tuitune.ui.tabs.map.geometry import Density, Target, arrange_above_inspector
+from tuitune.ui.tabs.map.inspector import Inspector, InspectorDialog
 from tuitune.ui.tabs.map.marks import alerts_of
+from tuitune.ui.tabs.map.memory import rows_for_nodes, shown_nodes
 from tuitune.ui.tabs.map.overlays import OVERLAYS
 from tuitune.ui.tabs.map.scene import Occupant
 from tuitune.ui.tabs.map.staged import StagedPane
@@ -20,12 +21,14 @@ from tuitune.ui.tabs.map.tree import SourceTree
 from tuitune.ui.toolkit.canvas import BlankContainer
 from tuitune.ui.toolkit.screen import LineInput, ignore
 
+_ROOM_FOR_THREE_PANES = 30
+
 
 class MapView(BlankContainer):
     DEFAULT_CSS = """
     MapView { layout: horizontal; }
     MapView #board { width: 1fr; }
-    MapView #inspector, MapView #sources { height: 1fr; }
+    MapView #board Inspector, MapView #sources { height: 1fr; }
     MapView LineInput { display: none; height: 1; }
     """
 
@@ -37,7 +40,8 @@ class MapView(BlankContainer):
         self.sources, self.staged = SourceTree(context, state), StagedPane(context, state)
         self.filter_input = LineInput(placeholder="name, pid or queue", on_change=self._filter)
         self.pane: Widget = self.sources  # has the focus
-        self._side = BlankContainer(self.filter_input, self.sources, self.staged)
+        self._side_inspector = Inspector(context, state)  # for when the map leaves no room under it
+        self._side = BlankContainer(self.filter_input, self.sources, self._side_inspector, self.staged)
         self._is_touched = False
         self._came_from: Widget | None = None
         self._laid_out_for: tuple[object, ...] = ()
@@ -63,8 +67,9 @@ class MapView(BlankContainer):
         self.context.status_changed()
 
     def redraw(self) -> None:
-        for pane in (self.chip, self.inspector, self.sources, self.staged):
-            pane.redraw()
+        for pane in (self.chip, self.inspector, self._side_inspector, self.sources, self.staged):
+            if pane.display:
+                pane.redraw()
 
     def _lay_out(self) -> None:
         """The map gets the room that it needs, and the inspector the rest."""
@@ -73,14 +78,33 @@ class MapView(BlankContainer):
         width, height = screen.width - side, self.size.height or screen.height - 4
         self.staged.rebuild(side - 4)
         self.staged.styles.height = min(self.staged.wanted_height, max(height * 2 // 5, 6))
-        if self._laid_out_for == (inputs := (state.domains, side, width, height)) or width < 20:
+        inputs = (state.domains, tuple(shown_nodes(state.scene)), side, width, height)
+        if self._laid_out_for == inputs or width < 20:
             return
         self._laid_out_for = inputs
-        digits = len(str(max(state.scene.topology.online)))
-        self.chip.arrangement = arrangement = arrange_above_inspector(state.domains, digits, width, height)
-        self.inspector.display = height - 1 - arrangement.height >= 4
-        self.chip.styles.height = min(arrangement.height + 1, height)
+        used = self._arrange(width, height)
+        self.inspector.display = height - used >= 4
+        self._side_inspector.display = not self.inspector.display and height >= _ROOM_FOR_THREE_PANES
+        self._side_inspector.styles.height = min(height // 3, 16)
+        self.chip.styles.height = min(used, height)
         self._side.styles.width = side
+
+    def _arrange(self, width: int, height: int) -> int:
+        """Returns the rows that the map takes, with its nodes and its legend."""
+        chip, domains = self.chip, self.state.domains
+        digits = len(str(max(self.state.scene.topology.online)))
+        chip.arrangement = arrange_above_inspector(domains, digits, width, height)
+        chip.node_rows = rows_for_nodes(len(chip.unheaded_nodes()), width, height)
+        if chip.node_rows:
+            chip.arrangement = arrange_above_inspector(domains, digits, width, height - chip.node_rows)
+        return chip.arrangement.height + chip.node_rows + 1
+
+    @property
+    def has_inspector(self) -> bool:
+        return self.inspector.display or self._side_inspector.display
+
+    def inspect(self) -> None:
+        self.context.open(InspectorDialog(self.context, self.state))
 
     @property
     def is_dense(self) -> bool:
@@ -114,7 +138,9 @@ class MapView(BlankContainer):
             cpus = frozenset() if (here := state.here) is None else frozenset({here})
         self.context.selection = Selection(state.selectors, cpus, self._is_touched)
         # A process's threads are read only once somebody is interested in it.
-        if pids := {one.pid for one in state.subject if one.pid and not one.hops} - self._watched:
+        unread = {pid for one in state.subject if not one.hops or state.is_aiming for pid in one.pids}
+        processes = state.scene.inventory.process_by_pid
+        if pids := {pid for pid in unread - self._watched if pid in processes and not processes[pid].threads}:
             self._watched |= pids
             watch = partial(self.session.watch, Scope(pids=frozenset(pids)))
             self.context.workers.start(watch, ignore, self.context.complain)

@@ -1,0 +1,85 @@
+"""Waiting, remote memory and owners on the Map."""
+
+import os
+import re
+
+from tests.ui.support import (
+    app_on,
+    burst,
+    cpu_point,
+    demo_app,
+    drag,
+    find,
+    key_events,
+    press,
+    running,
+    screen_text,
+)
+from tuitune.simulator.kernel.cpus import Processor
+from tuitune.simulator.kernel.machine import Kernel
+
+
+async def select(pilot, text):
+    return await burst(pilot, *key_events("slash", *text, "enter", "escape"))
+
+
+async def test_the_smallest_screen_says_why_a_vm_is_slow():
+    async with running(demo_app("epyc"), (80, 24)) as pilot:
+        screen = await select(pilot, "db03")
+        assert re.search(r"node 0 .* free of 384 GiB +memory 16 GiB", screen)
+        assert re.search(r"node 1 .* free of 384 GiB +threads", screen)
+        assert "VM db03: memory 100% remote" in screen
+        screen = await select(pilot, "db05")
+        assert re.search(r"db05 +waits [45]\d%", screen)
+        assert re.search(r"VM db05: vCPU \d waits for a CPU [45]\d% of the time", screen)
+        screen = await press(pilot, "i")
+        for fact in ("% steal", "preemptions/s", "exits/s", "halt polls/s, 60% successful", "local · 16 GiB on node 0"):
+            assert fact in screen
+
+
+async def test_one_node_gains_no_rows_about_memory():
+    async with running(demo_app(), (120, 40)) as pilot:
+        screen = await select(pilot, "pg")
+        assert re.search(r"Memory +8 GiB  ", screen)
+        assert "free" not in screen
+        assert "runs here" not in screen
+
+
+async def test_a_wholly_starved_thread_does_not_look_idle():
+    kernel = Kernel(Processor("AMD Ryzen 5", cores=4), "one", clock=lambda: 0.0)
+    hog, victim = (kernel.tasks.spawn(name, load=1.0) for name in ("hog", "victim"))
+    hog.policy, hog.priority = os.SCHED_FIFO, 50
+    for task in (hog, victim):
+        kernel.tasks.set_affinity(task.tid, frozenset({2}))
+    async with running(app_on(kernel.system)) as pilot:
+        screen = screen_text(pilot.app)
+        assert re.search(r"victim .*waits (9\d|100)%", screen)
+        assert " victim waits" in screen
+        assert re.search(r"W ?2 ", screen)
+        assert re.search("Priority +fifo:50", await select(pilot, "hog"))
+        assert "waiting 5%" in await press(pilot, "o", "o")
+        state = pilot.app.tab.view.state
+        assert list(state.overlay.heat(state.scene)) == [2]
+
+
+async def test_two_instances_of_one_program_are_told_apart_and_move_as_units():
+    kernel = Kernel(Processor("AMD Ryzen 9", domains=2, cores=4), "one", clock=lambda: 0.0)
+    for version, home in ((15, 1), (16, 2)):
+        main = kernel.tasks.spawn("postgres", load=0.5, home=home)
+        kernel.tasks.move(main, f"/system.slice/system-postgresql.slice/postgresql@{version}-main.service")
+        for _ in range(4):
+            kernel.tasks.fork(main, "postgres")
+    async with running(app_on(kernel.system)) as pilot:
+        app = pilot.app
+        assert "postgres 15-main" in screen_text(app) or "… 15-main" in screen_text(app)
+        await drag(pilot, find(app, "postgresql@16-main", app.tab.view.sources), cpu_point(app, 6))
+        assert {str(key): str(value) for key, value in app.session.staged.pins.items()} == {
+            "unit:postgresql@16-main.service": "6"
+        }
+        assert "4 quiet processes" in await press(pilot, "right")
+        await burst(pilot, *key_events("t", *"l3:1", "enter"))
+        assert [
+            placement.cpus_on(app.session.inventory.topology) for placement in app.session.staged.pins.values()
+        ] == [(4, 5, 6, 7)]
+        await press(pilot, "x")
+        assert [str(placement) for placement in app.session.staged.pins.values()] == ["any"]
