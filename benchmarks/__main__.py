@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-NAMES = ("sampling", "screen", "commands", "planning", "latency", "trial")
+NAMES = ("sampling", "screen", "commands", "export", "planning", "latency", "trial")
 
 
 def main(names: list[str]) -> int:

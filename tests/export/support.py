@@ -9,15 +9,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Part, Scope
+from tuitune.engine.resolve import scope_for
 from tuitune.export.formats import render
 from tuitune.layouts.layout_file import load_layout
 from tuitune.model.layout import Layout, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
+from tuitune.model.shape import shape_of
 from tuitune.simulator.demos.catalog import open_demo
 from tuitune.system.live.system import LiveSystem
 
@@ -76,15 +79,18 @@ def pins(placements):
     )
 
 
-@cache
-def _this_machine():
-    return discover(LiveSystem(), Scope(Part.TOPOLOGY))
-
-
-def export_here(layout, format_name="sh", file_name="", **changes):
+def export_here(layout, format_name="sh", file_name="", shape=None, **changes):
+    """`shape` passes this machine off as one with other groups of CPUs."""
     assert not layout.settings
     assert {selector.kind for selector in layout.pins} <= {"process", "pid"}
-    return render(format_name, replace(layout, **changes), _this_machine(), LiveSystem().files, file_name)
+    inventory = replace(discover(LiveSystem(), scope_for(layout)), topology=_topology())
+    with patch("tuitune.export.formats.shape_of", return_value=shape_of(_topology()) | (shape or {})):
+        return render(format_name, replace(layout, **changes), inventory, LiveSystem().files, file_name)
+
+
+@cache
+def _topology():
+    return discover(LiveSystem(), Scope(Part.TOPOLOGY)).topology
 
 
 @cache

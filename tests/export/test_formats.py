@@ -5,6 +5,7 @@ import re
 import sys
 import tomllib
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -31,7 +32,7 @@ from tuitune.engine.resolve import make_plan
 from tuitune.export.formats import FORMATS, render
 from tuitune.layouts.layout_file import load_layout, parse_layout
 from tuitune.model.devices import Irq
-from tuitune.model.errors import InputError
+from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.selectors import Selector
 
 SCHEMA = "/usr/share/libvirt/schemas/domain.rng"
@@ -39,12 +40,14 @@ EVERYTHING = """
 version = 1
 [pin]
 "nic:bond0" = { spread = "1-3" }
+"nic:later" = "1"
 "pci:0000:01:00.0/vector:0" = "any"
 "irq:rtc0" = "1"
-"vm:pg/vcpu" = "4-7"
-"vm:pg/vfio" = "4"
+"vm:stopped" = "4-7"
+"vm:stopped/emulator" = "4"
+"vm:stopped/vfio" = "4"
 "process:a/thread:b*" = "4"
-[nic.bond0]
+[nic.later]
 combined = 4
 rx-ring = 1024
 mtu = 1500
@@ -52,7 +55,7 @@ adaptive-rx = false
 rps = "1-2"
 xps = "1-2"
 vfs = 2
-[vf."enp45s0f0np0/0"]
+[vf."later/0"]
 vlan = 40
 driver = "vfio-pci"
 [cpu.1]
@@ -62,8 +65,6 @@ clear = true
 [host]
 halt-poll-ns = 0
 irqbalance = "stop"
-[haltpoll]
-enabled = true
 [hugepages.node0]
 2M = 8
 """
@@ -86,8 +87,8 @@ def test_shellcheck_accepts_every_program(tmp_path):
 
 def test_a_script_holds_only_the_functions_that_it_needs():
     text = export_demo("lab100g", "sh", pins({"process:iperf3": 6})).text
-    assert "    pin process:iperf3 6" in text.splitlines()[:15]
-    assert not re.search("ethtool|perl|virsh|find_irqbalance|/proc/irq", text)
+    assert "    pin process:iperf3 6 thread $(threads_of iperf3 '.*')" in text.splitlines()[:15]
+    assert not re.search("ethtool|perl|virsh|irqbalance|/proc/irq", text)
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -98,18 +99,34 @@ def test_each_format_records_the_topology_and_says_what_it_left_out(name):
     assert export.text.count("4242") == export.text.count("pid:4242 is left out") > 0
 
 
-def test_it_says_when_a_script_cannot_tell_the_queues():
+def test_it_says_when_the_names_of_irqs_do_not_tell_the_queues():
     system, inventory = demo("gigabit")
-    unnamed = replace(inventory, irqs=tuple(Irq(n, "vector", nic="eth0", queue=n) for n in range(2)))
-    assert "cannot ask netlink" in render("sh", pins({"nic:eth0": 1}), unnamed, system.files).notices[0]
+    unnamed = replace(inventory, irqs=tuple(Irq(n, f"vector{n}", nic="eth0", queue=n) for n in range(2)))
+    assert "Export again if its channels" in render("sh", pins({"nic:eth0": 1}), unnamed, system.files).notices[0]
     assert render("sh", pins({"nic:eth0": 1}), inventory, system.files).notices == ()
 
 
-def test_cpus_that_the_machine_lacks_are_refused():
-    with pytest.raises(InputError, match="names CPU 9, but the online CPUs are 0-3"):
-        export_demo("gigabit", "sh", pins({"nic:eth0": 9}))
-    with pytest.raises(InputError, match="rps names CPU 9"):
-        export_demo("gigabit", "sh", parse_layout('version = 1\n[nic.eth0]\nxps = ""\nrps = "9"', "test"))
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('[pin]\n"nic:eth0" = "9"', "there is no CPU 9"),
+        ('[nic.eth0]\nrps = "9"', "CPU 9 is not online"),
+        ("[nic.eth0]\nrx-ring = 1001", "did you mean 1008"),
+        ("[nic.eth0]\ncombined = 64", "eth0 combined"),
+        ('[pin]\n"nic:eth0" = "1"\n[made-for]\ncpus = "0-99"', "another CPU topology"),
+    ],
+)
+def test_what_apply_refuses_is_not_exported(name, text, problem):
+    with pytest.raises(TuituneError, match=problem):
+        export_demo("gigabit", name, parse_layout(f"version = 1\n{text}", "test"))
+
+
+def test_each_line_stands_under_the_layouts_comment():
+    lines = [line.strip() for line in export_demo("proxmox", "sh").text.splitlines()]
+    below = dict(pairwise(lines))
+    assert below["# It takes each completion from there and hands it to a vCPU."].startswith("pin vm:pg/iothread 2 ")
+    assert "adaptive-rx off" in lines[lines.index(next(line for line in lines if line.startswith("# Both ports."))) + 2]
 
 
 def test_toml_round_trips_and_fits_only_its_topology():
@@ -129,6 +146,9 @@ def test_systemd_accepts_the_units(tmp_path):
         if name.endswith(".service")
     ]
     assert len(units) == 4
+    assert "step()" not in export_demo("proxmox", "systemd").text.rpartition("END_OF_FILE")[2]
+    starters = re.search(r"^Before=(.*)", parts["tuitune-layout.service"], re.MULTILINE)[1].split()
+    assert {"pve-guests.service", "pve-ha-lrm.service", "libvirtd.service", "virtqemud.service"} <= set(starters)
     assert "tuitune" not in run("systemd-analyze", "verify", *units).stderr
 
 
@@ -142,7 +162,7 @@ def test_the_installer_replaces_nothing_silently_and_removes_itself(tmp_path):
         environment = {**os.environ, "DESTDIR": str(root)}
         return run("sh", _saved(tmp_path, "install.sh", text), *arguments, status=status, env=environment)
 
-    assert "another CPU topology" in install(CPUS[0], status=1, made_for={"cpus": "0-999"}).stderr
+    assert "another CPU topology" in install(CPUS[0], status=1, shape={"cpus": "0-999"}).stderr
     assert not root.exists()
     install(CPUS[0])
     install(CPUS[0])

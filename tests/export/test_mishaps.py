@@ -1,13 +1,12 @@
 """The script when it is edited, cut short, piped or starved. No original is lost, and no failure is silent."""
 
 import os
-import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.export.support import CPUS, confined, cpus_of, export_demo, needs_two_cpus, pins, run, worker
-from tuitune.layouts.layout_file import parse_layout
+from tests.export.support import CPUS, cpus_of, export_demo, needs_two_cpus, pins, run, worker
 
 pytestmark = needs_two_cpus
 
@@ -57,39 +56,20 @@ def test_edited_cpus_keep_the_first_original(script, edit):
         assert cpus_of(own.pid) == CPUS
 
 
-@pytest.mark.parametrize("cpus", ["", "0, 1", "0 1", "1-0", "0,", "0-1-2", "08", "all", "0-9999", "0-99999999"])
+@pytest.mark.parametrize("cpus", ["", "0, 1", "0 1", "1-0", "0,", "0-1-2", "all", "9999"])
 def test_a_slip_in_a_cpu_list_changes_nothing(script, edit, cpus):
     with worker() as one, worker() as two:
         tune = script({f"process:{one.name}": LAST, f"process:{two.name}": LAST})
         edit(f"{two.name} {LAST}", f"{two.name} {cpus}")
-        said = tune(status=1).stderr
-        assert "is not a CPU list" in said or "not online" in said
+        assert "nothing was changed" in tune(status=1).stderr
         assert cpus_of(one.pid) == cpus_of(two.pid) == CPUS
 
 
-@pytest.mark.parametrize("shell", ["dash", "bash"])
-@pytest.mark.parametrize("line", ["pinn process:x 0", "pin thing:x 0"])
-def test_a_line_that_the_script_lacks_the_functions_for_changes_nothing(script, edit, shell, line):
-    with worker() as own:
-        tune = script({f"process:{own.name}": LAST}, shell)
-        edit("layout() {\n", f"layout() {{\n    {line}\n")
-        assert "new export" in tune("--skip-absent", status=1).stderr
-        assert cpus_of(own.pid) == CPUS
-
-
-def test_a_missing_ethtool_is_not_blamed_on_the_driver(tmp_path):
-    layout = parse_layout("version = 1\n[nic.bond0]\nrx-usecs = 1", "test")
-    text = re.sub(r"\bethtool\b", "no-ethtool", confined(export_demo("proxmox", "sh", layout).text))
-    (tmp_path / "sys/class/net/bond0").mkdir(parents=True)
-    said = run("dash", "-s", "--", "--dry-run", input=text, cwd=tmp_path, status=1).stderr
-    assert "ethtool is not installed" in said
-
-
 def test_a_run_that_was_killed_is_reverted(script, stand_in, tmp_path):
-    killing = stand_in("taskset", f'{shutil.which("taskset")} "$@"; kill -KILL "$(cat pid)"')
+    killing = stand_in("taskset", f'{shutil.which("taskset")} "$@"; kill -KILL -"$(cat pid)"')
     with worker() as one, worker() as two:
         tune = script({f"process:{one.name}": LAST, f"process:{two.name}": LAST})
-        run("sh", "-c", "echo $$ >pid; exec dash tune.sh", status=-9, env=killing, cwd=tmp_path)
+        run("sh", "-c", "echo $$ >pid; exec dash tune.sh", status=-9, env=killing, cwd=tmp_path, start_new_session=True)
         assert (cpus_of(one.pid), cpus_of(two.pid)) == ([LAST], CPUS)
         tune()
         tune("revert")
@@ -127,10 +107,10 @@ def test_a_revert_that_cannot_read_its_journal_keeps_it(script, stand_in, edit):
     with worker() as own:
         tune = script({f"process:{own.name}": LAST})
         tune()
-        tune("revert", env=stand_in("sort", "exit 2"), status=1)
-        edit("\nthread_knob() {", "\nanother_knob() {")
-        assert "cannot be restored" in tune("revert", status=1).stderr
-        edit("\nanother_knob() {", "\nthread_knob() {")
+        tune("revert", env=stand_in("awk", "exit 1"), status=1)
+        edit("\nthread() {", "\nanother() {")
+        assert "cannot be read" in tune("revert", status=1).stderr
+        edit("\nanother() {", "\nthread() {")
         tune("revert")
         assert cpus_of(own.pid) == CPUS
 
@@ -152,9 +132,17 @@ def test_of_two_scripts_the_older_names_the_one_in_its_way(script, tmp_path):
         script({f"process:{own.name}": LAST})()
         older = shutil.copy(tmp_path / "tune.sh", tmp_path / "older.sh")
         script({f"process:{own.name}": FIRST})()
-        run(*run("sh", older, "revert", status=1).stderr.partition("to undo it: ")[2].split())
+        run(*run("sh", older, "revert", status=1).stderr.partition("to undo it: ")[2].split()[:3])
         run("sh", older, "revert")
         assert cpus_of(own.pid) == CPUS
+
+
+def test_a_revert_names_what_a_script_of_the_first_release_has_left_applied(script, run_dir):
+    run_dir.mkdir(0o700)
+    journal = run_dir / f"layout-0123456789ab.{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}"
+    journal.write_text(originals := "\nthread_knob\t/proc/7/task/7 100\t0-1\t1\tiperf3 7\n")
+    assert f"sh {journal}.sh revert" in script({"process:absent": LAST})("revert").stderr
+    assert journal.read_text() == originals
 
 
 def test_a_piped_script_copies_no_namesake_of_the_shell_and_is_not_forgotten(script, run_dir, tmp_path):

@@ -29,8 +29,8 @@ def test_it_comes_with_its_qm_line_and_leaves_out_what_interrupts_traffic():
     export = export_demo("proxmox", "proxmox", layout)
     assert "qm set 101 --hookscript local:snippets/tuitune-hook.sh" in export.usage
     assert "nic.bond0.combined: left out" in export.notices[0]
-    assert "set_coalesce bond0" in export.text
-    assert "set_channels" not in export.text
+    assert "ethtool -C enp45s0f0np0 rx-usecs 1" in export.text
+    assert "requeue" not in export.text
 
 
 def test_a_stopped_vm_is_found_in_its_configuration_and_snapshots_are_ignored():
@@ -83,10 +83,10 @@ def test_it_applies_only_after_the_start_and_passes_on_the_earlier_hooks_status(
 @needs_two_cpus
 def test_it_neither_fails_nor_holds_up_a_start(hook, run_dir):
     with worker() as own:
-        run(hook(own.name, made_for={"cpus": "0-999"}), 101, "post-start")
-        _wait_for(lambda: "nothing was changed" in (run_dir / "hook-101.log").read_text())
+        run(hook(own.name, shape={"cpus": "0-999"}), 101, "post-start")
+        _wait_for(lambda: "another CPU topology" in (run_dir / "hook-101.log").read_text())
         run(hook(own.name), 101, "post-start", env={**os.environ, "TUITUNE_RUN_DIR": "/dev/null/x"})
-        with open(run_dir / "lock") as lock:
+        with open(run_dir / "lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             assert "still applying" in run(hook(own.name), 101, "post-start").stderr
             assert cpus_of(own.pid) == CPUS

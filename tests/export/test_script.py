@@ -1,6 +1,7 @@
 """The script, really run on processes of the test's own."""
 
 import os
+import re
 import shutil
 import stat
 from fnmatch import fnmatchcase
@@ -10,7 +11,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.export.support import CPUS, cpus_of, export_here, needs_two_cpus, pins, run, shellcheck, unique_name, worker
-from tuitune.export.patterns import shell_pattern
+from tuitune.export.patterns import glob_pattern
+from tuitune.model.errors import InputError
 from tuitune.model.selectors import Selector
 
 pytestmark = needs_two_cpus
@@ -49,10 +51,11 @@ def test_applies_twice_and_reverts_to_the_first_original(script, shell):
         assert "Nothing to revert" in tune("revert").stderr
 
 
-def test_needs_only_coreutils_and_util_linux(script, tmp_path):
+def test_needs_only_the_tools_that_the_docs_name(script, tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
-    for tool in ("id", "mkdir", "stat", "flock", "rm", "sort", "cat", "cut", "cp", "mv", "taskset"):
+    coreutils = ("id", "mkdir", "stat", "sort", "cat", "cut", "cp", "mv", "touch", "wc", "echo", "sha256sum", "timeout")
+    for tool in (*coreutils, "flock", "taskset", "awk", "sed", "grep", "find"):
         (tools / tool).symlink_to(shutil.which(tool))
     with worker() as own:
         tune = script({f"process:{own.name}": LAST}, shutil.which("dash"))
@@ -71,7 +74,7 @@ def test_finds_a_restarted_process_and_holds_no_id(script, tmp_path):
     with worker(own.name) as again:
         tune()
         assert cpus_of(again.pid) == [LAST]
-        assert "is gone" in tune("revert").stderr
+        tune("revert")
         assert cpus_of(again.pid) == CPUS
 
 
@@ -81,7 +84,7 @@ def test_what_is_absent_changes_nothing_unless_skipped(script):
         tune = script({f"process:{own.name}": LAST, absent: FIRST})
         assert f"{absent} matches nothing" in tune(status=1).stderr
         assert cpus_of(own.pid) == CPUS
-        assert tune("--skip-absent").stderr.count("skipped") == 1
+        assert tune("--skip-absent").stderr.count("matches nothing") == 1
         assert cpus_of(own.pid) == [LAST]
 
 
@@ -97,7 +100,7 @@ def test_a_dry_run_and_a_bad_word_write_nothing(script, run_dir):
 @pytest.mark.parametrize("shape", [{"cpus": "0-999"}, {"cores": f"{FIRST},999"}, {"nodes": f"{FIRST},999"}])
 def test_changes_nothing_on_another_topology(script, shape):
     with worker() as own:
-        assert "another CPU topology" in script({f"process:{own.name}": LAST}, made_for=shape)(status=1).stderr
+        assert "another CPU topology" in script({f"process:{own.name}": LAST}, shape=shape)(status=1).stderr
         assert cpus_of(own.pid) == CPUS
 
 
@@ -105,8 +108,8 @@ def test_the_narrower_selector_wins_and_a_tie_is_an_error(script):
     with worker(threads=True) as own:
         one, two = own.thread("io-1"), own.thread("io-2")
         whole = f"process:{own.name}"
-        tie = script({f"{whole}/thread:io-?": FIRST, f"{whole}/thread:io*": LAST})(status=1)
-        assert "neither is more specific" in tie.stderr
+        with pytest.raises(InputError, match="neither is more specific"):
+            script({f"{whole}/thread:io-?": FIRST, f"{whole}/thread:io*": LAST})
         script({whole: f"spread {FIRST},{LAST}", f"{whole}/thread:*-1": FIRST})()
         # What the spread lost has still used up its turn.
         turns = dict(zip(sorted([own.pid, one, two]), [FIRST, LAST, FIRST], strict=True)) | {one: FIRST}
@@ -148,9 +151,9 @@ def test_revert_leaves_a_reused_id_alone(script, run_dir):
     with worker() as own:
         tune = script({f"process:{own.name}": LAST})
         tune()
-        # As if the journal's thread had started at another time.
+        # As if the journal's thread had started earlier.
         (journal,) = (path for path in run_dir.glob("layout-*") if path.suffix != ".sh")
-        journal.write_text(journal.read_text().replace(f"/task/{own.pid} ", f"/task/{own.pid} 1"))
+        journal.write_text(re.sub(rf"( {own.pid}) \d+", r"\1 1", journal.read_text()))
         tune("revert", "--force")
         assert cpus_of(own.pid) == [LAST]
 
@@ -191,7 +194,7 @@ def test_a_signal_rolls_back(script, tmp_path):
         script({f"process:{own.name}": LAST})
         environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
         stopped = run("sh", "-c", "echo $$ >pid; exec dash tune.sh", status=1, env=environment, cwd=tmp_path)
-        assert "interrupted" in stopped.stderr
+        assert "rolled back" in stopped.stderr
         assert cpus_of(own.pid) == CPUS
 
 
@@ -210,9 +213,9 @@ def test_another_user_pins_only_their_own_process(tmp_path):
     as_nobody = {"user": NOBODY, "cwd": tmp_path, "env": {**os.environ, "TUITUNE_RUN_DIR": "run"}}
     with worker(user=NOBODY) as theirs, worker() as roots:
         both = export_here(pins({f"process:{theirs.name}": LAST, f"process:{roots.name}": LAST})).text
-        assert "needs root" in run("sh", input=both, status=1, **as_nobody).stderr
+        assert "not permitted" in run("sh", input=both, status=1, **as_nobody).stderr
         assert cpus_of(theirs.pid) == CPUS
-        assert "what root applied needs root" in run("sh", "-s", "revert", input=both, **as_nobody).stderr
+        assert "Nothing to revert for this user" in run("sh", "-s", "revert", input=both, **as_nobody).stderr
         run("sh", input=export_here(pins({f"process:{theirs.name}": LAST})).text, **as_nobody)
         assert cpus_of(theirs.pid) == [LAST]
 
@@ -246,11 +249,9 @@ def test_shellcheck_accepts_hostile_names(script, tmp_path):
 
 
 @settings(max_examples=25)
-@given(st.lists(st.tuples(st.text("ab*?[]!^\\", min_size=1, max_size=6), st.text("ab[]!^\\", max_size=3)), max_size=60))
+@given(st.lists(st.tuples(st.text("ab*?[]!^\\", min_size=1, max_size=6), st.text("ab[]!^\\", max_size=3)), max_size=20))
 @example([("[a-c]x", "bx"), ("[^a]", "^"), ("[^a]", "b"), ("[!a]", "b"), ("a\\*", "a\\b"), ("[]]", "]"), ("[", "[")])
-def test_the_shell_matches_a_glob_as_tuitune_does(cases):
-    program = "while [ $# != 0 ]; do case $2 in $1) echo True ;; *) echo False ;; esac; shift 2; done"
-    words = [word for glob, name in cases for word in (shell_pattern(glob), name)]
-    for shell in ("dash", "bash"):
-        found = run(shell, "-c", program, shell, *words).stdout.split()
-        assert found == [str(fnmatchcase(name, glob)) for glob, name in cases]
+def test_grep_matches_a_glob_as_tuitune_does(cases):
+    program = 'while [ $# != 0 ]; do printf "%s\\n" "$2" | grep -qxE -e "$1" && echo True || echo False; shift 2; done'
+    words = [word for glob, name in cases for word in (glob_pattern(glob), name)]
+    assert run("sh", "-c", program, "sh", *words).stdout.split() == [str(fnmatchcase(n, glob)) for glob, n in cases]

@@ -10,26 +10,29 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.discover.test_irqs import DRIVERS
-from tests.export.support import confined, demo, pins, run
+from tests.export.support import confined, demo, export_demo, pins, run
 from tuitune.discover.inventory import discover
 from tuitune.discover.irq.interrupts import read_irq_tails
 from tuitune.discover.scope import Part, Scope
+from tuitune.engine.resolve import make_plan
 from tuitune.export.formats import render
+from tuitune.layouts.layout_file import parse_layout
 from tuitune.model.assignment import assign
-from tuitune.model.cpus import format_cpus
+from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.model.drivers import NAMINGS
-from tuitune.model.errors import InputError
+from tuitune.model.errors import TuituneError
 from tuitune.model.naming import selector_for
 from tuitune.model.selectors import Selector
 from tuitune.recordings.opening import open_recording
 from tuitune.system.memory import MemorySystem
 from tuitune.system.tree import FileTree
 
-# Instead of applying: checks the topology, and lists what the layout's lines have claimed.
-_LIST_CLAIMS = """
-set_up; skip_absent=yes; made_for; layout
-for key in $claimed; do recall_hop "$key"; echo "$key $given ${stuck:+stuck}${rival:+tie}"; done
-"""
+# The script lists its steps. A folder has no sockets, so the monitor's answers come from the simulation.
+_STAND_INS = """
+step() { echo "$@"; }
+ban() { :; }
+qmp_threads() { sed -n "s/^$1 $2 ${3:-[^ ]*} //p" monitors; }
+export LC_ALL"""
 _EVERYTHING = Scope(Part.TOPOLOGY | Part.IRQS | Part.VMS | Part.ALL_THREADS)
 _QUEUES = ("0", "1", "2", "3", "10")
 
@@ -39,23 +42,26 @@ class Machine:
         self.files, self.folder = system.files, folder
         self.inventory = discover(system, _EVERYTHING)
         _write_tree(system, folder)
+        (folder / "sys/devices/system/cpu/online").write_text(f"{format_cpus(self.inventory.topology.online)}\n")
+        (folder / "proc/uptime").write_text("100.00 1.00\n")
+        threads = (each for vm in self.inventory.vms for each in vm.threads if each.iothread)
+        answers = (f"{each.pid} query-iothreads {each.iothread} {each.tid}\n" for each in threads)
+        (folder / "monitors").write_text("".join(answers))
 
     def assert_agrees(self, layout):
-        text = render("sh", layout, self.inventory, self.files).text.removesuffix('main "$@"\n')
-        # No QMP socket will ever answer here, so there is no point in pausing and asking again.
-        text = text.replace("$pause (0, 0.1, 0.2, 0.4)", "$pause (0)")
-        done = run("dash", input=confined(text) + _LIST_CLAIMS, cwd=self.folder)
-        assert done.stderr == ""
-        try:
-            assigned = assign(layout.pins, self.inventory)
-        except InputError:
-            assert "tie" in done.stdout
+        """Returns how many IRQs and threads both place, or None where both refuse."""
+        if make_plan(layout, self.inventory).problems:
+            with pytest.raises(TuituneError):
+                render("sh", layout, self.inventory, self.files)
             return None
-        assert done.stdout.splitlines() == [
-            f"{kind[0]}{number} {format_cpus(cpus)} {'stuck' if hop.movable is False else ''}"
-            for (kind, number), (hop, cpus, _) in assigned.items()
-        ]
-        return len(assigned)
+        text = confined(render("sh", layout, self.inventory, self.files).text).replace("\nexport LC_ALL", _STAND_INS)
+        done = run("dash", "-s", "--", "--dry-run", "--skip-absent", input=text, cwd=self.folder)
+        assert all(line.endswith("matches nothing") for line in done.stderr.splitlines()), done.stderr
+        steps = [line.replace("libvirt", "thread").split() for line in done.stdout.splitlines()]
+        assigned = assign(layout.pins, self.inventory)
+        movable = {key: cpus for key, (hop, cpus, _) in assigned.items() if hop.movable is not False}
+        assert {(step[0], int(step[1])): parse_cpus(step[2]) for step in steps if len(step) == 3} == movable
+        return len(movable)
 
 
 def _write_tree(system, folder):
@@ -81,9 +87,7 @@ def _write_tree(system, folder):
 def demo_machine(tmp_path_factory):
     @cache
     def demo_machine(name):
-        # The same files without the simulated QMP sockets, which a folder cannot have.
-        system = MemorySystem(demo(name)[0].files, "recorded")
-        return Machine(system, tmp_path_factory.mktemp(name))
+        return Machine(demo(name)[0], tmp_path_factory.mktemp(name))
 
     return demo_machine
 
@@ -95,6 +99,7 @@ def _selectors(inventory):
     for vm in inventory.vms:
         found |= {Selector("vm", vm.vmid or vm.name, part) for part in ("vcpu", "iothread", "vhost", "vfio")}
     found |= {Selector(selector.kind, selector.name) for selector in found}
+    found |= {Selector("vm", vm.name, "emulator") for vm in inventory.vms}
     return sorted((selector for selector in found if selector.kind != "pid"), key=str)
 
 
@@ -119,14 +124,14 @@ def test_overlapping_selectors_resolve_alike(demo_machine, name, data):
 
 
 def _ports(ports):
-    """A machine of ports with eight channels each, from (driver, names of its IRQs)."""
+    """A machine of ports, from (driver, names of its IRQs)."""
     system, rows = MemorySystem(FileTree(), "recorded"), ["    CPU0 CPU1 CPU2 CPU3"]
     files = system.files
     files.put("/sys/devices/system/cpu/online", "0-3\n")
     for index, (driver, names) in enumerate(ports):
         address, port = f"0000:{index + 1:02x}:00.0", f"eth{index}"
         device = f"/sys/devices/pci0000:00/{address}"
-        for queue in range(8):
+        for queue in range(8 if driver != "any" else 11):
             for way in ("rx", "tx"):
                 files.put_directory(f"{device}/net/{port}/queues/{way}-{queue}")
         files.put_link(f"{device}/driver", f"../drivers/{driver}")
@@ -181,3 +186,14 @@ def test_real_machines_pass_their_own_topology_check_and_agree(machines, tmp_pat
     machine = Machine(open_recording(str(machines / "sysroots" / name)), tmp_path)
     ports = [nic.name for nic in machine.inventory.nics if nic.kind in ("port", "vf")]
     assert machine.assert_agrees(pins({f"nic:{port}": "spread 0-1" for port in [*ports, "absent"]})) is not None
+
+
+def test_cpus_by_their_domain_are_written_out():
+    text = '[pin]\n"vm:pg/vcpu" = "l3:1"\n[nic.bond0]\nrps = "l3:1"\n[cpu."l3:1"]\nmax-idle-latency-us = 0'
+    layout = parse_layout(f"version = 1\n{text}")
+    script = export_demo("proxmox", "sh", layout).text
+    assert "pin vm:pg/vcpu 8-15,24-31 " in script
+    assert "set_rps enp45s0f0np0 ff00ff00" in script
+    assert "for cpu in 8 9 10 11 12 13 14 15 24 " in script
+    assert 'cpuset="8-15,24-31"' in export_demo("proxmox", "libvirt", layout).text
+    assert '"l3:1"' in export_demo("proxmox", "toml", layout).text

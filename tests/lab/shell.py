@@ -18,11 +18,11 @@ def require_guest():
         raise RuntimeError("This would change the machine. Run it in the lab guest: scripts/lab pytest tests/lab")
 
 
-def run(*command, status=0, **options):
+def run(*command, status=0, timeout=PATIENCE, **options):
     """Run a program and insist on its exit status, unless that is None."""
     require_guest()
     words = [str(word) for word in command]
-    result = subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE, **options)
+    result = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
     assert status in (None, result.returncode), f"{words} exited {result.returncode}:\n{result.stdout}{result.stderr}"
     return result
 

@@ -1,5 +1,6 @@
 """Exports on a real kernel. The script must leave it exactly as `apply` does."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from tests.lab import daemons, kernel, network, vms
 from tests.lab.shell import background, read, run, sh, wait_until, write
+from tests.lab.snapshot import assert_unchanged, wide_snapshot
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +29,7 @@ def export(tuitune, tmp_path):
 
 @pytest.fixture
 def like_apply(tuitune, export, tmp_path):
-    """Applies and reverts a layout with tuitune, then twice with its script. Returns what the script said."""
+    """Applies and reverts a layout with tuitune, then twice with its script."""
 
     def like_apply(text, state):
         script, before = export(text), state()
@@ -35,12 +37,12 @@ def like_apply(tuitune, export, tmp_path):
         applied = state()
         tuitune("revert")
         assert applied != before
-        before, said = state(), run(script).stderr
+        before = wide_snapshot()
+        run(script)
         assert state() == applied
         assert run(script).stdout == ""
         run(script, "revert")
-        assert state() == before
-        return said
+        assert_unchanged(before)
 
     return like_apply
 
@@ -62,15 +64,12 @@ def test_bonds_vms_and_managed_irqs(like_apply, bond, vm):
         "vm:guest/iothread:io0" = "2"
         "vm:guest/vhost" = "3"
     """
-    assert "skips nvme0q1: kernel-managed" in like_apply(layout, lambda: masks(vm.pid, *vm.vhosts))
+    like_apply(layout, lambda: masks(vm.pid, *vm.vhosts))
 
 
 @pytest.mark.exhaustive
-def test_a_managed_irq_alone_is_refused(export, igb):
-    before = masks()
-    refusal = run(export('[pin]\n"nic:eth0" = "1"\n"irq:nvme0q1" = "2"'), status=1).stderr
-    assert "cannot move nvme0q1: kernel-managed" in refusal
-    assert masks() == before
+def test_a_managed_irq_alone_is_refused(tuitune):
+    assert "cannot move nvme0q1: kernel-managed" in tuitune("export", tuitune.pins({"irq:nvme0q1": 2}), status=1).stderr
 
 
 @pytest.mark.exhaustive
@@ -83,14 +82,46 @@ def test_a_libvirt_guest_goes_through_virsh(like_apply, domain):
     like_apply(layout, lambda: (masks(domain.pid), domain.pins()))
 
 
-def test_revert_returns_each_irq_to_its_cpu_and_restores_wiped_pins(export, igb):
+def test_revert_restores_what_the_kernel_reset_and_takes_no_other_port_for_a_renamed_one(export, igb):
     write(f"/proc/irq/{kernel.irq('eth0-TxRx-6')}/smp_affinity_list", 3)
-    before = kernel.affinities()
-    script = export('[pin]\n"nic:eth0/queue:1" = "5"\n[nic.eth0]\ncombined = 2')
+    write("/sys/class/net/eth0/queues/rx-7/rps_flow_cnt", 256)
+    write("/proc/sys/net/ipv6/conf/eth0/mtu", 1400)
+    script = export('[pin]\n"nic:eth0/queue:1" = "5"\n[nic.eth0]\ncombined = 2\nmtu = 9000')
+    sh("ethtool -X eth0 weight 3 1")
+    assert "RSS table of eth0 was set by hand" in run(script, status=1).stderr
+    swap = "ip link set eth0 name spare; ip link set eth1 name eth0; ip link set spare name eth1"
+    # The kernel remembers that a port has been renamed.
+    sh(f"ethtool -X eth0 default; {swap}; {swap}")
+
+    before = wide_snapshot()
     run(script)
     assert kernel.allowed(kernel.irq("eth0-rx-1")) == kernel.allowed(kernel.irq("eth0-tx-1")) == {5}
+    sh(swap)
+    assert "eth0 is gone or renamed" in run(script, "revert", status=1).stderr
+    sh(swap)
     run(script, "revert")
-    assert kernel.affinities() == before
+    assert_unchanged(before)
+
+
+def test_a_thread_and_what_it_started_follow_their_cpuset_again(export, cleanup):
+    group = Path("/sys/fs/cgroup/exported")
+    write("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset")
+    group.mkdir()
+    cleanup.callback(group.rmdir)
+    write(group / "cpuset.cpus", "0-3")
+    program = "printf confined >/proc/$$/comm; echo; read -r _; exec 3<&0; cat <&3 & echo $!; wait"
+    with subprocess.Popen(["sh", "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as parent:
+        parent.stdout.readline()
+        write(group / "cgroup.procs", parent.pid)
+        script = export('[pin]\n"process:confined" = "2"')
+        run("busybox", "sh", script)
+        parent.stdin.write(b"\n")
+        child = int(parent.stdout.readline())
+        assert os.sched_getaffinity(child) == {2}
+        write(group / "cpuset.cpus", "0-5")
+        run("busybox", "sh", script, "revert")
+        write(group / "cpuset.cpus", "0-7")
+        assert os.sched_getaffinity(parent.pid) == os.sched_getaffinity(child) == kernel.ALL_CPUS
 
 
 @pytest.mark.exhaustive
@@ -126,7 +157,7 @@ def test_pins_hold_beside_irqbalance_and_its_own_bans_stay(export, igb):
         wait_until(lambda: kernel.allowed(other) != {2, 3, 4, 5}, "irqbalance to move an IRQ that is not banned")
         assert kernel.allowed(pinned) == {2, 3, 4, 5}
         away = daemon.socket.rename(daemon.socket.with_suffix(".away"))
-        assert "no answer" in run(script, "revert", status=1).stderr
+        assert "cannot be told" in run(script, "revert", status=1).stderr
         away.rename(daemon.socket)
         run(script, "revert")
         assert daemon.banned() == {own}

@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab import kernel, network
 from tests.lab.shell import background, read, run, sh, write
+from tests.lab.snapshot import assert_unchanged, wide_snapshot
 
 IDLE = "/sys/devices/system/cpu/cpu{}/cpuidle/state{}/disable"
 
@@ -46,11 +47,12 @@ def both_ways(tuitune, tmp_path):
         tuitune("revert")
         assert state() == before
 
-        for _ in range(2):
-            run("sh", script)
-            assert without_macs(state()) == applied
+        before = wide_snapshot()
+        run("sh", script)
+        assert run("sh", script).stdout == ""
+        assert without_macs(state()) == applied
         run("sh", script, "revert")
-        assert state() == before
+        assert_unchanged(before)
 
     return both_ways
 
@@ -142,13 +144,14 @@ def test_a_vf_goes_to_vfio_and_back_to_the_hosts_driver(both_ways, vfs, cleanup)
 
 def test_nothing_takes_a_vf_from_a_running_vm(tuitune, igb, tmp_path, request):
     tuitune("apply", tuitune.layout('[nic.eth0]\nvfs = 2\n[vf."eth0/0"]\ndriver = "vfio-pci"'), "--yes")
-    vm = request.getfixturevalue("vfio_vm")
-    before, fewer = kernel.settings(), tuitune.layout("[nic.eth0]\nvfs = 1")
+    fewer = tuitune.layout("[nic.eth0]\nvfs = 1")
+    tuitune("export", fewer, "-o", tmp_path / "tune.sh")
+    vm, before = request.getfixturevalue("vfio_vm"), kernel.settings()
     assert "from the running VM router" in tuitune("apply", fewer, "--yes", status=1).stderr
     refused = tuitune("revert", "--force", status=1)
     assert "the running VM router is using" in refused.stdout + refused.stderr
-    tuitune("export", fewer, "-o", tmp_path / "tune.sh")
-    assert run("sh", tmp_path / "tune.sh", status=None).returncode != 0
+    assert "from the running VM router" in tuitune("export", fewer, status=1).stderr
+    assert "a running VM is using VF 0" in run("sh", tmp_path / "tune.sh", status=1).stderr
     assert kernel.settings() == before
     vm.stop()
     tuitune("revert")

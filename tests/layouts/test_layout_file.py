@@ -261,3 +261,24 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(data):
     with suppress(InputError):
         found = parse_layout(text)
         assert parse_layout(dump_layout(found)) == found
+
+
+def test_comments_are_the_reasons_of_the_entries_below_them_and_survive_a_round_trip():
+    text = """# About the file.
+        version = 1
+        [pin]
+        # Two
+        # lines.
+        "nic:eth0" = "1"
+        # About nothing.
+
+        "nic:eth1" = "2"
+        # The table's.
+        [nic.eth0]
+        mtu = 9000
+        rx-usecs = 1
+    """
+    layout = parse_layout(text.replace("\n", "\r\n"))
+    reasons = {str(key): reason for key, reason in layout.reasons.items()}
+    assert reasons == {"nic:eth0": "Two lines.", "nic.eth0.mtu": "The table's."}
+    assert parse_layout(dump_layout(layout)).reasons == layout.reasons

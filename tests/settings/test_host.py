@@ -1,9 +1,11 @@
+import re
+
 import pytest
 
 from tests.settings.support import CPUS, apply, layout, machine, plan_of, state_of
 from tuitune.discover.inventory import discover
 from tuitune.engine.revert import revert
-from tuitune.export.setting_calls import script_steps
+from tuitune.export.formats import render
 from tuitune.model.assignment import overlay
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
@@ -44,7 +46,8 @@ def test_overlapping_cpu_lists(kernel):
     apply(kernel.system, text)
     assert disabled(kernel) == {1: ["C2", "C3"], 2: ["C3"], 3: ["C2", "C3"]}
     inventory = discover(kernel.system)
-    assert [step.arguments for step in script_steps(layout(text), inventory)] == [("2", "18"), ("1,3", "1")]
+    script = render("sh", layout(text), inventory, kernel.files).text
+    assert re.findall(r'for cpu in (.*); do\n +set_idle_states "\$cpu" (.*)', script) == [("2", "18"), ("1 3", "1")]
 
     first, second = layout('[cpu."1-2"]\ngovernor = "powersave"'), layout('[cpu."2-3"]\ngovernor = "performance"')
     assert [key.subject for key in overlay(first, second, inventory).settings] == ["1", "2-3"]

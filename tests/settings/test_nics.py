@@ -1,4 +1,5 @@
 import errno
+import re
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,7 @@ from tests.settings.support import apply, layout, machine, plan_of, state_of
 from tuitune.discover.inventory import discover
 from tuitune.engine.resolve import make_plan
 from tuitune.engine.revert import revert
-from tuitune.export.setting_calls import script_steps
+from tuitune.export.formats import render
 from tuitune.model.assignment import overlay
 from tuitune.model.errors import TuituneError
 
@@ -85,8 +86,8 @@ def test_the_narrower_subject_wins_in_any_order(kernel):
     text = "[nic.eth1]\nrx-frames = 5\n[nic.br0]\nrx-frames = 1\n[nic.bond0]\nrx-frames = 9"
     apply(kernel.system, text)
     assert [kernel.ports[port].values["rx-frames"] for port in ("eth0", "eth1")] == [9, 5]
-    steps = script_steps(layout(text), discover(kernel.system))
-    assert sorted(step.arguments for step in steps) == [("eth0", "rx-frames", "9"), ("eth1", "rx-frames", "5")]
+    script = render("sh", layout(text), discover(kernel.system), kernel.files).text
+    assert sorted(re.findall(r"step ethtool -C (.*)", script)) == ["eth0 rx-frames 9", "eth1 rx-frames 5"]
 
 
 def test_a_later_edit_of_a_bond_replaces_that_of_its_port(kernel):

@@ -50,7 +50,8 @@ def command(file: str | None, format_name: str, output: str, force: bool, source
     if file is None and not layout:
         raise TuituneError("nothing is applied now; give a layout file to export")
     name = "" if output == "-" else name_for(output, FORMATS[format_name].file_name)
-    export = render(format_name, layout, discover(system, export_scope(layout)), system.files, name)
+    inventory = discover(system, export_scope(layout))
+    export = render(format_name, layout, inventory, system.files, name, system=system)
     if output == "-":
         show_file(export.text.encode())
     else:

@@ -5,7 +5,7 @@ import textwrap
 
 from tuitune.export.quoting import comment_head
 from tuitune.export.request import Export, ExportRequest
-from tuitune.export.systemd import SCRIPT, UNITS, installed_files, with_limits_noted
+from tuitune.export.systemd import SCRIPT, UNITS, installation
 
 # The module's newer name, systemd_service, is unknown before ansible-core 2.15, as on Debian 12.
 _PLAY = """\
@@ -79,12 +79,11 @@ _VARIABLES = """\
 
 
 def playbook(request: ExportRequest) -> Export:
-    request = with_limits_noted(request)
-    files = installed_files(request)
+    files, notices = installation(request)
     usage = (f"ansible-playbook -i INVENTORY [--check] {shlex.quote(request.file_name)}",)
     title = f"Installs units that apply a CPU layout, on hosts like {request.machine}. Exported by tuitune."
     follow = _FOLLOW if f"{UNITS}/tuitune-layout-links.service" in files else ""
-    lines = ["---", *comment_head(title, usage, request.notices), _PLAY + follow, _VARIABLES + "    tuitune_links:"]
+    lines = ["---", *comment_head(title, usage, notices), _PLAY + follow, _VARIABLES + "    tuitune_links:"]
     for path, text in files.items():
         if path != SCRIPT:
             wanted_by = text.rpartition("WantedBy=")[2].strip()
@@ -94,4 +93,4 @@ def playbook(request: ExportRequest) -> Export:
         # !unsafe keeps Jinja out of the text, and so out of the names in it.
         lines += [f"      - path: {path}", f'        mode: "{"0755" if path == SCRIPT else "0644"}"']
         lines += ["        text: !unsafe |", textwrap.indent(text, " " * 10).removesuffix("\n")]
-    return Export("\n".join([*lines, ""]), request.notices, usage)
+    return Export("\n".join([*lines, ""]), notices, usage)

@@ -1,59 +1,75 @@
-"""The shell functions in shell/, from which a script takes only those that it calls."""
+"""The shell functions in shell/, from which a script takes only what it calls.
+
+A line that ends in `#if A B` is kept only where A or B is needed, and one that ends in `#unless A` only where A is not.
+Such a word is a function, a variable that a needed function sets, or a feature that the compiler asks for.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from importlib.resources import files
 
-# In the order in which a script shows them, with their headings.
-_PARTS = {
-    "install.sh": "The installer",
-    "hook.sh": "The hook",
-    "main.sh": "Checking, applying and failing",
-    "follow.sh": "What the units run",
-    "journal.sh": "Keeping and restoring the originals",
-    "topology.sh": "CPU lists",
-    "pins.sh": "Which selector moves what",
-    "threads.sh": "Threads",
-    "vms.sh": "VMs",
-    "describe_vm.pl": "VMs",
-    "libvirt.sh": "libvirt",
-    "irqs.sh": "IRQs",
-    "nics.sh": "NICs and their queues",
-    "irqbalance.sh": "irqbalance",
-    "ask_irqbalance.pl": "irqbalance",
-    "nic_settings.sh": "NIC settings",
-    "sriov.sh": "SR-IOV",
-    "host_settings.sh": "CPU and memory settings",
-    "words.sh": "Helpers",
-}
-_FUNCTION = re.compile(r"^(?:#.*\n)*(\w+)\(\) \{\n(?:.*\n)*?\}\n", re.MULTILINE)
-_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
+# In the order in which a script shows them: from what the layout calls down to the step.
+_PARTS = ("install", "triggers", "host", "sriov", "ports", "vms", "irqs", "threads", "steps")
+_FUNCTION = re.compile(r"^(?:#.*\n)*(\w+)\(\) \{(?: .* |\n(?:.*\n)*?)\}\n", re.MULTILINE)
+_CONDITION = re.compile(r"(.*) #(if|unless) ([\w ]+)")
+_COMMENT_OR_STRING = re.compile(r"^\s*#.*|'[^']*'", re.MULTILINE)
+_WORD = re.compile(r"""(?<![^\s("])(?<!systemctl )\w+(?=[\s);=])""")
+_COMMAND_OF_A_STEP = re.compile(r"\b(?:step|keep|would_change|run) (\w+)")
+
+
+def _source(part: str) -> str:
+    return (files(__package__) / "shell" / f"{part}.sh").read_text("utf-8").partition("\n\n")[2]
 
 
 @cache
-def _functions_of(part: str) -> dict[str, str]:
-    text = (files(__package__) / "shell" / part).read_text("utf-8")
-    if part.endswith(".sh"):
-        return {function[1]: function[0] for function in _FUNCTION.finditer(text)}
-    name, (about, _, program) = part.removesuffix(".pl"), text.partition("\n")
-    return {name: f"{about}\n{name}() {{\n    perl - \"$@\" <<'END_OF_PERL'\n{program}END_OF_PERL\n}}\n"}
+def _functions() -> dict[str, str]:
+    return {found[1]: found[0] for part in _PARTS for found in _FUNCTION.finditer(_source(part))}
 
 
-def functions_for(entries: Iterable[str], generated: dict[str, dict[str, str]] | None = None) -> str:
-    """These functions and all that they call. `generated` adds or replaces functions, by part and name."""
-    parts = {part: _functions_of(part) | (generated or {}).get(part, {}) for part in _PARTS}
-    library = {name: text for functions in parts.values() for name, text in functions.items()}
-    needed: set[str] = set()
-    pending = set(entries)
-    while pending:
-        needed.add(name := pending.pop())
-        pending |= set(re.findall(r"\w+", _COMMENT.sub("", library[name]))) & library.keys() - needed
-    sections: dict[str, list[str]] = {}
-    for part, functions in parts.items():
-        sections.setdefault(_PARTS[part], []).extend(text for name, text in functions.items() if name in needed)
-    return "\n".join(f"# ---- {heading} ----\n\n" + "\n".join(texts) for heading, texts in sections.items() if texts)
+def _chosen_lines(text: str, needed: Collection[str]) -> str:
+    lines = []
+    for line in text.splitlines():
+        condition = _CONDITION.fullmatch(line)
+        if condition is None:
+            lines.append(line)
+        elif any(word in needed for word in condition[3].split()) == (condition[2] == "if"):
+            lines.append(condition[1])
+    return "\n".join([*lines, ""])
+
+
+def reader_of(command: str) -> set[str]:
+    """What it takes to make a step of an ordinary command, such as ethtool."""
+    return {"run", f"read_{command}"} if f"read_{command}" in _functions() else set()
+
+
+def _uses(code: str) -> set[str]:
+    code = _COMMENT_OR_STRING.sub(" ", code)
+    calls = {word[0] for word in _WORD.finditer(code) if code[word.end()] != "="} & _functions().keys()
+    variables = set(re.findall(r"(?<![^\s(])(\w+)=", code)) - _functions().keys()
+    return calls.union(variables, *map(reader_of, _COMMAND_OF_A_STEP.findall(code)))
+
+
+def needs_of(code: str, features: Iterable[str] = ()) -> frozenset[str]:
+    """The features, with all that they and this code call."""
+    needed = frozenset(features)
+    while True:
+        texts = [code, *(_functions().get(name, "") for name in needed)]
+        more = needed.union(*(_uses(_chosen_lines(text, needed)) for text in texts))
+        if more == needed:
+            return needed
+        needed = more
+
+
+def functions_for(needed: Collection[str]) -> str:
+    text = "\n".join(_chosen_lines(text, needed) for name, text in _functions().items() if name in needed)
+    # Functions of one line stand together.
+    return re.sub(r"(; \}\n)\n(?=\w+\(\) \{ )", r"\1", text)
+
+
+def main_program(needed: Collection[str]) -> str:
+    return _chosen_lines(_source("main"), needed)
 
 
 def function(name: str, body: Iterable[str], about: Iterable[str] = ()) -> str:
-    return "\n".join([*about, f"{name}() {{", *(f"    {line}" for line in body), "}", ""])
+    return "\n".join([*about, f"{name}() {{", *(f"    {line}".rstrip() for line in body), "}", ""])

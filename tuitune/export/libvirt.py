@@ -25,8 +25,8 @@ _UNCHECKED = "libvirt cannot check the CPU topology: use this only on a host lik
 def cputune(request: ExportRequest) -> Export:
     by_vm: dict[str, dict[Selector, Placement]] = {}
     left_out = []
-    for selector, place in request.layout.pins.items():
-        if selector.kind == "vm" and selector.part not in ("vhost", "vfio"):
+    for selector, place in request.pins.items():
+        if selector.kind == "vm" and not selector.is_pattern and selector.part not in ("vhost", "vfio"):
             vm = find_vm(selector.name, request.inventory)
             by_vm.setdefault(vm.name if vm else selector.name, {})[selector] = place
         else:

@@ -3,33 +3,30 @@
 import re
 import shlex
 from dataclasses import replace
-from typing import NamedTuple
 
+from tuitune.export.compiler import compile_layout
 from tuitune.export.library import function
+from tuitune.export.proxmox_configs import Config, read_configs
 from tuitune.export.quoting import comment
 from tuitune.export.request import Export, ExportRequest
-from tuitune.export.script import script_limits, script_text
-from tuitune.export.setting_calls import script_steps
+from tuitune.export.script import script_text
 from tuitune.model.errors import InputError
 from tuitune.model.matching import find_vm
+from tuitune.settings.table import declaration_of
 from tuitune.system.files import Files
 
-_CONFIGS = "/etc/pve/qemu-server"
 _SNIPPETS = "/var/lib/vz/snippets"
 _STORAGE = "local:snippets/"
 _TITLE = "A Proxmox hookscript that applies a CPU layout after a VM has started."
 
 
-class _Config(NamedTuple):
-    name: str
-    hookscript: str | None
-
-
 def hookscript(request: ExportRequest) -> Export:
-    configs = _read_configs(request.files)
-    names = dict.fromkeys(selector.name for selector in request.layout.pins if selector.kind == "vm")
+    configs = read_configs(request.files)
+    names = dict.fromkeys(selector.name for selector in request.layout.pins if selector.traits.names_a == "vm")
     vmids = {name: _vmid(name, request, configs) for name in names}
-    request = _without_interruptions(request).noting(*script_limits(request), *_limits(request, vmids, configs))
+    request = _without_interruptions(request)
+    program = compile_layout(request)
+    request = request.noting(*program.notices, *_limits(request, vmids, configs))
     known = list(dict.fromkeys(vmid for vmid in vmids.values() if vmid))
     volume, path = _STORAGE + request.file_name, f"{_SNIPPETS}/{request.file_name}"
     sharing = [vmid for vmid, config in configs.items() if config.hookscript == volume and vmid not in known]
@@ -49,21 +46,11 @@ def hookscript(request: ExportRequest) -> Export:
     cases = [f"    {vmid}) echo {shlex.quote(hook)} ;;" for vmid, hook in earlier.items()]
     about = comment("A VM has one hookscript, so this one calls the one that it replaces: VMID) echo VOLUME ;;")
     chain = function("earlier_hookscript", ['case "$1" in', *cases, "    *) ;;", "esac"], about)
-    return Export(script_text(request, _TITLE, usage, entry="serve_proxmox", extra=[chain]), request.notices, usage)
+    text = script_text(request, program, _TITLE, usage=usage, feature="hook", extra=[chain])
+    return Export(text, request.notices, usage)
 
 
-def _read_configs(files: Files) -> dict[str, _Config]:
-    configs = {}
-    for file in files.names(_CONFIGS):
-        vmid = file.removesuffix(".conf")
-        if vmid.isdecimal() and (text := files.text(f"{_CONFIGS}/{file}")) is not None:
-            # Snapshots and pending changes follow in sections of their own.
-            options = dict(re.findall(r"^(\w+):[ \t]*(\S+)", text.partition("\n[")[0], re.MULTILINE))
-            configs[vmid] = _Config(options.get("name", f"vm{vmid}"), options.get("hookscript"))
-    return configs
-
-
-def _vmid(name: str, request: ExportRequest, configs: dict[str, _Config]) -> str | None:
+def _vmid(name: str, request: ExportRequest, configs: dict[str, Config]) -> str | None:
     vm = find_vm(name, request.inventory)
     if vm and vm.vmid:
         return vm.vmid
@@ -71,7 +58,7 @@ def _vmid(name: str, request: ExportRequest, configs: dict[str, _Config]) -> str
     return name if name.isdecimal() else stopped[0] if len(stopped) == 1 else None
 
 
-def _earlier_hook(vmid: str, files: Files, configs: dict[str, _Config]) -> str | None:
+def _earlier_hook(vmid: str, files: Files, configs: dict[str, Config]) -> str | None:
     """An earlier export is replaced, not called, and hands on the hookscript that it called."""
     hook = configs[vmid].hookscript if vmid in configs else None
     text = files.text(f"{_SNIPPETS}/{hook.removeprefix(_STORAGE)}") if hook else None
@@ -83,15 +70,7 @@ def _earlier_hook(vmid: str, files: Files, configs: dict[str, _Config]) -> str |
 
 def _without_interruptions(request: ExportRequest) -> ExportRequest:
     settings = request.layout.settings
-
-    def interrupts(alone: ExportRequest) -> bool:
-        return any(step.interrupts for step in script_steps(alone.layout, alone.inventory))
-
-    left_out = [
-        key
-        for key in settings
-        if interrupts(request._replace(layout=replace(request.layout, settings={key: settings[key]})))
-    ]
+    left_out = [key for key in settings if declaration_of(key).interrupts]
     if not left_out:
         return request
     kept = replace(request.layout, settings={key: value for key, value in settings.items() if key not in left_out})
@@ -101,7 +80,7 @@ def _without_interruptions(request: ExportRequest) -> ExportRequest:
     )
 
 
-def _limits(request: ExportRequest, vmids: dict[str, str | None], configs: dict[str, _Config]) -> list[str]:
+def _limits(request: ExportRequest, vmids: dict[str, str | None], configs: dict[str, Config]) -> list[str]:
     notices = [] if vmids else ["The layout names no VM: put the VMID whose start shall apply it in the qm set line."]
     if request.files.text("/etc/pve/corosync.conf") is not None:
         notices.append(
@@ -115,8 +94,10 @@ def _limits(request: ExportRequest, vmids: dict[str, str | None], configs: dict[
                 f"vm:{name}: its configuration cannot be read. If qm config shows a hookscript, "
                 "add that to earlier_hookscript()."
             )
+        elif configs[vmid].drops_hugepages:
+            notices.append(f"Proxmox drops the hugepage pool when VM {vmid} starts: qm set {vmid} --keephugepages 1")
     return notices + [
         f"{selector} is skipped at start: those IRQs appear only once the guest's driver is up."
         for selector in request.layout.pins
-        if selector.part == "vfio"
+        if selector.traits.names_a == "vm" and selector.moves_irqs
     ]

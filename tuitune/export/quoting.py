@@ -10,17 +10,20 @@ WIDTH = 116
 
 
 def shell_line(words: Iterable[str]) -> str:
-    return shlex.join(map(spelled, words))
+    return " ".join(map(shell_word, words))
 
 
-def spelled(name: str, also: str = "") -> str:
-    """With backslashes, control characters and those of `also` as `printf %b` reads them."""
-    return "".join(
-        char.replace("\\", "\\\\")
-        if char.isprintable() and char not in also
-        else "".join(f"\\0{byte:03o}" for byte in char.encode(errors="surrogateescape"))
-        for char in name
-    )
+def shell_word(word: str) -> str:
+    """What is not printable is spelt for printf. That loses a newline at the end."""
+    if word.isprintable():
+        return shlex.quote(word)
+    return f'"$(printf %b {shlex.quote("".join(map(_spelled, word)))})"'
+
+
+def _spelled(char: str) -> str:
+    if char.isprintable():
+        return char.replace("\\", "\\\\")
+    return "".join(f"\\0{byte:03o}" for byte in char.encode(errors="surrogateescape"))
 
 
 def wrapped(text: str) -> list[str]:

@@ -5,7 +5,9 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from tuitune.model.inventory import Inventory
-from tuitune.model.layout import Layout
+from tuitune.model.layout import Layout, Placement
+from tuitune.model.selectors import Selector
+from tuitune.settings.change import Plan
 from tuitune.system.files import Files
 
 
@@ -15,10 +17,16 @@ class ExportRequest(NamedTuple):
     files: Files
     file_name: str  # what the export will be saved as
     shape: Mapping[str, str]  # the topology that it is made for
+    plan: Plan  # what an apply would do now
     notices: tuple[str, ...]  # so far
 
     def noting(self, *notices: str) -> "ExportRequest":
         return self._replace(notices=(*self.notices, *notices))
+
+    @property
+    def pins(self) -> dict[Selector, Placement]:
+        """With every CPU by number."""
+        return {selector: place.on(self.inventory.topology) for selector, place in self.layout.pins.items()}
 
     @property
     def machine(self) -> str:

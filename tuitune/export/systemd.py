@@ -2,16 +2,26 @@
 
 import shlex
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from tuitune.export.library import functions_for
+from tuitune.export.compiler import compile_layout
+from tuitune.export.library import functions_for, needs_of
 from tuitune.export.quoting import comment_head
 from tuitune.export.request import Export, ExportRequest
-from tuitune.export.script import script_limits, script_text, script_usage
+from tuitune.export.script import SHELLCHECK, script_text
+from tuitune.model.selectors import Selector
+from tuitune.model.subjects import SUBJECT_KINDS
+from tuitune.settings.table import declaration_of
 
 SCRIPT = "/usr/local/sbin/tuitune-layout"
 UNITS = "/etc/systemd/system"
 
-_GUESTS = "pve-guests.service libvirt-guests.service"
+# All that starts guests at boot. libvirt's autostart runs inside its daemon.
+_GUESTS = "pve-guests.service pve-ha-lrm.service libvirt-guests.service libvirtd.service virtqemud.service"
+_WAIT_FOR_AUTOSTART = """\
+# libvirt counts as started before its guests have, and answers only once they have.
+ExecStartPre=-/usr/bin/virsh --quiet --connect qemu:///system list
+"""
 
 _AT_BOOT = f"""\
 [Unit]
@@ -73,51 +83,57 @@ WantedBy=multi-user.target
 """
 
 
-def with_limits_noted(request: ExportRequest) -> ExportRequest:
-    request = request.noting(*script_limits(request))
-    late = [str(selector) for selector in request.layout.pins if selector.kind in ("vm", "process")]
-    if not late:
-        return request
-    hint = (
-        " The proxmox and libvirt formats pin a VM at every start." if any(name[:3] == "vm:" for name in late) else ""
-    )
-    more = f" and {len(late) - 3} more" if len(late) > 3 else ""
-    return request.noting(
-        f"{', '.join(late[:3])}{more}: what starts after boot is pinned only at the next link-up or "
-        f"`systemctl start tuitune-layout`.{hint}"
-    )
+class Installation(NamedTuple):
+    files: dict[str, str]  # by path, the script first
+    notices: tuple[str, ...]
 
 
-def installed_files(request: ExportRequest) -> dict[str, str]:
-    """By path, the script first."""
+def installation(request: ExportRequest) -> Installation:
+    program = compile_layout(request)
     pins, settings = request.layout.pins, request.layout.settings
-    moves_irqs = any(selector.kind not in ("vm", "process") or selector.part == "vfio" for selector in pins)
-    moves_irqs |= any(key.name in ("clear", "irqbalance") for key in settings)
+    late = [selector for selector in pins if selector.traits.names_a != "device"]
+    request = request.noting(*program.notices, *_late_starters(late))
+    moves_irqs = any(selector.moves_irqs for selector in pins)
+    moves_irqs |= any(declaration_of(key).concerns_irqs for key in settings)
     units = {"tuitune-layout": _AT_BOOT}
-    if moves_irqs or any(key.section in ("nic", "vf") for key in settings):
+    if moves_irqs or any(SUBJECT_KINDS[key.section].is_on_a_nic for key in settings):
         units["tuitune-layout-links"] = _AT_LINK_UP
     if moves_irqs:
         units["tuitune-layout-irqbalance"] = _WITH_IRQBALANCE
-    if any(selector.kind in ("vm", "process") for selector in pins):
-        units["tuitune-layout-late"] = _AFTER_STARTUP
-    usage = script_usage(PurePosixPath(SCRIPT).name)
-    text = script_text(request, "Applies a CPU layout for tuitune-layout.service.", usage, entry="serve_unit")
-    return {SCRIPT: text} | {f"{UNITS}/{name}.service": unit for name, unit in units.items()}
+    if late:
+        wait = _WAIT_FOR_AUTOSTART if "libvirt" in program.features else ""
+        units["tuitune-layout-late"] = _AFTER_STARTUP.replace("ExecStart=", f"{wait}ExecStart=")
+    title = "Applies a CPU layout for tuitune-layout.service."
+    text = script_text(request._replace(file_name=PurePosixPath(SCRIPT).name), program, title, feature="unit")
+    files = {SCRIPT: text} | {f"{UNITS}/{name}.service": unit for name, unit in units.items()}
+    return Installation(files, request.notices)
+
+
+def _late_starters(late: list[Selector]) -> list[str]:
+    if not late:
+        return []
+    names_a_vm = any(selector.traits.names_a == "vm" for selector in late)
+    hint = " The proxmox and libvirt formats pin a VM at every start." if names_a_vm else ""
+    more = f" and {len(late) - 3} more" if len(late) > 3 else ""
+    return [
+        f"{', '.join(map(str, late[:3]))}{more}: what starts after boot is pinned only at the next link-up or "
+        f"`systemctl start tuitune-layout`.{hint}"
+    ]
 
 
 def installer(request: ExportRequest) -> Export:
-    request = with_limits_noted(request)
-    files = installed_files(request)
+    files, notices = installation(request)
     command = f"sh {shlex.quote(request.file_name)}"
     usage = (
         f"{command} [--force]   install, enable and start the units",
         f"{command} remove      revert the layout and remove them",
     )
     title = f"Installs units that apply a CPU layout at boot. Exported by tuitune for {request.machine}."
-    lines = ["#!/bin/sh", *comment_head(title, usage, request.notices), "", "each_file() {"]
+    lines = ["#!/bin/sh", *comment_head(title, usage, notices), SHELLCHECK, "", "each_file() {"]
     # No line of a file can be the end marker: names are quoted on lines that begin with something else.
     for path, text in reversed(files.items()):
         lines += [f"    \"$1\" {path} <<'END_OF_FILE'", f"{text}END_OF_FILE", ""]
-    lines += ["}", "", f"script={SCRIPT}", "", functions_for(["run_installer"]), 'run_installer "$@"', ""]
+    start = 'run_installer "$@"\n'
+    lines += ["}", "", f"script={SCRIPT}", "", functions_for(needs_of(start)), start]
     parts = {PurePosixPath(path).name: text for path, text in files.items()}
-    return Export("\n".join(lines), request.notices, usage, parts)
+    return Export("\n".join(lines), notices, usage, parts)

@@ -3,9 +3,11 @@
 import re
 import sys
 from collections.abc import Container, Iterator, Mapping, Sized
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from typing import Any, get_args
 
+from tuitune.layouts.comments import commented_entries
 from tuitune.layouts.toml_text import explain_syntax, toml_key, toml_value
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import Goal, Layout, Link, Placement, SettingKey, SettingValue, parse_placement
@@ -48,9 +50,19 @@ def load_layout(path: str) -> Layout:
 
 def parse_layout(text: str, origin: str = "layout") -> Layout:
     try:
-        return _Reader().read(_parse_toml(text))
+        layout = _Reader().read(_parse_toml(text))
     except InputError as error:
         raise InputError(printable(f"{origin}: {error}")) from None
+    return replace(layout, reasons=dict(_reasons(text)))
+
+
+def _reasons(text: str) -> Iterator[tuple[Selector | SettingKey, str]]:
+    for entry, reason in commented_entries(text):
+        # A value that goes on over several lines is not whole here.
+        with suppress(InputError):
+            alone = _Reader().read({**_parse_toml(entry), "version": VERSION})
+            keys: list[Selector | SettingKey] = [*alone.pins, *alone.settings]
+            yield from ((key, printable(reason)) for key in keys[:1])
 
 
 def dump_layout(layout: Layout) -> str:

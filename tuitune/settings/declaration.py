@@ -18,6 +18,9 @@ from tuitune.settings.change import Change, Phase
 from tuitune.settings.values import ValueType
 
 Result = TypeVar("Result")
+Command = tuple[str, ...]
+# In a command, the CPU that is its target. CPUs with the same commands share a loop.
+EACH_CPU = "\0cpu"
 
 
 class Topic(StrEnum):
@@ -123,8 +126,12 @@ class Setting(ABC):
         """Raises InputError to refuse."""
 
     @abstractmethod
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        """The exported script's function and its arguments, or nothing. `values` are all of the subject's settings."""
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterable[Command]:
+        """The exported script's lines, in the words of export/shell. The target may be absent."""
+
+    def shell_absence(self, target: str) -> Command:
+        """What succeeds where the script finds the target absent, and is to go on without it."""
+        return ()
 
     def scope(self, key: SettingKey) -> Scope:
         return Scope(self.parts)

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
 
 # With DESTDIR set, the files go under that folder, and nothing is started or reverted.
 run_installer() {
@@ -13,7 +13,7 @@ run_installer() {
 install_units() {
     each_file check_file
     if [ -n "$in_the_way" ] && [ -z "${1:-}" ]; then
-        warn_that "nothing was installed, because --force is needed to replace$in_the_way"
+        warn "nothing was installed, because --force is needed to replace$in_the_way"
         exit 1
     fi
     each_file put_file
@@ -49,5 +49,9 @@ remove_units() {
         { systemctl --root="$root/" disable "${unit##*/}" && rm "$unit"; } || exit
     done
     [ -n "$root" ] || [ ! -e "$script" ] || { systemctl daemon-reload && "$script" revert; } || exit
+    # A layout that was installed before this one may still be applied. It has left a copy of its script.
+    [ -n "$root" ] || for copy in $(ls -t /run/tuitune-export/*.sh 2>/dev/null); do
+        [ ! -s "${copy%.sh}" ] || ! grep -q 'layout for tuitune-layout.service' "$copy" || sh "$copy" revert || exit
+    done
     rm -f "$root$script"
 }

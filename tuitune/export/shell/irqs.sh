@@ -1,99 +1,89 @@
-# shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
 
-# By the name of a handler.
-select_irq() {
-    numbers_in /sys/kernel/irq/
-    for number in $numbers; do
-        read_line "/sys/kernel/irq/$number/actions" || continue
-        case ,$line, in *,"$1",*) read_irq "$number" && found_irq ' ' "$number" ;; esac
+# irqs_named PATTERN
+irqs_named() {
+    grep -lsE "(^|,)$1(,|\$)" /sys/kernel/irq/*/actions | cut -d / -f 5 | sort -n
+}
+
+# vectors_of ADDRESS [VECTOR] lists the IRQs of a PCI function, in the order of its vectors.
+vectors_of() {
+    for irq in $(grep -ls . /sys/kernel/irq/*/actions | cut -d / -f 5); do
+        read -r handler <"/sys/kernel/irq/$irq/actions" && read -r hwirq <"/sys/kernel/irq/$irq/hwirq"
+        [ -e "/sys/bus/pci/devices/$1/msi_irqs/$irq" ] || [ "${handler#*"$1"}" != "$handler" ] || continue
+        [ "${2:-$((hwirq % 2048))}" != $((hwirq % 2048)) ] || echo "$((hwirq % 2048)) $irq"
+    done | sort -n | cut -d ' ' -f 2
+}
+
+# queues_of PORT PREFIXES [QUEUE] lists the IRQs of a port's queues. Their names have the number after such a prefix.
+queues_of() {
+    for irq in $(ls "$(readlink -f "/sys/class/net/$1/device" | sed 's|/virtio[0-9]*$||')/msi_irqs" 2>/dev/null); do
+        queue=$(sed -nE "s/^[^:]*($2)([0-9]+)(@.*|-[rt]x)?\$/\2/p" "/sys/kernel/irq/$irq/actions" 2>/dev/null)
+        [ -z "$queue" ] || queue=$((${4:-queue})) #if renumbering
+        ls -d "/sys/class/net/$1/queues/"?x-"$queue" >/dev/null 2>&1 && echo "$queue $irq"
+    done | sort -k 1,1n -k 2n | awk -v only="${3:-}" 'only == "" || $1 == only { print (seen[$1]++ ? "+" : "") $2 }'
+}
+
+# queues_beneath NAME PREFIXES QUEUE, for what may turn out to be a bond, a VLAN or a bridge.
+queues_beneath() {
+    for lower in $(ls "/sys/class/net/$1" 2>/dev/null | sed -n 's/^lower_//p' | sort -V); do
+        queues_beneath "$lower" "$2" "$3"
+    done
+    queues_of "$@"
+}
+
+# irq NUMBER ID CPUS. A later IRQ with this number is another. CPU@CPUS first sends it back to the CPU that it was on.
+irq() {
+    set -- "$(renumbered "$1" "$2")" "$2" "$3" #if restart
+    source=$(cat "/sys/kernel/irq/$1/chip_name" "/sys/kernel/irq/$1/hwirq" 2>/dev/null | tr -c '[:graph:]' /)
+    command="irq $1 $source" label="IRQ $1" value='' list=/proc/irq/$1/smp_affinity_list
+    [ "${2:-$source}" = "$source" ] && [ -e "$list" ] || return 0
+    case $3 in ?*@*) env echo "${3%@*}" >"$list" && { grep -qx "${3%@*}" "${list%/*}"/eff*_list || sleep 0.2; } ;; esac
+    [ -z "$3" ] || env echo "${3#*@}" >"$list" || return
+    value=$(cat "/proc/irq/$1/effective_affinity_list" 2>/dev/null)@$(cat "$list")
+}
+
+# renumbered NUMBER ID prints the IRQ's number now: a driver that restarts may take new ones.
+renumbered() {
+    hwirq=${2%/} hwirq=${hwirq##*/}
+    [ -z "$2" ] || for irq in "$1" $(grep -lsx "$hwirq" /sys/kernel/irq/*/hwirq | cut -d / -f 5); do
+        source=$(cat "/sys/kernel/irq/$irq/chip_name" "/sys/kernel/irq/$irq/hwirq" 2>/dev/null | tr -c '[:graph:]' /)
+        [ "$source" != "$2" ] || { echo "$irq" && return; }
+    done
+    echo "$1"
+}
+
+# ban IRQ... tells irqbalance to leave these alone too. It would move them again.
+ban() {
+    [ -z "${stops_irqbalance:-}" ] || return 0 #if stops_irqbalance
+    for pid in $(pidof irqbalance); do
+        bans "$pid" '' && step bans "$pid" "$(echo "$value $*" | grep -oE '[0-9]+' | sort -nu | paste -sd ,)" || exit
     done
 }
 
-# select_pci ADDRESS [vector N], in the order of the vectors.
-select_pci() {
-    vectors=''
-    for number in /sys/kernel/irq/[0-9]*; do
-        number=${number##*/}
-        read_line "/sys/kernel/irq/$number/actions" || continue
-        case $line in *"$1"*) ;; *) [ -e "/sys/bus/pci/devices/$1/msi_irqs/$number" ] || continue ;; esac
-        read_irq "$number" && [ "${3:-$vector}" = "$vector" ] && vectors="$vectors${vector:-0}:$number$newline"
-    done
-    for number in $(printf %s "$vectors" | sort -t : -k 1,1n -k 2n); do
-        read_irq "${number#*:}" && found_irq ' ' "${number#*:}"
-    done
+# bans PID IRQS: the list that irqbalance has. It takes one command a connection, with the sender's credentials.
+bans() {
+    label='irqbalance bans' value='' && [ -O "/proc/$1" ] && grep -qsx irqbalance "/proc/$1/comm" || return 0
+    value=$(timeout 10 perl -MIO::Socket::UNIX -e '($path, $irqs) = @ARGV;
+        for $request (($irqs ? "settings ban irqs " . $irqs =~ tr/,/ /r : ()), "setup") {
+            sleep 1 until $socket = IO::Socket::UNIX->new($path);
+            $socket->sockopt(SO_PASSCRED, 1) && $socket->send($request) and $answer = join "", <$socket> }
+        print join(",", sort { $a <=> $b } $answer =~ /IRQ (\d+)/g) || "NONE"' "/run/irqbalance/irqbalance$1.sock" "$2")
+    [ "$value" = "${2:-${value:-none}}" ] || ! warn 'irqbalance cannot be told; export with irqbalance = "stop"'
 }
 
-# Fails for an IRQ without a handler. $irq_id says which it is whatever its number: drivers renumber them.
-read_irq() {
-    read_line "/sys/kernel/irq/$1/chip_name"
-    chip=$line vector=''
-    read_line "/sys/kernel/irq/$1/hwirq"
-    case $chip in *MSI*) [ -z "$line" ] || vector=$((line % 2048)) ;; esac
-    irq_id="${line:-$1} $chip:"
-    read_line "/sys/kernel/irq/$1/actions"
-    irq_name=$line irq_id=$irq_id$line
-    [ -n "$irq_name" ]
-}
-
-# found_irq JOINER NUMBER, after read_irq.
-found_irq() {
-    scan_irqs
-    unmovable=''
-    case $read_only_irqs in
-    *"/$2/"*) unmovable=kernel-managed ;;
-    # Before Linux 6.12 the modes are all alike, and only the name tells.
-    '') case $irq_name in
-        *,*) ;;
-        nvme*q[1-9]* | virtio*-req.* | virtio*-request | timer | hpet[0-9]* | arch_timer | IPI) unmovable=kernel-managed ;;
-        esac ;;
-    esac
-    found_hop "$1" "i$2" irq_knob "$irq_id" "$irq_name" "$unmovable"
-}
-
-# Lists the IRQs' numbers by their hardware numbers, once until a driver restarts.
-scan_irqs() {
-    [ -z "$irqs_scanned" ] || return 0
-    irqs_scanned=$((scans = ${scans:-0} + 1))
-    for entry in /sys/kernel/irq/[0-9]*; do
-        read_line "$entry/hwirq"
-        entry=${entry##*/} && line=irqs_${irqs_scanned}_${line:-$entry}
-        eval "$line=\"\${$line:-} $entry\""
-    done
-    read_only_irqs=$(stat -c '%A %n' /proc/irq/*/smp_affinity_list 2>/dev/null |
-        while read -r mode entry; do case $mode in ??-*) echo "$entry" ;; esac; done)
-}
-
-# While its interface is down an IRQ has no name, but it keeps its mask.
-find_irq() {
-    scan_irqs
-    candidates=''
-    eval "candidates=\${irqs_${irqs_scanned}_${1%% *}:-}"
-    for irq in $candidates; do
-        read_irq "$irq"
-        case $1 in "$irq_id") return 0 ;; "$irq_id"*) [ -n "$irq_name" ] || [ -z "$vector" ] || return 0 ;; esac
-    done
-    return 1
-}
-
-irq_knob() {
-    find_irq "$2" || return 1
-    affinity=/proc/irq/$irq/smp_affinity_list effective=/proc/irq/$irq/effective_affinity_list
+# irqbalance_service running|stopped
+irqbalance_service() {
     case $1 in
-    get) read_line "$affinity" && value=$line && { ! read_line "$effective" || value=$value@$line; } ;;
-    move) ! irq_knob get "$2" || is_in_place "${value%@*}" "$3" || change_knob irq_knob "$2" "$3" "$4" ;;
-    put) write_file "$affinity" "$3" ;;
-    undo)
-        # An IRQ stays where it is while its mask allows that, so it is first sent to its old CPU alone.
-        case $3 in *@*[,-]*) ;; *@*) line_is "$effective" "${3#*@}" || send_home "${3#*@}" ;; esac
-        write_file "$affinity" "${3%@*}"
-        ;;
+    running) systemctl start irqbalance || return ;;
+    stopped) systemctl stop irqbalance || return ;;
     esac
+    label=irqbalance value=stopped
+    [ "$1" != running ] || value=running
+    for daemon in $(pidof irqbalance); do [ "$(stat -c %u "/proc/$daemon")" != 0 ] || value=running; done
+    [ "${1:-$value}" = "$value" ]
 }
 
-# Some machines move an IRQ only at its next interrupt, which is not worth a long wait.
-send_home() {
-    write_file "$affinity" "$1" 2>/dev/null || return 0
-    for pause in 0.005 0.02 0.2; do
-        line_is "$effective" "$1" || sleep "$pause"
-    done
+stop_irqbalance() {
+    stops_irqbalance=yes
+    step irqbalance_service stopped
 }

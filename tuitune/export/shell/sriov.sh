@@ -1,143 +1,131 @@
-# shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
 
-# set_vfs NIC COUNT
-set_vfs() {
-    for_each_nic set_port_vfs "$@"
+# lacks_vf PORT N
+lacks_vf() {
+    lacks_port "$1" && return
+    [ ! -e "/sys/class/net/$1/device/virtfn$2" ] || return 1
+    [ -z "$is_reshaped" ] || return 0 #if is_reshaped
+    $if_absent "$1 has no VF $2"
 }
 
-# The kernel goes from one count to another only through zero, which destroys every VF with its settings.
-set_port_vfs() {
-    need_program ethtool && need_program ip
-    read_line "/sys/class/net/$1/device/sriov_totalvfs" || fail_with "$1 vfs: not supported by this driver"
-    [ "$2" -le "$line" ] || fail_with "$1 vfs: this card has at most $line"
-    would_change vf_count_knob "$1" "$2" || return 0
-    refusal=$(is_free "/sys/class/net/$1"/device/virtfn*) || fail_with "$1 vfs: $refusal"
-    reshaping=yes
-    keep_port "$1"
+# read_vf PORT N FIELD, in the words of `ip link set`. A VLAN's detail is what goes with it.
+read_vf() {
+    value=$(ip link show dev "$1" | awk -v vf="$2" -v field="$3" '$1 == "vf" && $2 == vf {
+        gsub(/,|Mbps/, "")
+        sub(/vlan protocol/, "proto")
+        sub(/link\/ether/, "mac")
+        sub(/spoof checking/, "spoofchk")
+        sub(/link-state/, "state")
+        shown["vlan"] = shown["qos"] = shown["min_tx_rate"] = shown["max_tx_rate"] = 0
+        for (word = 3; word < NF; word++) shown[$word] = $(word + 1)
+        protocol = shown["proto"] ? ",proto," shown["proto"] : ""
+        if (field == "vlan") printf "%s,qos,%s%s@", shown["vlan"], shown["qos"], protocol
+        print shown[field]
+    }')
+    [ -n "$value" ] || [ "$expected" = '*' ]
+}
+
+# set_vfs PORT COUNT. The kernel goes from one count to another only through zero, which destroys every VF.
+set_vfs() {
+    would_change vf_count "$1" "$2" || return 0
+    for function in "/sys/class/net/$1"/device/virtfn*; do [ ! -e "$function" ] || refuse_used_vf "$function"; done
+    keep_queues "$1"
+    keep_rss_table "$1"
     # Intel's drivers share the queues out again between the port and its VFs.
-    keep_knob channels_knob "$1" "$1 channels"
-    numbers_in "/sys/class/net/$1/device/virtfn"
-    for number in $numbers; do
-        keep_knob vf_driver_knob "$1 $number" "$1 VF $number driver"
-        for setting in vlan mac spoofchk trust state min_tx_rate max_tx_rate; do
-            keep_knob vf_link_knob "$1 $number $setting" "$1 VF $number $setting"
+    keep with_link "$1" run ethtool -L "$1" combined
+    for function in "/sys/class/net/$1"/device/virtfn*; do
+        keep vf_address "$1" "${function##*virtfn}"
+        keep vf_driver "$1" "${function##*virtfn}"
+        for field in vlan mac spoofchk trust state min_tx_rate max_tx_rate; do
+            keep ip link set dev "$1" vf "${function##*virtfn}" "$field"
         done
     done
-    change_knob vf_count_knob "$1" "$2" "$1 vfs"
-    put_back_pins
+    kept=''
+    requeue "$1" vf_count "$1" "$2"
 }
 
-vf_count_knob() {
-    pf=/sys/class/net/$2
-    [ "$1" != get ] || { file_knob get "$pf/device/sriov_numvfs"; return; }
-    is_free "$pf"/device/virtfn* && resetting_link "$1" "$2" recreate_vfs "$3"
+vf_count() {
+    for function in "/sys/class/net/$1"/device/virtfn*; do is_free "$function" || return; done
+    env echo 0 >"/sys/class/net/$1/device/sriov_numvfs" || return
+    [ "$2" != 0 ] || return 0
+    wait_until 30 lag_is_ready "$1" || [ -n "$expected" ] || ! warn "the LAG of $1 was not active in 30 s" || return
+    env echo "$2" >"/sys/class/net/$1/device/sriov_numvfs" && read_vf_count "$1" && [ "$value" = "$2" ]
 }
 
-recreate_vfs() {
-    write_file "$pf/device/sriov_numvfs" 0 || return
-    [ "$1" != 0 ] || return 0
-    wait_until 30 lag_is_ready || [ "$verb" = undo ] || ! echo 'its LAG was not active within 30 s' || return
-    write_file "$pf/device/sriov_numvfs" "$1" || return
-    line_is "$pf/device/sriov_numvfs" "$1" || ! echo "the driver made $line"
-}
+read_vf_count() { value=$(cat "/sys/class/net/$1/device/sriov_numvfs"); }
 
 # On bonded switchdev ports, VFs that are made before the LAG is active can keep it from forming.
 lag_is_ready() {
-    address=$(readlink -f "$pf/device") && address=${address##*/}
-    [ -e "$pf/bonding_slave" ] && read_line "/sys/kernel/debug/mlx5/$address/lag/state" || return 0
-    [ "$line" = active ] || case $(devlink dev eswitch show "pci/$address") in *'mode switchdev'*) return 1 ;; esac
+    address=$(basename "$(readlink "/sys/class/net/$1/device")")
+    [ -e "/sys/class/net/$1/bonding_slave" ] || return 0
+    grep -qsvx active "/sys/kernel/debug/mlx5/$address/lag/state" || return 0
+    ! devlink dev eswitch show "pci/$address" | grep -q 'mode switchdev'
 }
 
 # Unbinding a device that a VM holds would block, and ask the guest to give it up.
 is_free() {
-    for function; do
-        case $(readlink "$function/driver") in *vfio*) ;; *) continue ;; esac
-        for process in /proc/[0-9]*; do
-            ! holds_function "$process" "$function" || {
-                echo "process ${process##*/} is using VF ${function##*virtfn}; stop it first"
-                return 1
-            }
-        done
-    done
+    readlink "$1/driver" | grep -q vfio || return 0
+    ! is_open "$1" /proc/[0-9]*/fd || ! warn "a running VM is using VF ${1##*virtfn}; stop it first"
 }
 
-# set_vf_vlan PF VF VLAN
-set_vf_vlan() {
-    find_vf "$1" "$2" || return 0
-    vf_link_knob get "$nic $2 vlan" || fail_with "$1 VF $2 vlan: not supported by this driver"
-    change_knob vf_link_knob "$nic $2 vlan" "$3" "$1 VF $2 vlan"
+# A VF's interface ends with it, and a revert gives it back only as new. That does not matter for this script's own VFs.
+refuse_used_vf() {
+    is_free "$1" || exit
+    [ -e "$1/net" ] && ! grep -qs "vf_count $(echo "$1" | cut -d / -f 5)	" "$folder/$name".* || return 0
+    set -- "$1" "$(ls "$1/net")"
+    [ -n "$2" ] || fail "the interface of VF ${1##*virtfn} is in another namespace, and a revert could not restore it"
+    [ $(($(cat "$1/net/$2/flags") & 1)) = 0 ] && grep -qx 1500 "$1/net/$2/mtu" &&
+        [ -z "$(ip -oneline address show dev "$2")$(find "$1/net/$2" -name 'upper_*')" ] ||
+        fail "$2 is up or has been set up, and a revert could not restore that; clear it first"
 }
 
-# set_vf_driver PF VF vfio-pci|default
+# set_vf_driver PORT N vfio-pci|default
 set_vf_driver() {
-    find_vf "$1" "$2" && would_change vf_driver_knob "$nic $2" "$3" || return 0
-    refusal=$(is_free "/sys/class/net/$nic/device/virtfn$2") || fail_with "$1 VF $2 driver: $refusal"
-    reshaping=yes
+    would_change vf_driver "$@" || return 0
+    refuse_used_vf "/sys/class/net/$1/device/virtfn$2"
+    is_reshaped=$dry_run
     # A driver gives a VF without an address a random one.
-    keep_knob vf_link_knob "$nic $2 mac" "$1 VF $2 mac"
-    change_knob vf_driver_knob "$nic $2" "$3" "$1 VF $2 driver"
-    irqs_scanned=''
+    keep ip link set dev "$1" vf "$2" mac
+    keep vf_address "$1" "$2"
+    kept=''
+    [ "$3" != vfio-pci ] || step vfio_module loaded
+    step vf_driver "$@"
 }
 
-find_vf() {
-    find_nic "$1" && { [ -e "/sys/class/net/$nic/device/virtfn$2" ] || ! is_absent "$1 has no VF $2"; }
+# vf_driver PORT N vfio-pci|default. Its detail is DRIVER:OVERRIDE.
+vf_driver() {
+    function=/sys/class/net/$1/device/virtfn$2 label="$1 VF $2 driver" value=''
+    address=$(basename "$(readlink "$function")") && [ -e "$function" ] || return 0
+    if [ -n "$3" ]; then
+        is_free "$function" || return
+        [ ! -e "$function/driver" ] || env echo "$address" >"$function/driver/unbind" || return
+        case $3 in
+        :*@*) echo "$3" | sed 's/^://; s/@.*//' >"$function/driver_override" ;;
+        *@*) echo "$3" | sed 's/^[^:]*://; s/@.*//' >"$function/driver_override" &&
+            env echo "$address" >"/sys/bus/pci/drivers/${3%%:*}/bind" ;;
+        *) env echo "${3#default}" >"$function/driver_override" && env echo "$address" >/sys/bus/pci/drivers_probe ;;
+        esac || return
+    fi
+    bound=$(basename "$(readlink "$function/driver")")
+    case $bound in '') value=unbound ;; vfio-pci) value=vfio-pci ;; *) value=default ;; esac
+    value=$bound:$(sed 's/(null)//' "$function/driver_override")@$value
+    [ "$3" != vfio-pci ] || [ "$bound" = vfio-pci ]
 }
 
-# The id is PF VF WORD, in the words of `ip link set`.
-vf_link_knob() {
-    read -r pf vf ip_word <<END
-$2
-END
-    case $1:${3:-} in
-    get:) read_vf_link ;;
-    *@*) ip link set dev "$pf" vf "$vf" vlan "${3%@*}" qos "${3#*@}" ;;
-    *) ip link set dev "$pf" vf "$vf" "$ip_word" "$3" ;;
-    esac
+# vf_address PORT N MAC, that of the VF's own interface.
+vf_address() {
+    interface=$(ls "/sys/class/net/$1/device/virtfn$2/net" 2>/dev/null) value=''
+    [ -n "$interface" ] || return 0
+    [ -z "$3" ] || ip link set dev "$interface" address "$3" || return
+    value=$(cat "/sys/class/net/$1/device/virtfn$2/net/"*/address)
 }
 
-read_vf_link() {
-    need_program ip
-    report=$(ip link show dev "$pf" 2>/dev/null)
-    case $report in *" vf $vf "*) report=${report#*" vf $vf "} && report=" ${report%%"$newline"*}," ;; *) return 1 ;; esac
-    case $ip_word in
-    mac) vf_field link/ether ;;
-    spoofchk) vf_field 'spoof checking' ;;
-    state) vf_field link-state ;;
-    trust) vf_field trust ;;
-    vlan) vf_field qos 0 && qos=$value && vf_field vlan 0 && value=$value@$qos ;;
-    *) vf_field "$ip_word" 0 && value=${value%Mbps} ;;
-    esac
-}
-
-# vf_field WORDS [DEFAULT]
-vf_field() {
-    case $report in *" $1 "*) value=${report#*" $1 "} && value=${value%%[ ,]*} ;; *) value=${2:-} ;; esac
-    [ -n "$value" ]
-}
-
-# The value is vfio-pci, default or unbound, then @DRIVER:OVERRIDE.
-vf_driver_knob() {
-    function=/sys/class/net/${2% *}/device/virtfn${2#* }
-    address=$(readlink "$function") && address=${address##*/} || return 1
-    bound=$(readlink "$function/driver")
-    read_line "$function/driver_override"
-    case ${bound##*/} in '') value=unbound ;; vfio-pci) value=vfio-pci ;; *) value=default ;; esac
-    value=$value@${bound##*/}:${line#(null)}
+# vfio_module loaded|absent. It stays where another device has been given to it since.
+vfio_module() {
     case $1 in
-    put)
-        release_vf "${3#default}" && write_file /sys/bus/pci/drivers_probe "$address" && vf_driver_knob get "$2" &&
-            case $3:$value in vfio-pci:vfio-pci@* | default:[du]*) ;; *) ! echo "it is ${value%@*}" ;; esac
-        ;;
-    undo)
-        set -- "${3#*@}"
-        release_vf "${1#*:}" && { [ -z "${1%:*}" ] || write_file "/sys/bus/pci/drivers/${1%:*}/bind" "$address"; }
-        ;;
+    loaded) modprobe vfio-pci || return ;;
+    absent) ls -d /sys/bus/pci/drivers/vfio-pci/*:* >/dev/null 2>&1 || modprobe -r vfio-pci || return ;;
     esac
-}
-
-release_vf() {
-    is_free "$function" || return
-    [ "$1" != vfio-pci ] || [ -e /sys/bus/pci/drivers/vfio-pci ] || modprobe vfio-pci || return
-    [ -z "$bound" ] || write_file "$function/driver/unbind" "$address" || return
-    write_file "$function/driver_override" "$1"
+    label=vfio-pci
+    [ -e /sys/bus/pci/drivers/vfio-pci ] && value=loaded || value=absent
 }

@@ -1,111 +1,32 @@
-# shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
 
-# select_process NAME_PATTERN [thread PATTERN], in the order of the threads' ids.
-select_process() {
-    tasks=''
-    for process in /proc/[0-9]*; do
-        read_name "$process" || continue
-        # shellcheck disable=SC2254 # a pattern
-        case $task_name in $1) ;; *) continue ;; esac
-        for task in "$process"/task/*; do tasks=$tasks$task$newline; done
+# threads_of PROCESS THREAD [GREP_OPTIONS] lists the threads with names of which every line matches these patterns.
+threads_of() {
+    for name_file in $(grep "${3:--LsvxE}" -e "$1" /proc/[0-9]*/comm); do
+        grep "${3:--LsvxE}" -e "$2" "${name_file%comm}"task/*/comm
+    done | cut -d / -f 5 | sort -n
+}
+
+# thread TID STARTED CPUS. A later thread with this id is another. One that had its whole cpuset gets every CPU back.
+thread() {
+    [ -n "$3" ] || { while read -r line; do stat=${line##*) }; done <"/proc/$1/task/$1/stat"; } 2>/dev/null || stat=''
+    set -- "$1" "$2" "$3" $stat
+    started=${23:-} command="thread $1 $started" label="thread $1" value=''
+    [ -n "$started" ] && [ "$started" -le "${2:-$started}" ] || return 0
+    [ -z "$3" ] || taskset -cp "${3%@*}" "$1" >/dev/null || [ ! -e "/proc/$1" ] || return
+    while read -r field value; do case $field in Tgid:) pid=$value ;; Cpus_allowed_list:) break ;; esac; done \
+        2>/dev/null <"/proc/$1/status" && read -r group 2>/dev/null <"/proc/$1/cpuset"
+    read -r cpuset 2>/dev/null <"/sys/fs/cgroup$group/cpuset.cpus.effective" || cpuset=$online
+    [ "$value" != "$cpuset" ] || value=0-8191@$value
+    [ -z "$3" ] || [ -n "$expected" ] || record "offspring $pid $now ${value#*@} old" "$old" '*'
+}
+
+# offspring PID SINCE PIN old|new releases the threads and processes that were born with a pin.
+offspring() {
+    thread "$1" "$2" '' && [ "${value:+old}" = "${4#new}" ] && for task in "/proc/$1/task/"*; do
+        children='' && thread "${task##*/}" '' '' && read -r children 2>/dev/null <"$task/children"
+        [ "${value#*@}" != "$3" ] || [ "$started" -le "$2" ] || thread "${task##*/}" '' "$new" || return
+        for child in $children; do offspring "$child" "$2" "$3" new || return; done
     done
-    for task in $(printf %s "$tasks" | sort -t / -k 5n); do
-        read_task "$task" || continue
-        # shellcheck disable=SC2254 # a pattern
-        case $task_name in ${3:-*}) found_thread "$task" "$task_name ${task##*/}" ;; esac
-    done
-}
-
-# found_thread FOLDER LABEL, after read_task. With its start time, an id names a thread for good.
-found_thread() {
-    found_hop ' ' "t${1##*/}" thread_knob "$1 $started" "$2" "$unmovable"
-}
-
-# A name may hold newlines.
-read_name() {
-    task_name=''
-    { while IFS= read -r line; do task_name=$task_name$line$newline; done <"$1/comm"; } 2>/dev/null
-    [ -n "$task_name" ] && task_name=${task_name%?}
-}
-
-# Fails for a thread that has exited.
-read_task() {
-    read_name "$1" || return 1
-    fields=''
-    { while read -r line; do fields=${line##*) }; done <"$1/stat"; } 2>/dev/null
-    # shellcheck disable=SC2086 # a letter, then numbers
-    set -- $fields
-    case ${1:-Z} in Z | X) return 1 ;; esac
-    started=${20} is_kernels=$(($7 & 0x200000)) unmovable=''
-    [ $(($7 & 0x4000000)) = 0 ] || unmovable='bound to its CPUs by the kernel'
-}
-
-read_allowed() {
-    { while read -r field allowed effective_user _; do
-        case $field in
-        Uid:) owner=$effective_user ;;
-        Cpus_allowed_list:) return 0 ;;
-        esac
-    done <"$1/status"; } 2>/dev/null
-    return 1
-}
-
-# Sets $cpuset to the most that a thread's cgroup lets it have, or to nothing.
-read_cpuset() {
-    cpuset=''
-    read_line "$1/cpuset" || return 0
-    set -- "/sys/fs/cgroup$line/cpuset.cpus.effective" "/sys/fs/cgroup/cpuset$line/cpuset.effective_cpus"
-    case $line in */..*) return 0 ;; esac
-    ! { read_line "$1" || read_line "$2"; } || cpuset=$line
-}
-
-thread_knob() {
-    task=${2%% *}
-    case $1 in
-    get) read_task "$task" && [ "$task $started" = "$2" ] && read_allowed "$task" && value=$allowed ;;
-    move) move_thread "$2" "$3" "$4" ;;
-    *) taskset -cp "$3" "${task##*/}" >/dev/null ;;
-    esac
-}
-
-move_thread() {
-    thread_knob get "$1" || return 0
-    read_cpuset "$task"
-    cpuset=${fence:-${cpuset:-$2}}
-    filter_cpus "$2" in "$cpuset"
-    [ -n "$cpu_list" ] || fail_with "$3 is held by its cpuset to $cpuset, so it cannot go to $2"
-    [ "$cpu_list" = "$2" ] || [ -n "$to_any" ] || note_that "$3 is held by its cpuset, so $2 is narrowed to $cpu_list"
-    set -- "$1" "$cpu_list" "$3"
-    ! is_in_place "$value" "$2" || return 0
-    keep_offspring "$task" "$value" "$2"
-    change_knob thread_knob "$@"
-}
-
-# keep_offspring FOLDER OLD NEW. What a thread starts inherits its mask, so a revert releases that too.
-keep_offspring() {
-    [ -n "$writing" ] && [ "${1%/task/*} $3" != "${offspring_last:-}" ] || return 0
-    offspring_last="${1%/task/*} $3"
-    read -r seconds _ </proc/uptime
-    record_original offspring_knob "$offspring_last" "-@$2 ${seconds%.*}${seconds#*.}" '*' "what ${1%/task/*} started"
-}
-
-offspring_knob() {
-    value=-
-    [ "$1" = undo ] || return 0
-    inherited=${2#* } released=${3#*@} since=${3##* }
-    read_task "${2% *}" && [ "$started" -le "$since" ] || return 0
-    release_family "${2% *}"
-}
-
-release_family() {
-    for task in "$1"/task/*; do
-        if read_task "$task" && [ "$started" -ge "$since" ] && read_allowed "$task"; then
-            [ "$allowed" != "$inherited" ] || taskset -cp "${released% *}" "${task##*/}" >/dev/null
-        fi
-        read_line "$task/children"
-        for child in $line; do
-            ! read_task "/proc/$child" || [ "$started" -lt "$since" ] || release_family "/proc/$child"
-        done
-    done
-    return 0
+    value=''
 }

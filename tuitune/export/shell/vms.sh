@@ -1,48 +1,125 @@
-# shellcheck shell=sh disable=SC2015,SC2034,SC2154 # The parts share variables.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
 
-# select_vm NAME [ROLE [WHICH]]: vCPUs first, then IOThreads, vhost threads and the rest.
-select_vm() {
-    look_up_vm "$1" || return 0
-    while read -r role task detail; do
-        [ "$role" != unknown ] || why_absent=': some of its threads have no name, and its QMP socket could not be asked'
-        [ "${2:-$role}" = "$role" ] || continue
-        # libvirt's IOThread 1 is "iothread1" to QEMU.
-        case ${3:-$detail} in "$detail") ;; "${detail#iothread}") [ "$manager" = libvirt ] || continue ;; *) continue ;; esac
-        read_task "$task" || continue
-        vm_label="$1 $role ${detail:-${task##*/}}"
-        if [ "$manager" = libvirt ]; then found_libvirt_thread; else found_thread "$task" "$vm_label"; fi
-    done <<END
-$vm_threads
-END
+# proxmox_vm NAME|VMID prints its process id.
+proxmox_vm() {
+    for pid in $(grep -hs . /var/run/qemu-server/*.pid); do
+        [ -O "/proc/$pid" ] && tr '\0' ' ' <"/proc/$pid/cmdline" | grep -qE " -name $1[, ]|/$1\.pid " && echo "$pid"
+    done
 }
 
-# Sets $vm_pid, $manager and $vm_threads, or fails if no such VM runs.
-look_up_vm() {
-    if [ "$1" != "$vm_asked" ]; then
-        plain_word "$1"
-        vm_threads=$(describe_vm "$1") || fail_with "vm:$word cannot be looked up${vm_threads:+: $vm_threads}"
-        vm_asked=$1 vm_pid=${vm_threads%% *} manager=${vm_threads%%"$newline"*}
-        manager=${manager#* } vm_threads=${vm_threads#*"$newline"}
+libvirt_vm() { grep -s . "/run/libvirt/qemu/$1.pid"; }
+
+# plain_vm NAME [PROCESS] prints the id of the process that runs a root-owned QEMU under this name.
+plain_vm() {
+    for pid in $(grep -lsE "^(${2:-qemu|kvm})" /proc/[0-9]*/comm | cut -d / -f 3); do
+        [ "$(stat -Lc %u /proc/$pid/exe)" = 0 ] && readlink /proc/$pid/exe | grep -qE '/(qemu|kvm)[^/]*$' || continue
+        tr '\0' '\n' </proc/$pid/cmdline | grep -A 1 -x -e '-*name' | grep -qE "(^|guest=)$1(,[^,]|\$)" && echo "$pid"
+        goes_by_its_disk "$pid" "$1" && echo "$pid" #if nameless
+    done 2>/dev/null
+}
+
+# goes_by_its_disk PID NAME: a VM without -name is named after its first disk, or else qemu.
+goes_by_its_disk() {
+    tr '\0' '\n' <"/proc/$1/cmdline" | grep -qxE -e '--?name' && return 1
+    [ "$2" = qemu ] || tr '\0,"' '\n' <"/proc/$1/cmdline" | sed 1d | grep -qE "(^|[/=])$2(\.[^./]*)?\$"
+}
+
+# any_vm NAME PATTERN is for a VM that did not run when this was exported. A managed one wins.
+any_vm() {
+    proxmox_vm "$2" | grep . || libvirt_vm "$1" || plain_vm "$2"
+}
+
+# named_threads PID PATTERN, by name. A new thread inherits its creator's name, so only the oldest of a name counts.
+named_threads() {
+    find "/proc/$1/task" -maxdepth 2 -name comm -exec grep -HxE "$2" {} + 2>/dev/null |
+        awk -F '[/:]' '!seen[$7]++ && $7 != "IO mon_iothread" { print $7 "/" $5 }' | sort -V | cut -d / -f 2
+}
+
+# qmp_threads PID QUERY [ID] [SOCKET] asks the VM's monitor, unless that waits for its first client.
+qmp_threads() {
+    answer=$(timeout 3 perl -MIO::Socket::UNIX -e '($pid, $query, $only, $socket) = @ARGV;
+        chdir "/proc/$pid/cwd" and open $arguments, "<", "/proc/$pid/cmdline" or exit;
+        $socket = $socket ? quotemeta $socket : qr/(?:(?<=-qmp\0unix:)|(?<=id=qmp,path=))[^,\0]+/;
+        join("", <$arguments>) =~ /($socket),[^\0]*(?:wait=off|nowait)/ and $qmp = IO::Socket::UNIX->new($1) or exit 1;
+        <$qmp> =~ /"QMP"/ and print $qmp qq({"execute": "qmp_capabilities"} {"execute": "$query"}) or exit 1;
+        $_ = <$qmp> // exit 1 until /"return": \[/;
+        for (s/"props": \{.*?\}//gr =~ /\{[^{}]*\}/g) {
+            ($id, $tid) = (/"(?:cpu-index|id)": "?([\w.-]+)/, /"thread-id": (\d+)/);
+            print "$id $tid\n" if -e "/proc/$pid/task/$tid" && (!length $only || $only eq $id) }' "$@") ||
+        ! warn "the QMP socket of process $1 could not be asked" || return
+    echo "$answer" | sort -V | cut -d ' ' -f 2
+}
+
+# debugfs_vcpus PID [N]. KVM lists vCPUs by APIC id, which rises with QEMU's index.
+debugfs_vcpus() {
+    grep -Hs . "/sys/kernel/debug/kvm/$1"-*/vcpu*/pid | sort -V | cut -d : -f 2 | sed -n "${2:+$((${2:-0} + 1))}p"
+}
+
+# vcpus_of PID [N], by whatever tells them.
+vcpus_of() {
+    named_threads "$1" "CPU ${2:-[0-9]+}/[A-Z]+" | grep . || debugfs_vcpus "$@" | grep . ||
+        qmp_threads "$1" query-cpus-fast "${2:-}"
+}
+
+# iothreads_of PID [ID]. QEMU cannot give a thread a long name, so then only its monitor knows.
+iothreads_of() {
+    tr '\0' '\n' 2>/dev/null <"/proc/$1/cmdline" | grep -qE '^iothread,.*id=[^,]{13}' ||
+        ! named_threads "$1" 'CPU .*' | grep -q . || { named_threads "$1" "IO (iothread)?${2:-.*}" && return; }
+    qmp_threads "$1" query-iothreads "${2:-}"
+}
+
+# helpers_of PID PREFIX lists the threads, QEMU's or the kernel's, that are named after a thread of the VM.
+helpers_of() {
+    creators=$(ls "/proc/$1/task" 2>/dev/null | paste -sd '|')
+    {
+        grep -hsE "^[0-9]+ \(($2)($creators)\) " "/proc/$1/task/"*/stat
+        grep -hsE "^[0-9]+ \(($2)($creators)\) . 2 " /proc/[0-9]*/stat
+    } | cut -d ' ' -f 1 | sort -n
+}
+
+# other_threads PID TID... lists the rest of a VM's threads.
+other_threads() {
+    for tid in $(ls "/proc/$1/task" 2>/dev/null | sort -n) $(helpers_of "$1" 'vhost-|kvm-pit/'); do
+        grep -qsE '/(vcpu|iothread)[0-9]+$' "/proc/$tid/cgroup" || echo "$tid"
+    done | awk -v known="$(shift && echo " $* ")" '!seen[$1]++ && !index(known, " " $1 " ")'
+}
+
+# vfio_irqs PID
+vfio_irqs() {
+    for device in /sys/bus/pci/drivers/*vfio*/*:*; do
+        ! is_open "$device" "/proc/$1/fd" || vectors_of "${device##*/}"
+    done
+}
+
+# is_open DEVICE FOLDER...: whether one of these folders of descriptors holds the device through VFIO.
+is_open() {
+    nodes="(noiommu-)?$(basename "$(readlink "$1/iommu_group")")|devices/$(ls "$1/vfio-dev" 2>/dev/null)"
+    shift
+    ls -l "$@" 2>/dev/null | grep -qE " /dev/vfio/($nodes)\$"
+}
+
+# libvirt TID STARTED CPUS. libvirt keeps each vCPU, each IOThread and the rest in a cpuset that only it should move.
+libvirt() {
+    thread "$1" "$2" '' && [ -n "$value" ] || return 0
+    case ${group##*/}:$2 in
+    vcpu[0-9]*) which="vcpupin --vcpu ${group##*vcpu}" ;;
+    iothread[0-9]*) which="iothreadpin --iothread ${group##*iothread}" ;;
+    emulator:?*) which=emulatorpin ;;
+    *) return 0 ;;
+    esac
+    if [ -n "$3" ]; then
+        domain=$(basename "$(grep -lsx "$pid" /run/libvirt/qemu/*.pid)" .pid)
+        [ -n "$expected" ] || record "offspring $pid $now $3 old" 0-8191@ '*'
+        virsh --connect qemu:///system $which --domain "$domain" --live --cpulist "${3#*@}" >/dev/null || return
+        case $3 in ?*@*) taskset -cp "${3%@*}" "$1" >/dev/null ;; esac && thread "$1" "$2" '' || return
     fi
-    [ -n "$vm_pid" ]
+    cpuset=$(grep -hs . "/sys/fs/cgroup$group/cpuset.cpus" "/sys/fs/cgroup/cpuset$group/cpuset.cpus")
+    command="libvirt $1 $started" value=${value##*@*}@${cpuset:-$online}
 }
 
-# The IRQs of the PCI functions that a VM holds.
-select_vfio() {
-    look_up_vm "$1" || return 0
-    for function in /sys/bus/pci/devices/*; do
-        [ -e "$function/vfio-dev" ] || [ -e "/sys/bus/pci/drivers/vfio-pci/${function##*/}" ] || continue
-        ! holds_function "/proc/$vm_pid" "$function" || select_pci "${function##*/}" '' ''
-    done
-}
-
-# holds_function PROCESS_FOLDER DEVICE_FOLDER: whether the process has the device open through VFIO.
-holds_function() {
-    group=$(readlink "$2/iommu_group")
-    descriptors=$newline$(readlink "$1"/fd/*)$newline
-    for node in "${group##*/}" "noiommu-${group##*/}" "$2"/vfio-dev/*; do
-        case $node in /*) node=devices/${node##*/} ;; esac
-        case $descriptors in *"$newline/dev/vfio/$node$newline"*) return 0 ;; esac
-    done
-    return 1
+# widen_emulator PID CPUS. Its cpuset also holds the vhost threads, so it must have room for all that is pinned there.
+widen_emulator() {
+    [ -n "$1" ] && grep -qs '/emulator$' "/proc/$1/cpuset" && would_change libvirt "$1" "$now" "$2" || return 0
+    for tid in $(other_threads "$1"); do keep thread "$tid"; done
+    step libvirt "$1" "$now" "$2"
 }

@@ -1,9 +1,9 @@
 """Clearing cores: moving everything that can move off them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from tuitune.discover.scope import Part
-from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.model.cpus import CpuSet, format_cpus, format_mask
 from tuitune.model.devices import Irq
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, Inventory
@@ -11,7 +11,7 @@ from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.model.naming import label_for
 from tuitune.model.text import counted
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import Note, Planning, ResolvedSetting, Topic
+from tuitune.settings.declaration import Command, Note, Planning, ResolvedSetting, Topic
 from tuitune.settings.kinds.cpu import CpuSetting
 from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
 from tuitune.settings.pins import pin_change, why_unmovable
@@ -50,8 +50,12 @@ class Clear(CpuSetting):
             yield Change(DefaultIrqCpus(), "default IRQ affinity", format_cpus(default), after, entry.key, self.phase)
         yield from _moves(entry.key, cleared, refuge, inventory)
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("clear_cpus", subject) if values[self.name] else ()
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        inventory, cleared = planning.inventory, planning.cpus_with(self.name)
+        if entry.value and int(entry.target) == min(cleared):
+            refuge = inventory.topology.unpinned - cleared
+            default = _without(inventory.host.default_irq_cpus or inventory.topology.online, cleared, refuge, inventory)
+            yield ("clear_cpus", format_cpus(cleared), format_cpus(refuge), format_mask(default))
 
 
 def _without(mask: CpuSet, cleared: CpuSet, refuge: CpuSet, inventory: Inventory) -> CpuSet:

@@ -1,6 +1,6 @@
 """The kinds of setting under [cpu."LIST"]."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from tuitune.discover.scope import Part
 from tuitune.discover.sysfs import CPU_DIR
@@ -10,7 +10,17 @@ from tuitune.model.host import CpuPower, IdleState
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import Note, Planning, Projection, ResolvedSetting, Setting, Topic, number
+from tuitune.settings.declaration import (
+    EACH_CPU,
+    Command,
+    Note,
+    Planning,
+    Projection,
+    ResolvedSetting,
+    Setting,
+    Topic,
+    number,
+)
 from tuitune.settings.knobs.host import GovernorTunables, IdleStates, TextFile
 from tuitune.settings.values import USECS, Names, ValueType, Word
 
@@ -61,10 +71,10 @@ class _IdleSetting(CpuSetting):
             states = (state._replace(disabled=state.name in disabled) for state in power.idle_states)
             machine.power[cpu] = power._replace(idle_states=tuple(states))
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        if self.name == BY_NAME and BY_LATENCY in values:
-            return ()
-        return ("set_idle_states", subject, str(values.get(BY_LATENCY, "")), *_names(values.get(BY_NAME)))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        limit, names = (planning.wanted("cpu", entry.target, name) for name in (BY_LATENCY, BY_NAME))
+        if self.name == BY_LATENCY or limit is None:
+            yield ("set_idle_states", EACH_CPU, "" if limit is None else str(limit), *_names(names))
 
     def _states(self, target: str, inventory: Inventory) -> tuple[IdleState, ...]:
         states = _power(target, inventory).idle_states
@@ -156,8 +166,8 @@ class Governor(CpuSetting):
             keeps=(tunables, preference) if power.energy_preference else (tunables,),
         )
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_cpufreq", subject, "scaling_governor", str(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("set_governor", EACH_CPU, str(entry.value))
 
 
 class EnergyPreference(CpuSetting):
@@ -186,8 +196,8 @@ class EnergyPreference(CpuSetting):
         knob, label = _cpufreq(cpu, _PREFERENCE_FILE), f"CPU {cpu} {self.name}"
         yield Change(knob, label, power.energy_preference, entry.value, entry.key, self.phase)
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_cpufreq", subject, _PREFERENCE_FILE, str(values[self.name]).replace("-", "_"))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("step", "sysfs", _cpufreq(EACH_CPU, _PREFERENCE_FILE).path, str(entry.value).replace("-", "_"))
 
 
 SETTINGS = (

@@ -1,6 +1,6 @@
 """The settings under [nic.NAME] that ethtool makes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from tuitune.discover.scope import Part
 from tuitune.model.devices import Nic
@@ -11,7 +11,16 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.model.text import printable
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import DeferredError, Note, Planning, Projection, ResolvedSetting, Topic, number
+from tuitune.settings.declaration import (
+    Command,
+    DeferredError,
+    Note,
+    Planning,
+    Projection,
+    ResolvedSetting,
+    Topic,
+    number,
+)
 from tuitune.settings.kinds.nic import NicSetting, channels_change, require_nic, vf_count_changes
 from tuitune.settings.knobs.base import UNSUPPORTED
 from tuitune.settings.knobs.net.ethtool import Channels, Coalescing, Ring, channels_of
@@ -37,6 +46,9 @@ class _EthtoolSetting(NicSetting):
     def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:
         if (nic := machine.nics.get(entry.target)) and self.name in nic.ethtool:
             machine.nics[nic.name] = nic._replace(ethtool={**nic.ethtool, self.name: number(entry.value)})
+
+    def _ethtool(self, port: str) -> Command:
+        return ("ethtool", self.field.group.set_option, port, self.field.argument)
 
 
 class Timer(_EthtoolSetting):
@@ -80,8 +92,16 @@ class Timer(_EthtoolSetting):
         if adapts and wanted is None:
             yield Note(f"{switch} is on, so the driver picks its own value; turn that off too")
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_coalesce", subject, self.name, show_value(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        nic = planning.inventory.nic_by_name.get(entry.target)
+        driver, value = driver_named(nic.driver if nic else None), show_value(entry.value)
+        # A revert restores what is kept after the switch, and some drivers take no delay once that is on again.
+        if nic and self.field.role == "switch" and not driver.refuses_delay_while_adaptive:
+            yield ("keep_delays", nic.name, self.field.direction or "", value)
+        kernel, after = planning.inventory.host.kernel, number(entry.value)
+        # What the value is at boot cannot be known here.
+        may_restart = nic and any(coalescing_resets(nic.driver, kernel, self.name, was, after) for was in (0, 1))
+        yield (*(("restart", entry.target) if may_restart else ("step",)), *self._ethtool(entry.target), value)
 
     def _follows_receive(self, nic: Nic) -> bool:
         return (self.field.role, self.field.direction) == ("delay", "tx") and driver_named(nic.driver).pairs_timers
@@ -141,8 +161,8 @@ class RingSize(_EthtoolSetting):
             raise InputError(f"{nic.driver} would round {size} up; did you mean {rounded}?")
         yield self._change(entry, nic, Ring(nic.port, self.name), nic.ethtool[self.name], size)
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_ring", subject, self.name[:2], str(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("restart", entry.target, *self._ethtool(entry.target), str(entry.value))
 
 
 class ChannelCount(_EthtoolSetting):
@@ -168,10 +188,20 @@ class ChannelCount(_EthtoolSetting):
         change = self._change(entry, nic, Channels(nic.port), before, after)
         yield change._replace(label=printable(f"{nic.name} channels"), renumbers_queues=True)
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        names = [field.name for field in fields_of(CHANNEL_GROUP) if field.name in values]
-        words = [word for name in names for word in (name.removesuffix("-channels"), str(values[name]))]
-        return ("set_channels", subject, *words) if self.name == names[0] else ()
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        nic, fields = planning.inventory.nic_by_name.get(entry.target), fields_of(CHANNEL_GROUP)
+        wanted = {field: planning.wanted("nic", entry.target, field.name) for field in fields}
+        named = [field for field in fields if wanted[field] is not None]
+        if named == [self.field]:
+            yield ("requeue", entry.target, *self._ethtool(entry.target), str(entry.value))
+        elif named[0] == self.field:
+            # All at once, since a driver may refuse every state between two valid ones.
+            present = nic.ethtool if nic else {}
+            counts = {
+                field.argument: wanted[field] if field in named else present.get(field.name, 0) for field in fields
+            }
+            value = ",".join(f"{argument},{counts[argument]}" for argument in ("rx", "tx", "combined"))
+            yield ("requeue", entry.target, *self._ethtool(entry.target)[:-1], value)
 
 
 SETTINGS = (

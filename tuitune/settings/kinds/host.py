@@ -1,6 +1,7 @@
 """The kinds of setting under [host], [haltpoll] and [hugepages.nodeN]."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from posixpath import dirname
 
 from tuitune.discover.scope import Part
 from tuitune.discover.sysfs import CPU_DIR
@@ -10,7 +11,16 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingValue
 from tuitune.model.text import counted
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import Note, Planning, Projection, ResolvedSetting, Setting, Topic, number
+from tuitune.settings.declaration import (
+    Command,
+    Note,
+    Planning,
+    Projection,
+    ResolvedSetting,
+    Setting,
+    Topic,
+    number,
+)
 from tuitune.settings.knobs.base import Kept
 from tuitune.settings.knobs.host import HALTPOLL, HaltpollDriver, HugepagePool, IdleStates, TextFile
 from tuitune.settings.knobs.irqbalance import STOP_KEY
@@ -37,8 +47,8 @@ class _Parameter(_HostSetting):
         before = self.current(entry.target, planning.inventory)
         yield Change(TextFile(self._path), self.name, _as_text(before), _as_text(entry.value), entry.key, self.phase)
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_file", self._path, _as_text(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("step", "sysfs", self._path, _as_text(entry.value))
 
     @property
     def _parameter(self) -> str:
@@ -107,8 +117,8 @@ class GuestHaltPolling(_HostSetting):
     def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:
         machine.host = machine.host._replace(idle_driver=HALTPOLL if entry.value else "none")
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_haltpoll", "on" if values[self.name] else "off")
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("set_haltpoll", "on" if entry.value else "off")
 
 
 class StopIrqbalance(_HostSetting):
@@ -127,8 +137,8 @@ class StopIrqbalance(_HostSetting):
     def project(self, entry: ResolvedSetting, planning: Planning, machine: Projection) -> None:
         machine.host = machine.host._replace(irqbalance=None)
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("stop_irqbalance",)
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("stop_irqbalance",)
 
 
 def page_size_name(kib: int) -> str:
@@ -162,8 +172,8 @@ class HugepageCount(_HostSetting):
         others = (other for other in machine.host.hugepages if other[:2] != pool[:2])
         machine.host = machine.host._replace(hugepages=(*others, pool))
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_hugepages", self._knob(subject).path, str(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("set_hugepages", dirname(self._knob(entry.target).path), str(entry.value))
 
     def _knob(self, subject: str) -> HugepagePool:
         return HugepagePool(int(subject.removeprefix("node")), self.size_kib)

@@ -1,7 +1,7 @@
 """[memory]: the nodes that a VM's or a process's pages are to be on."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tuitune.discover.scope import Part
@@ -15,7 +15,16 @@ from tuitune.model.naming import label_for_owner
 from tuitune.model.tasks import Process
 from tuitune.model.text import rough_size
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import MisspeltError, Note, Planning, Projection, ResolvedSetting, Topic, number
+from tuitune.settings.declaration import (
+    Command,
+    MisspeltError,
+    Note,
+    Planning,
+    Projection,
+    ResolvedSetting,
+    Topic,
+    number,
+)
 from tuitune.settings.kinds.host import page_size_name
 from tuitune.settings.kinds.selected import SelectorSetting
 from tuitune.settings.knobs.memory.knob import LibvirtMemory, ProcessMemory, as_value
@@ -72,7 +81,7 @@ class MemoryNodes(SelectorSetting):
             assert process.memory, "no move is planned without it"
             machine.memory[process.pid] = _moved(process.memory, parse_cpus(str(entry.value)))
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterable[Command]:
         raise InputError("[memory] cannot be exported as a script")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from tuitune.discover.scope import Part
-from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.model.cpus import CpuSet, format_cpus, format_mask
 from tuitune.model.devices import Nic
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.inventory import Inventory
@@ -12,6 +12,7 @@ from tuitune.model.text import printable
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.declaration import (
     AbsentError,
+    Command,
     DeferredError,
     Note,
     Planning,
@@ -57,6 +58,9 @@ class NicSetting(Setting):
 
     def require(self, target: str, planning: Planning) -> None:
         require_nic(target, planning)
+
+    def shell_absence(self, target: str) -> Command:
+        return ("lacks_port", target)
 
     def _change(self, entry: ResolvedSetting, nic: Nic, knob: Knob, before: Value, after: Value) -> Change:
         change = Change(knob, printable(f"{nic.name} {self.name}"), before, after, entry.key, self.phase)
@@ -104,8 +108,8 @@ class MtuSize(NicSetting):
             for name in nics.keys() & {nic.name, *(nic.lower if nic.kind == "bond" else ()), *shrunk}:
                 nics[name] = nics[name]._replace(mtu=mtu)
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_mtu", subject, str(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("set_mtu", entry.target, str(entry.value))
 
 
 def _refuse_to_fix_a_bridge(bridge: Nic, mtu: int, ports: list[Nic], planning: Planning) -> None:
@@ -155,8 +159,9 @@ class PacketSteering(NicSetting):
         knob = Steering(nic.port, self.name)
         yield self._change(entry, nic, knob, steering_of(masks), steering_of(self._deal(cpus, masks)))
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return (f"set_{self.name}", subject, _cpu_list(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        cpus = sorted(self.kind.cpus(entry.value))
+        yield (f"set_{self.name}", entry.target, *([format_mask(cpus)] if self.name == "rps" else map(str, cpus)))
 
     def _masks(self, nic: Nic) -> Mapping[int, CpuSet]:
         return nic.rps if self.name == "rps" else nic.xps
@@ -166,10 +171,6 @@ class PacketSteering(NicSetting):
             return dict.fromkeys(queues, cpus)
         ordered, hands = sorted(cpus), min(len(cpus), len(queues))
         return {queue: frozenset(ordered[queue % hands :: hands]) for queue in queues}
-
-
-def _cpu_list(value: SettingValue) -> str:
-    return "" if value == OFF else str(value)
 
 
 SETTINGS = (

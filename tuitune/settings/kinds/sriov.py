@@ -1,6 +1,6 @@
 """The number of VFs, and the kinds of setting under [vf."PF/N"]."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from tuitune.discover.scope import Part
 from tuitune.model.devices import Sriov, VirtualFunction
@@ -12,6 +12,7 @@ from tuitune.model.text import counted, printable
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.declaration import (
     AbsentError,
+    Command,
     DeferredError,
     Note,
     Planning,
@@ -71,8 +72,8 @@ class FunctionCount(NicSetting):
             elif sriov.lag != "active":
                 yield Note(f"its LAG is {sriov.lag}; the VFs wait up to {LAG_SECONDS} s for it to be active")
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        return ("set_vfs", subject, str(values[self.name]))
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("set_vfs", entry.target, str(entry.value))
 
 
 def split_function(subject: str) -> tuple[str, int]:
@@ -99,9 +100,8 @@ class _FunctionSetting(Setting):
         if index >= len(sriov.functions):
             raise AbsentError(f"{port} has {counted(len(sriov.functions), 'VF')}; set vfs under [nic.{port}]")
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        port, index = split_function(subject)
-        return (f"set_vf_{self.name}", port, str(index), str(values[self.name]))
+    def shell_absence(self, target: str) -> Command:
+        return ("lacks_vf", *map(str, split_function(target)))
 
     def _function(self, target: str, inventory: Inventory) -> VirtualFunction:
         port, index = split_function(target)
@@ -130,6 +130,10 @@ class FunctionVlan(_FunctionSetting):
         knob = VfVlan(inventory.nic_by_name[port].port, index)
         yield self._change(entry, knob, self.current(entry.target, inventory), inventory)
 
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        port, index = split_function(entry.target)
+        yield ("step", "ip", "link", "set", "dev", port, "vf", str(index), "vlan", str(entry.value))
+
 
 class FunctionDriver(_FunctionSetting):
     def current(self, target: str, inventory: Inventory) -> SettingValue:
@@ -145,6 +149,9 @@ class FunctionDriver(_FunctionSetting):
         yield self._change(entry, knob, before, planning.inventory)._replace(reshapes=True)
         if function.nic:
             yield Note(f"this removes the interface {function.nic} until a revert")
+
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("set_vf_driver", *map(str, split_function(entry.target)), str(entry.value))
 
 
 SETTINGS = (

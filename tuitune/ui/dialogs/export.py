@@ -87,7 +87,8 @@ class ExportDialog(Dialog):
         return [[(printable(line), muted if line.lstrip().startswith("#") else PLAIN)] for line in lines]
 
     def _write_out(self, name: str, file_name: str = "") -> Export:
-        return render(name, self._exported, self.session.inventory, self.session.system.files, file_name)
+        system = self.session.system
+        return render(name, self._exported, self.session.inventory, system.files, file_name, system=system)
 
     def _show(self, name: str, result: Export | TuituneError) -> None:
         if name != self._formats.chosen or not self.is_current:

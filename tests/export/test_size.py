@@ -1,0 +1,46 @@
+"""A script is short enough to be read before it is run."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.export.support import demo, export_demo, pins
+from tuitune.export.formats import render
+
+WIDTH = 120
+
+
+def length(export):
+    lines = export.text.splitlines()
+    assert max(map(len, lines)) <= WIDTH, max(lines, key=len)
+    return len(lines)
+
+
+@pytest.mark.parametrize("cpus", ["2", "spread 4-7"])
+@pytest.mark.parametrize(
+    ("selector", "manager", "limit"),
+    [
+        ("process:sshd", None, 120),
+        ("irq:rtc0", None, 120),
+        ("nic:bond0", None, 120),
+        ("nic:enp45s0f0np0/queue:1", None, 120),
+        ("pci:0000:2d:00.0", None, 120),
+        ("vm:pg/vcpu", None, 120),
+        ("vm:pg/vcpu", "proxmox", 120),
+        # These bring a client of QMP, or virsh.
+        ("vm:pg/iothread", "proxmox", 130),
+        ("vm:pg/vcpu", "libvirt", 135),
+    ],
+)
+def test_one_pin(selector, manager, limit, cpus):
+    system, inventory = demo("proxmox")
+    inventory = replace(inventory, vms=tuple(vm._replace(manager=manager) for vm in inventory.vms))
+    assert length(render("sh", pins({selector: cpus}), inventory, system.files)) <= limit
+
+
+def test_a_large_machine_adds_nothing():
+    assert length(export_demo("epyc", "sh", pins({"process:absent": "spread 0-127"}))) <= 120
+
+
+def test_the_proxmox_example():
+    assert length(export_demo("proxmox", "sh")) <= 300
