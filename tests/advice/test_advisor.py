@@ -86,3 +86,16 @@ def test_a_layout_keeps_its_goal_through_staging_the_journal_and_an_export():
 def test_an_unknown_goal_is_refused(value):
     with pytest.raises(InputError, match="goal: expected latency, throughput or spread"):
         parse_layout(f"version = 1\ngoal = {value}")
+
+
+def test_a_wait_from_before_an_apply_raises_nothing_after_it():
+    session = Session(system := open_demo("lab100g", clock=lambda: 0.0))
+    for _ in range(4):
+        system.sleep(1)
+        session.tick()
+    session.stage(parse_layout('version = 1\n[pin]\n"nic:enp1s0f0np0" = { spread = "7-11" }\n"process:iperf3" = "6"'))
+    session.apply()
+    for _ in range(3):
+        assert session.findings == ()
+        system.sleep(1)
+        session.tick()

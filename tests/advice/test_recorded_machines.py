@@ -41,3 +41,9 @@ def test_sources_without_devices_or_without_topology_are_planned_as_far_as_they_
         assert not [each for each in find(inventory, rates) if each.is_fault], path.name
         for goal in GOALS:
             assert not make_plan(suggest(inventory, rates, Request(goal)).layout, inventory).problems, path.name
+
+
+def test_only_the_pastes_that_have_a_pile_raise_anything(machines):
+    found = {path.stem: find(*observe(open_recording(str(path)))) for path in machines.glob("interrupts/*.txt")}
+    faults = {(name, each.rule) for name, findings in found.items() for each in findings if each.is_fault}
+    assert faults == {("netutils-ixgbe-12cpu", "irqs-piled"), ("netutils-mlx5-4cpu", "irqs-piled")}

@@ -1,13 +1,22 @@
 """Each rule fires on a small host, and stays quiet on that host with one thing changed."""
 
+import json
+import os
+from dataclasses import replace
+
 import pytest
+from click.testing import CliRunner
 
 from tests.advice.support import findings, host, port, server
+from tuitune.advice.finding import describe_fix
 from tuitune.advice.request import Request
-from tuitune.advice.rules.table import RULES, find
+from tuitune.advice.rules.table import RULES, Harm, find
 from tuitune.advice.suggest.planner import suggest
+from tuitune.cli.main import tuitune
 from tuitune.model.layout import Layout, Placement
+from tuitune.model.rates import Throttling
 from tuitune.model.selectors import Selector
+from tuitune.recordings.opening import open_recording
 from tuitune.sampling.monitor import observe
 from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
 from tuitune.simulator.kernel.netdevs import Traffic
@@ -53,9 +62,9 @@ def neighbours(cpu, name="encoder", load=0.5):
     return kernel
 
 
-def poller(cpu=3, hugepages=0):
+def poller(cpu=3, hugepages=0, load=0.0):
     kernel = host()
-    server(kernel, 2, nic=None, load=0.0)
+    server(kernel, 2, nic=None, load=load)
     pmd = kernel.tasks.clone(kernel.tasks.spawn("ovs-vswitchd"), "pmd-c03/id:9", load=1.0)
     kernel.tasks.set_affinity(pmd.tid, frozenset({cpu}))
     kernel.files.write("/sys/devices/system/node/node0/hugepages/hugepages-2048kB/nr_hugepages", str(hugepages))
@@ -125,10 +134,93 @@ def haltpolling():
     return kernel
 
 
+def crowded(load=0.8, pinned=True, nice=0, policy=os.SCHED_OTHER):
+    kernel = host()
+    server(kernel, 2, "first", nic=None, load=load, pinned=pinned).nice = nice
+    second = server(kernel, 2, "second", nic=None, load=0.9, pinned=pinned)
+    second.policy, second.priority = policy, 10 * (policy == os.SCHED_FIFO)
+    return kernel
+
+
+def limited(quota):
+    kernel = host()
+    kernel.tasks.spawn("indexer", load=0.9, home=2, cgroup="/system.slice/indexer.service")
+    kernel.scheduler.set_quota("/system.slice/indexer.service", quota)
+    return kernel
+
+
+def far_from_memory(node=1, **options):
+    kernel = host(packages=2)
+    Qemu(kernel, Guest("db", [Busy(0.8), Busy(0.6)], "proxmox", 101, nodes=[node], **options)).pin_vcpus([1, 2])
+    return kernel
+
+
+def flows(frames=(20_000,) * 4, on=(0, 0, 0, 0), pinned=False, card=None, **shape):
+    kernel = host(**shape)
+    nic = port(kernel, on=None, **(card or {}))
+    nic.netdev.traffic = {queue: Traffic(each) for queue, each in enumerate(frames)}
+    for (irq, _), cpu in zip(nic.queues, on, strict=True):
+        kernel.irqs.set_affinity(irq, frozenset({cpu}))
+        if not pinned:
+            kernel.irqs.set_affinity(irq, kernel.cpus.online)
+    return kernel
+
+
+APART, DEAR = (0, 1, 2, 3), {"cost_per_frame": 8}
 X16, X8, X4 = Lanes(16.0, 16), Lanes(16.0, 8), Lanes(16.0, 4)
 
 # The rule, the goal, a host where it fires, a part of its evidence, and hosts where it must not.
 CASES = [
+    (
+        "cpu-overcommitted",
+        None,
+        crowded,
+        "of work is on CPU 2: ",
+        [lambda: neighbours(2, load=0.42), lambda: crowded(pinned=False)],
+    ),
+    ("thread-starved", None, crowded, "for CPU 2, behind second", [lambda: crowded(0.02), lambda: neighbours(3)]),
+    (
+        "thread-starved",
+        None,
+        lambda: crowded(policy=os.SCHED_FIFO),
+        "busy) at fifo:10",
+        [lambda: crowded(policy=os.SCHED_FIFO, nice=19), lambda: limited(0.5)],
+    ),
+    (
+        "cpu-throttled",
+        None,
+        lambda: limited(0.5),
+        "0.5 CPUs on the cgroup /system.slice/indexer.service holds back indexer",
+        [lambda: limited(2)],
+    ),
+    ("memory-remote", None, far_from_memory, "db runs on node 0, and has", [lambda: far_from_memory(0)]),
+    (
+        "irqs-piled",
+        None,
+        flows,
+        "CPU 0, one of 8, takes 4 queues of eth0",
+        [
+            lambda: flows(on=APART),
+            lambda: flows(on=(1,) * 4, pinned=True),
+            lambda: flows((20_000, 0, 0, 0)),
+            lambda: flows(domains=1, cores=1, threads=2),
+        ],
+    ),
+    ("irqs-piled", None, lambda: flows(on=(1,) * 4, pinned=True, card=DEAR), "% of its time", []),
+    (
+        "irq-on-isolated",
+        None,
+        lambda: flows(on=(0, 1, 6, 7), isolated="6-7"),
+        "isolated CPUs 6-7",
+        [lambda: flows(on=APART, isolated="6-7"), lambda: flows(on=(6, 7, 6, 7), pinned=True, isolated="6-7")],
+    ),
+    (
+        "queue-imbalance",
+        None,
+        lambda: flows((90_000, 600, 600, 600), APART, card=DEAR),
+        "eth0 queue 0, one of 4, takes",
+        [lambda: flows((90_000,) * 4, APART, card=DEAR), lambda: flows((90_000, 600, 600, 600), APART)],
+    ),
     ("irq-shares-core", None, lambda: slowly_interrupted(5000), "(250/s)", [lambda: slowly_interrupted(400)]),
     ("irq-shares-core", None, lambda: stream(consumer=1), "shares the core of CPU 1 with server", [stream]),
     ("irq-shares-core", None, lambda: stream(consumer=9, threads=2), "CPU 1", [lambda: stream(consumer=10, threads=2)]),
@@ -319,3 +411,85 @@ def test_a_threaded_irq_does_not_get_in_its_own_way():
     for queue, load in enumerate((0.5, 0.0)):
         kernel.tasks.spawn(f"irq/4{queue}-eth0-{queue}", kernel=True, load=load, home=1, cpus=frozenset({1}))
     assert find(*observe(kernel.system)) == ()
+
+
+def test_within_a_severity_findings_come_in_the_order_of_harm():
+    kernel = far_from_memory()
+    port(kernel, on=1)
+    server(kernel, 6, "reader")
+    server(kernel, 3, "first", nic=None, load=0.6)
+    kernel.tasks.spawn("second", load=0.6, cgroup="/second")
+    kernel.scheduler.set_quota("/second", 0.3)
+    harms = [RULES[each.rule].harm for each in find(*observe(kernel.system)) if each.severity == "warning"]
+    assert [harm for harm in harms if harm is not None] == list(Harm)
+
+
+def test_pages_go_to_the_threads_where_they_can_and_otherwise_the_threads_to_the_pages():
+    [movable] = findings(far_from_memory(), "memory-remote")
+    assert describe_fix(*movable.fixes) == ["[memory]", '"vm:db" = "0"']
+    kernel = far_from_memory(mib=40 << 10)
+    Qemu(kernel, Guest("other", manager="proxmox", vmid=102, mib=40 << 10, nodes=[0]))
+    [held] = findings(kernel, "memory-remote")
+    assert "The pages cannot move: it needs 40 GiB on node 0" in held.evidence
+    assert held.fixes == [Request("throughput", vm="db")]
+
+
+def test_a_wait_is_not_held_against_a_layout_that_moves_what_was_in_the_way():
+    layout = Layout({Selector("process", "second"): Placement((3,))})
+    assert find(*observe(crowded().system), layout=layout) == ()
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "advice"),
+    [
+        ("/system.slice/a b.service", "systemctl set-property 'a b.service' CPUQuota="),
+        ("/qemu.slice/101.scope", "qm set 101 --cpulimit 0"),
+        ("/lxc/200", "pct set 200 --cpulimit 0"),
+        (f"/system.slice/docker-{'ab' * 32}.scope", "docker update --cpus N abababababab"),
+        ("/kubepods.slice/x.scope", "resources.limits.cpu"),
+        ("/user.slice/user-1.slice/user@1.service/app.slice/a.service", "cpu.max"),
+    ],
+)
+def test_a_quota_is_lifted_through_whatever_set_it(cgroup, advice):
+    inventory, rates = observe(host().system)
+    [finding] = find(inventory, replace(rates, throttled=(Throttling(cgroup, 1.0, 0.3, ()),)))
+    assert advice in finding.fixes[0]
+
+
+def test_a_delay_stays_where_the_core_could_not_take_more_interrupts():
+    kernel = router(150, frames=60_000, cost=100)
+    [finding] = findings(kernel, "coalescing-adds-latency", "latency")
+    assert (finding.severity, finding.can_stage) == ("info", False)
+    assert not [each for each in findings(kernel, "irq-rate-capped", "latency") if each.can_stage]
+    assert not [
+        key for key in suggest(*observe(kernel.system), Request("latency")).layout.settings if "usecs" in key.name
+    ]
+
+
+def pasted(tmp_path, rows):
+    lines = (f"{40 + n}: {' '.join(map(str, counts))} PCI-MSI {n}-edge {name}" for n, (name, counts) in enumerate(rows))
+    (path := tmp_path / "paste").write_text("\n".join(["CPU0 CPU1 CPU2 CPU3", *lines]))
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("names", "subject"), [([f"eth0-TxRx-{n}" for n in range(4)], "eth0"), (["eth0", "eth1", "ahci"], "CPU 0")]
+)
+def test_a_bare_paste_shows_a_pile_by_its_counts(tmp_path, names, subject):
+    def seen(counts):
+        return observe(open_recording(pasted(tmp_path, [(name, counts(n)) for n, name in enumerate(names)])))
+
+    snapshot = seen(lambda n: [10**7, 0, 0, n])
+    [finding] = find(*snapshot)
+    assert (finding.rule, finding.severity, finding.subject) == ("irqs-piled", "warning", subject)
+    [fix] = finding.fixes
+    assert find(*snapshot, layout=suggest(*snapshot, fix).layout if isinstance(fix, Request) else fix) == ()
+    assert find(*seen(lambda n: [10**7 * (cpu == n) for cpu in range(4)])) == ()
+    assert find(*seen(lambda n: [10**7] * 4)) == ()
+    assert find(*seen(lambda n: [900, 0, 0, 0])) == ()
+
+
+def test_show_gives_the_counts_by_cpu(tmp_path):
+    result = CliRunner().invoke(tuitune, ["show", "--json", "--from", pasted(tmp_path, [("ahci", [7, 0, 5, 0])])])
+    [irq] = json.loads(result.stdout)["irqs"]
+    assert (irq["total"], irq["per_cpu"]) == (12, [{"cpu": 0, "total": 7}, {"cpu": 2, "total": 5}])

@@ -16,6 +16,8 @@ SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 # Changes to stage, a placement to have planned, or what to do by hand.
 Fix = Layout | Request | str
 
+# Up to this many of one kind are listed one by one.
+UNFOLDED = 2
 _NAMED = 2
 
 
@@ -32,6 +34,11 @@ class Observation(NamedTuple):
     fix: Fix
     hops: frozenset[HopKey] = frozenset()
     cpus: CpuSet = frozenset()
+    explained_by: tuple[str, ...] = ()  # it is left out where one of these rules faults any of its hops
+    needs_its_place: bool = False  # its fix holds only while its hops are not planned anew
+
+
+Observations = Mapping[tuple[str, str], Observation]  # by rule and subject
 
 
 class Finding(NamedTuple):

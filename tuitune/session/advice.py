@@ -3,10 +3,10 @@
 from threading import Lock
 from typing import NamedTuple
 
-from tuitune.advice.finding import Finding, Observation
+from tuitune.advice.finding import Finding, Observation, Observations
 from tuitune.advice.projection import project
 from tuitune.advice.request import Goal
-from tuitune.advice.rules.table import Observations, fold, irqs_pinned_by, observe
+from tuitune.advice.rules.table import fold, irqs_pinned_by, observe
 from tuitune.advice.situation import Situation
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory

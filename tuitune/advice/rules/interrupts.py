@@ -1,6 +1,7 @@
 """Rules about how often a NIC interrupts, and what that costs."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from tuitune.advice.finding import Fix, Observation, Severity, joined, nic_settings
@@ -30,27 +31,67 @@ _FAST_MBPS = 10_000
 _MANY_CHANNELS = 4
 _ENTERED_SHARE = 0.01
 _SQUEEZES = 10
+_AFFORDABLE_SOFTIRQ = 0.8
+_TOO_BUSY = "Keep the delay: with more interrupts at this load, the queue's core would fall behind."
 
 
 def coalescing_adds_latency(situation: Situation) -> Iterator[Observation]:
     for feed in situation.feeds if situation.goal == "latency" else ():
         severity: Severity = "warning" if feed in situation.busy_feeds or situation.busy_consumers(feed) else "info"
         for nic in situation.nics_of(feed):
-            if (feed.consumers or severity != "info") and prompt_interrupts(nic):
-                fix = joined(map(prompt_interrupts, situation.bonded(nic)))
+            if (feed.consumers or severity != "info") and _without_delay(nic):
                 usecs = nic.ethtool.get("rx-usecs", 0)
                 mode = "adaptive" if nic.ethtool.get("adaptive-rx") else usecs and usecs_mode(nic.driver, usecs)
                 state = f"coalescing is {mode} (rx-usecs {usecs})" if mode else f"holds each interrupt for {usecs} µs"
-                yield Observation(severity, nic.name, f"{nic.name}{':' if mode else ''} {state}", fix)
+                found = Observation(severity, nic.name, f"{nic.name}{':' if mode else ''} {state}", _TOO_BUSY)
+                yield _if_affordable(situation, found, nic, joined(map(_without_delay, situation.bonded(nic))))
 
 
-def prompt_interrupts(nic: Nic) -> Layout:
-    """Empty where a receive interrupt is already neither adaptive nor long in coming."""
+def prompt_interrupts(situation: Situation, nic: Nic) -> Layout:
+    """Empty where the port's receive interrupts are prompt already, or where a core could not take more of them."""
+    whole_bond = joined(map(_without_delay, situation.bonded(nic)))
+    return _without_delay(nic) if _is_affordable(situation, _grown(situation, whole_bond)) else Layout()
+
+
+def _without_delay(nic: Nic) -> Layout:
     usecs = nic.ethtool.get("rx-usecs", 0)
     if not (nic.ethtool.get("adaptive-rx") or usecs > _LONG_DELAY_US or (usecs and usecs_mode(nic.driver, usecs))):
         return Layout()
     values: dict[str, SettingValue] = {"adaptive-rx": False, "rx-usecs": 1 if shortest_delay(nic) == 1 else 0}
     return nic_settings(nic.name, {name: value for name, value in values.items() if name in nic.ethtool})
+
+
+def _grown(situation: Situation, delays: Layout) -> dict[Irq, float]:
+    """The demand of each queue that these delays would make dearer."""
+    load, grown = situation.predicted, {}
+    for irq in situation.busy_irqs:
+        values = {key.name: value for key, value in delays.settings.items() if key.subject == irq.nic}
+        if values and irq.nic:
+            nic = situation.inventory.nic_by_name[irq.nic]
+            changed = {name: int(value) for name, value in values.items() if isinstance(value, int)}
+            growth = load.workload.growth(irq, nic._replace(ethtool={**nic.ethtool, **changed}))
+            if (demand := load.workload.demands.get(irq.key, 0.0) * growth) > load.demand(irq):
+                grown[irq] = demand
+    return grown
+
+
+def _is_affordable(situation: Situation, grown: Mapping[Irq, float]) -> bool:
+    """A queue's receive and transmit IRQs are placed together, so one core must carry both."""
+    queues = (situation.inventory.queues[irq.nic][irq.queue] for irq in grown if irq.nic and irq.queue is not None)
+    demands = (sum(grown.get(irq, situation.predicted.demand(irq)) for irq in queue) for queue in queues)
+    return all(demand <= _AFFORDABLE_SOFTIRQ for demand in demands)
+
+
+def _if_affordable(situation: Situation, found: Observation, nic: Nic, delays: Layout) -> Observation:
+    """With shorter delays as its fix, or the planner's where the queues would then need other cores."""
+    grown, load = _grown(situation, delays), situation.predicted
+    if not _is_affordable(situation, grown):
+        return found._replace(severity="info", fix=_TOO_BUSY)
+    added: Counter[int | None] = Counter()
+    for irq, demand in grown.items():
+        added.update({situation.cpu_of(irq): demand - load.demand(irq)})
+    fits = all(cpu is None or load.cpus[cpu].demand + more <= 1 for cpu, more in added.items())
+    return found._replace(fix=delays if fits else Request("latency", nic=nic.name))
 
 
 class _Timer(NamedTuple):
@@ -126,7 +167,8 @@ def irq_rate_capped(situation: Situation) -> Iterator[Observation]:
             )
             observation = _about_timer(situation, timer, evidence)
             if situation.goal == "latency":
-                yield observation._replace(fix=timer.set_to(0, timer.alike))
+                prompt = joined(map(_without_delay, timer.alike)) if timer.direction == "rx" else None
+                yield _if_affordable(situation, observation, timer.nic, prompt or timer.set_to(0, timer.alike))
             else:
                 yield observation._replace(severity="warning" if timer.cost >= _COSTLY_SOFTIRQ else "info")
 
@@ -172,7 +214,15 @@ def deep_idle(situation: Situation) -> Iterator[Observation]:
             floats = any(len(situation.cores_in(hop.allowed or ())) > 1 for hop, _, _ in sleepers)
             replan = situation.request_for(owners[0]) if len(owners) == 1 else Request("latency", nic=feed.name)
             fix = replan if floats else stay_awake(situation, marked)
-            yield Observation("warning", feed.name, evidence, fix, frozenset(each[0].key for each in sleepers), marked)
+            yield Observation(
+                "warning",
+                feed.name,
+                evidence,
+                fix,
+                frozenset(each[0].key for each in sleepers),
+                marked,
+                needs_its_place=True,
+            )
 
 
 def _slow_sleep(situation: Situation, cpu: int) -> str | None:
@@ -212,7 +262,7 @@ def softnet_drops(situation: Situation) -> Iterator[Observation]:
             evidence = f"CPU {cpu} runs out of softirq budget {compact(rates.squeezes)} times a second"
             fix = "Raise net.core.netdev_budget and net.core.netdev_budget_usecs with sysctl."
         if len({(irq.nic, irq.queue) for irq in queues}) > 1:
-            fix = Request("spread", nic=queues[0].nic)
+            fix = Request(situation.goal or "spread", nic=queues[0].nic)
         evidence += f", serving {situation.describe(queues[0])}" if queues else ""
         hops = frozenset(irq.key for irq in queues)
         yield Observation("critical" if rates.drops else "warning", f"CPU {cpu}", evidence, fix, hops, frozenset({cpu}))

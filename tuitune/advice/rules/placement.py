@@ -5,11 +5,13 @@ from itertools import pairwise
 
 from tuitune.advice.finding import Fix, Observation, Severity, listed
 from tuitune.advice.request import Request
+from tuitune.advice.rules.queues import send_home
 from tuitune.advice.situation import Core, Feed, Owner, Situation
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Hop, Path
 from tuitune.model.layout import Layout, Placement
+from tuitune.model.memory_moves import why_immovable
 from tuitune.model.naming import selector_for
 from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.tasks import Thread
@@ -17,6 +19,7 @@ from tuitune.model.text import counted
 from tuitune.settings.knobs.irqbalance import STOP_IRQBALANCE
 
 _STARVED_LOAD = 0.9
+_MOST = 0.5
 
 
 def irq_shares_core(situation: Situation) -> Iterator[Observation]:
@@ -49,7 +52,7 @@ def irq_shares_core(situation: Situation) -> Iterator[Observation]:
             hops = frozenset({irq.key, thread.key})
             # A PMD stays, so it is the queues that must go.
             can_leave = thread.is_pmd and irq.nic and irq.queue is not None
-            fix = Request(situation.goal or "throughput", nic=irq.nic) if can_leave else _replan(situation, owner)
+            fix = Request(situation.goal or "throughput", nic=irq.nic) if can_leave else replan(situation, owner)
             yield Observation(severity, owner.name, evidence, fix, hops, cpus)
 
 
@@ -82,7 +85,8 @@ def path_crosses_l3(situation: Situation) -> Iterator[Observation]:
                 seen.add(owner.pid)
                 hops = list({hop.key: hop for pair in crossings[:2] for hop in pair}.values())
                 where = (f"{situation.describe(hop)} on {_domain_label(situation, hop)}" for hop in hops)
-                yield _about(situation, "warning", owner.name, " → ".join(where), _replan(situation, owner), hops)
+                found = _about(situation, "warning", owner.name, " → ".join(where), replan(situation, owner), hops)
+                yield found._replace(explained_by=("remote-node",))
 
 
 def _crossings(situation: Situation, path: Path, from_irqs: bool) -> Iterator[tuple[Hop, Hop]]:
@@ -119,10 +123,7 @@ def remote_node(situation: Situation) -> Iterator[Observation]:
         if irq.movable is not False and _is_off(situation, irq, {situation.preferred_node(irq)}):
             by_device.setdefault(irq.device or irq.name, []).append(irq)
     for device, irqs in by_device.items():
-        node = irqs[0].node
-        near = situation.nodes[node] - situation.topology.isolated or situation.nodes[node]
-        fix = Layout({selector_for(irq, situation.inventory): Placement(tuple(sorted(near))) for irq in irqs})
-        yield _off_node(situation, device, device, node, irqs, fix)
+        yield _off_node(situation, device, device, irqs[0].node, irqs, send_home(situation, irqs))
     feeding: dict[int, list[Feed]] = {}
     for feed in situation.busy_feeds:
         for owner in situation.busy_consumers(feed):
@@ -132,7 +133,18 @@ def remote_node(situation: Situation) -> Iterator[Observation]:
         busy = situation.busy_among(thread.key for thread in owner.threads)
         fits = len(busy) <= sum(len(situation.nodes.get(node, ())) for node in nodes)
         if fits and (remote := [thread for thread in busy if _is_off(situation, thread, nodes)]):
-            yield _off_node(situation, owner.name, feeds[0].name, feeds[0].node, remote, _replan(situation, owner))
+            found = _off_node(situation, owner.name, feeds[0].name, feeds[0].node, remote, replan(situation, owner))
+            yield _unless_stranding(situation, owner, feeds[0].node, found)
+
+
+def _unless_stranding(situation: Situation, owner: Owner, node: int | None, found: Observation) -> Observation:
+    """Nearness to a device is not worth leaving the memory behind."""
+    memory = owner.memory
+    if node is None or not memory or memory.share_outside({node}) <= _MOST:
+        return found
+    if why := why_immovable(memory, frozenset({node}), situation.inventory):
+        return found._replace(severity="info", fix=f"Nothing while it runs, since its memory could not follow: {why}.")
+    return found
 
 
 def _is_off(situation: Situation, hop: Hop, nodes: set[int | None]) -> bool:
@@ -140,14 +152,19 @@ def _is_off(situation: Situation, hop: Hop, nodes: set[int | None]) -> bool:
     return bool(cpus) and None not in nodes and all(situation.nodes[node].isdisjoint(cpus) for node in nodes)
 
 
+def are_nominal(situation: Situation, node: int | None, other: int | None) -> bool:
+    """Firmware can call each L3 domain a node, and then a device or memory is no nearer to one than to the next."""
+    one, two = (situation.nodes.get(each, frozenset()) for each in (node, other))
+    packages = {situation.topology.by_id[cpu].package for cpu in one | two}
+    return len(packages) == 1 and len(_l3s(situation, one)) == 1
+
+
 def _off_node(
     situation: Situation, subject: str, device: str, node: int | None, hops: Iterable[Hop], fix: Fix
 ) -> Observation:
     first, *others = hops
-    topology = situation.topology
-    cpu, near = topology.by_id[min(situation.cpus_of(first))], topology.by_id[min(situation.nodes[node])]
-    # Firmware can call each L3 domain a node, and then the device is no nearer to one than to the next.
-    is_nominal = cpu.package == near.package and len(_l3s(situation, situation.nodes[node])) == 1
+    cpu = situation.topology.by_id[min(situation.cpus_of(first))]
+    is_nominal = are_nominal(situation, node, cpu.node)
     evidence = f"{device} is on node {node}, and {situation.describe(first)} runs on node {cpu.node} (CPU {cpu.id})"
     evidence += f", as do {len(others)} more" if others else ""
     return _about(situation, "info" if is_nominal else "warning", subject, evidence, fix, [first, *others])
@@ -167,7 +184,7 @@ def unpinned(situation: Situation) -> Iterator[Observation]:
         evidence = (
             f"{listed(map(situation.describe, threads))} can move between {counted(spans[threads[0].allowed], word)}"
         )
-        yield _about(situation, "warning", owner.name, evidence, _replan(situation, owner), threads)
+        yield _about(situation, "warning", owner.name, evidence, replan(situation, owner), threads)
 
 
 def pins_overlap(situation: Situation) -> Iterator[Observation]:
@@ -188,7 +205,8 @@ def pins_overlap(situation: Situation) -> Iterator[Observation]:
         severity: Severity = "critical" if len(busy) > 1 else "warning" if has_pmd or active else "info"
         mover = situation.owner_of(next(thread for thread in reversed(threads) if not thread.is_pmd))
         evidence = f"{listed(map(situation.describe, threads))} are pinned to one core, CPU {format_cpus(core)}"
-        yield _about(situation, severity, f"CPU {format_cpus(core)}", evidence, _replan(situation, mover), threads)
+        found = _about(situation, severity, f"CPU {format_cpus(core)}", evidence, replan(situation, mover), threads)
+        yield found._replace(explained_by=() if has_pmd else ("thread-starved",))
 
 
 def smt_mismatch(situation: Situation) -> Iterator[Observation]:
@@ -209,8 +227,9 @@ def smt_mismatch(situation: Situation) -> Iterator[Observation]:
             )
             can_pair = situation.widest_core >= vm.threads_per_core
             by_hand = f"Start {vm.name} with threads=1 in its CPU topology: this host's cores have no such siblings."
-            fix = _replan(situation, situation.owners[vm.pid]) if can_pair else by_hand
-            yield _about(situation, "warning", vm.name, evidence, fix, [each for core in split for each in core])
+            fix = replan(situation, situation.owners[vm.pid]) if can_pair else by_hand
+            found = _about(situation, "warning", vm.name, evidence, fix, [each for core in split for each in core])
+            yield found._replace(explained_by=("cpu-overcommitted",))
 
 
 def irqbalance(situation: Situation) -> Iterator[Observation]:
@@ -236,7 +255,9 @@ def irqbalance(situation: Situation) -> Iterator[Observation]:
         ban = "cannot be asked about" if daemon.banned is None else "has no ban on"
         evidence = f"{running} and {ban} {listed(map(situation.label, pinned))}, pinned to CPU {cpus}"
         fix = STOP_IRQBALANCE if daemon.banned is None else _pins_as_they_are(situation, pinned)
-        yield _about(situation, "warning", "irqbalance", evidence, fix, pinned)
+        yield _about(situation, "warning", "irqbalance", evidence, fix, pinned)._replace(
+            needs_its_place=fix is not STOP_IRQBALANCE
+        )
     elif exposed:
         evidence = f"{running} and may move {counted(len(exposed), 'busy IRQ')}, which it or an operator has placed"
         by_hand = "Nothing, if it placed them. Otherwise apply the pins with tuitune, which bans them in irqbalance."
@@ -254,7 +275,7 @@ def _pins_as_they_are(situation: Situation, irqs: list[Irq]) -> Layout:
     return Layout({selector_for(irq, situation.inventory): Placement(tuple(sorted(irq.allowed or ()))) for irq in irqs})
 
 
-def _replan(situation: Situation, owner: Owner) -> Fix:
+def replan(situation: Situation, owner: Owner) -> Fix:
     if any(thread.is_pmd for thread in owner.threads):
         return f"Move the IRQs off {owner.name}'s PMD cores, or the PMDs with ovs-vsctl's other_config:pmd-cpu-mask."
     return situation.request_for(owner)

@@ -1,12 +1,14 @@
 """The table of rules, and running them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from enum import IntEnum
 from typing import NamedTuple
 
-from tuitune.advice.finding import SEVERITIES, Finding, Observation
+from tuitune.advice.finding import SEVERITIES, UNFOLDED, Finding, Observation, Observations
 from tuitune.advice.projection import project
-from tuitune.advice.request import Goal
-from tuitune.advice.rules import devices, host, interrupts, placement
+from tuitune.advice.request import Goal, Request
+from tuitune.advice.rules import capacity, devices, host, interrupts, memory, placement, queues
+from tuitune.advice.rules.agreement import with_agreeing_fixes, without_repeats
 from tuitune.advice.situation import Situation
 from tuitune.model.assignment import assign
 from tuitune.model.inventory import Inventory
@@ -14,18 +16,27 @@ from tuitune.model.layout import Layout
 from tuitune.model.rates import Rates
 from tuitune.model.text import natural_key
 
-# Up to this many of one kind are listed one by one.
-_UNFOLDED = 2
 _NOTHING = Layout()
+
+
+class Harm(IntEnum):
+    """The worst first."""
+
+    CAPACITY = 0
+    MEMORY = 1
+    DISTURBANCE = 2
+    DISTANCE = 3
 
 
 class Rule(NamedTuple):
     observe: Callable[[Situation], Iterable[Observation]]
     title: str
     why: str
+    harm: Harm | None = None  # None for hardware and settings, which no placement causes
 
 
-# Among findings of one severity, this is the order: hardware first, since no placement makes up for it.
+# Among findings of one severity, this is the order: hardware first, since no placement makes up for it, then
+# by harm, then settings.
 RULES = {
     "pcie-degraded": Rule(
         devices.pcie_degraded,
@@ -42,11 +53,6 @@ RULES = {
         "A NIC runs hot",
         "Server cards expect a server's airflow. Near its limit a card throttles or shuts down.",
     ),
-    "few-channels": Rule(
-        interrupts.few_channels,
-        "A fast NIC has one channel",
-        "One core must then take every packet. Entering switchdev mode can cut the channels without a word.",
-    ),
     "mtu-mismatch": Rule(
         devices.mtu_mismatch,
         "Frames do not fit the device below",
@@ -57,65 +63,120 @@ RULES = {
         "VF LAG is not active",
         "The VFs then use one port only, and lose the network when it fails.",
     ),
-    "softnet-drops": Rule(
-        interrupts.softnet_drops,
-        "A core cannot keep up with packets",
-        "What it drops is retransmitted, and what it puts off waits for the next round of softirqs.",
+    "cpu-overcommitted": Rule(
+        capacity.cpu_overcommitted,
+        "More work than the CPU has time for",
+        "Work that cannot go elsewhere waits its turn, and a turn takes milliseconds.",
+        Harm.CAPACITY,
     ),
     "pins-overlap": Rule(
         placement.pins_overlap,
         "Pins overlap",
         "Pinned threads cannot move out of each other's way, and a PMD thread never stops polling.",
+        Harm.CAPACITY,
+    ),
+    "thread-starved": Rule(
+        capacity.thread_starved,
+        "A thread waits for its CPU",
+        "It is ready to run while something else does, so it looks less busy than it is. A guest sees steal time.",
+        Harm.CAPACITY,
+    ),
+    "cpu-throttled": Rule(
+        capacity.cpu_throttled,
+        "A quota holds work back",
+        "Once the cgroup has used its quota, all its threads stop until the next period, however idle the host.",
+        Harm.CAPACITY,
+    ),
+    "few-channels": Rule(
+        interrupts.few_channels,
+        "A fast NIC has one channel",
+        "One core must then take every packet. Entering switchdev mode can cut the channels without a word.",
+        Harm.CAPACITY,
+    ),
+    "irqs-piled": Rule(
+        queues.irqs_piled,
+        "Interrupts pile up on one CPU",
+        "That CPU then handles every packet, and caps the traffic while the others idle.",
+        Harm.CAPACITY,
+    ),
+    "softnet-drops": Rule(
+        interrupts.softnet_drops,
+        "A core cannot keep up with packets",
+        "What it drops is retransmitted, and what it puts off waits for the next round of softirqs.",
+        Harm.CAPACITY,
+    ),
+    "queue-imbalance": Rule(
+        queues.queue_imbalance,
+        "One queue takes nearly all the traffic",
+        "A queue is served by one CPU at a time, so the other queues and their CPUs cannot help.",
+        Harm.CAPACITY,
+    ),
+    "memory-remote": Rule(
+        memory.memory_remote,
+        "Memory is on another node",
+        "Every cache miss then crosses the link between NUMA nodes, and takes about half as long again.",
+        Harm.MEMORY,
     ),
     "irq-shares-core": Rule(
         placement.irq_shares_core,
         "An IRQ shares a busy core",
         "Interrupts and their softirqs come first, so the thread gets only what they leave of the core.",
+        Harm.DISTURBANCE,
     ),
-    "remote-node": Rule(
-        placement.remote_node,
-        "Work is off its device's node",
-        "Every packet and descriptor then crosses the link between NUMA nodes.",
-    ),
-    "path-crosses-l3": Rule(
-        placement.path_crosses_l3,
-        "A path crosses L3 domains",
-        "Each cache line handed from hop to hop takes several times as long between L3 domains as inside one.",
-    ),
-    "unpinned": Rule(
-        placement.unpinned,
-        "A busy VM thread floats",
-        "Each time that the scheduler moves it to another L3 domain, it starts with a cold cache.",
+    "irq-on-isolated": Rule(
+        queues.irq_on_isolated,
+        "An IRQ lands on an isolated CPU",
+        "Isolation keeps threads and ticks away, but not interrupts, and each one stalls what runs there.",
+        Harm.DISTURBANCE,
     ),
     "smt-mismatch": Rule(
         placement.smt_mismatch,
         "Guest siblings are not host siblings",
         "The guest schedules by a topology that is untrue, and treats two whole cores as halves of one.",
+        Harm.DISTURBANCE,
     ),
-    "irqbalance": Rule(
-        placement.irqbalance,
-        "irqbalance may undo pins",
-        "It does not respect an affinity that was set by hand, and may rewrite it at any later cycle.",
+    "remote-node": Rule(
+        placement.remote_node,
+        "Work is off its device's node",
+        "Every packet and descriptor then crosses the link between NUMA nodes.",
+        Harm.DISTANCE,
+    ),
+    "path-crosses-l3": Rule(
+        placement.path_crosses_l3,
+        "A path crosses L3 domains",
+        "Each cache line handed from hop to hop takes several times as long between L3 domains as inside one.",
+        Harm.DISTANCE,
+    ),
+    "unpinned": Rule(
+        placement.unpinned,
+        "A busy VM thread floats",
+        "Each time that the scheduler moves it to another L3 domain, it starts with a cold cache.",
+        Harm.DISTANCE,
     ),
     "irq-per-frame": Rule(
         interrupts.irq_per_frame,
         "One interrupt for each frame",
         "A delay shorter than a frame gathers nothing. A good one covers two, and ends before the ring runs out.",
     ),
-    "irq-rate-capped": Rule(
-        interrupts.irq_rate_capped,
-        "The interrupt rate is at its ceiling",
-        "The throttle sets this rate, not the traffic, so the delay decides both the cost and the wait.",
-    ),
     "coalescing-adds-latency": Rule(
         interrupts.coalescing_adds_latency,
         "Coalescing adds latency",
         "The NIC holds back an interrupt to gather frames, and a reply of several frames waits for it.",
     ),
+    "irq-rate-capped": Rule(
+        interrupts.irq_rate_capped,
+        "The interrupt rate is at its ceiling",
+        "The throttle sets this rate, not the traffic, so the delay decides both the cost and the wait.",
+    ),
     "deep-idle": Rule(
         interrupts.deep_idle,
         "A path's core sleeps deeply",
         "An interrupt that finds its core asleep waits for it to wake.",
+    ),
+    "irqbalance": Rule(
+        placement.irqbalance,
+        "irqbalance may undo pins",
+        "It does not respect an affinity that was set by hand, and may rewrite it at any later cycle.",
     ),
     "bond-ports-differ": Rule(
         devices.bond_ports_differ,
@@ -144,8 +205,6 @@ RULES = {
     ),
 }
 
-Observations = Mapping[tuple[str, str], Observation]  # by rule and subject
-
 
 def find(
     inventory: Inventory,
@@ -171,7 +230,8 @@ def irqs_pinned_by(inventory: Inventory, *layouts: Layout) -> frozenset[int]:
 
 
 def observe(situation: Situation) -> Observations:
-    return {(name, each.subject): each for name, rule in RULES.items() for each in _apart(rule.observe(situation))}
+    seen = {(name, each.subject): each for name, rule in RULES.items() for each in _apart(rule.observe(situation))}
+    return with_agreeing_fixes(situation, without_repeats(seen))
 
 
 def _apart(observations: Iterable[Observation]) -> Iterable[Observation]:
@@ -193,7 +253,12 @@ def fold(observations: Observations) -> tuple[Finding, ...]:
     findings = [
         Finding(name, RULES[name].title, RULES[name].why, tuple(parts))
         for (name, _), alike in kinds.items()
-        for parts in ([alike] if len(alike) > _UNFOLDED else [[each] for each in alike])
+        for parts in ([alike] if len(alike) > UNFOLDED or _have_one_remedy(alike) else [[each] for each in alike])
     ]
     order = list(RULES)
     return tuple(sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), order.index(each.rule))))
+
+
+def _have_one_remedy(alike: list[Observation]) -> bool:
+    """As the ports of a bond have. One suggestion may mend faults that have nothing else in common."""
+    return not isinstance(alike[0].fix, Request) and all(each.fix == alike[0].fix for each in alike)

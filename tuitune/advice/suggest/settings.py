@@ -28,7 +28,7 @@ def port_settings(situation: Situation, ports: frozenset[str]) -> Layout:
         for nic in nics
     ]
     if situation.goal == "latency":
-        prompt = joined(map(interrupts.prompt_interrupts, nics))
+        prompt = joined(interrupts.prompt_interrupts(situation, nic) for nic in nics)
         return joined([*layouts, replace(prompt, reasons={key: _WHY[key.name] for key in prompt.settings})])
     for each in (*interrupts.irq_per_frame(situation), *interrupts.irq_rate_capped(situation)):
         fix = each.fix
