@@ -16,6 +16,7 @@ from tuitune.model.errors import InputError
 from tuitune.model.layout import UNPINNED, Layout, Link, Placement, SettingKey
 from tuitune.model.selectors import Selector
 from tuitune.settings.kinds.memory import NodeList
+from tuitune.settings.kinds.priority import PriorityValue
 from tuitune.settings.table import SETTINGS
 from tuitune.settings.values import CpusOrOff, Names, Number, Switch, show_value
 
@@ -203,11 +204,14 @@ SUBJECTS = {
     "vf": st.builds("{}/{}".format, INTERFACES, st.integers(0, 99)),
     "cpu": CPU_LISTS.map(format_cpus),
     "memory": st.builds(Selector, st.sampled_from(["vm", "process"]), HOSTILE, st.none(), st.none()).map(str),
+    "priority": st.sampled_from(["vm:pg/vcpu", "process:db", "unit:a.service", "pid:7"]),
     "hugepages": st.integers(0, 7).map("node{}".format),
 }
 
 
 def values_of(kind):
+    if isinstance(kind, PriorityValue):
+        return st.sampled_from(["fifo:1", "rr:99", "nice:-20"])
     if isinstance(kind, Switch):
         return st.booleans()
     if isinstance(kind, Number):

@@ -10,6 +10,7 @@ from tuitune.model.devices import Irq
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.memory import Memory
+from tuitune.model.scheduling import Scheduling
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.settings.change import Plan
 from tuitune.settings.declaration import Planning, Projection, ResolvedSetting
@@ -82,7 +83,18 @@ def _with_settings(inventory: Inventory, entries: dict[SettingKey, ResolvedSetti
     for key, entry in entries.items():
         declaration_of(key).project(entry, planning, machine)
     inventory = _with_memory(inventory, machine.memory) if machine.memory else inventory
+    inventory = _with_scheduling(inventory, machine.scheduling) if machine.scheduling else inventory
     return replace(inventory, nics=tuple(machine.nics.values()), power=machine.power, host=machine.host)
+
+
+def _with_scheduling(inventory: Inventory, by_tid: dict[int, Scheduling]) -> Inventory:
+    def changed(holder: Holder) -> Holder:
+        threads = (one._replace(**by_tid[one.tid]._asdict()) if one.tid in by_tid else one for one in holder.threads)
+        return holder._replace(threads=tuple(threads))
+
+    return replace(
+        inventory, processes=tuple(map(changed, inventory.processes)), vms=tuple(map(changed, inventory.vms))
+    )
 
 
 def _with_memory(inventory: Inventory, moved: dict[int, Memory]) -> Inventory:

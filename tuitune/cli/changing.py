@@ -15,15 +15,18 @@ from tuitune.cli.output import say, show
 from tuitune.cli.reporting import finish_despite_hangup, mention_interrupted, print_report
 from tuitune.engine.consent import FULL_CONSENT, NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError
 from tuitune.engine.executor import IrqbalanceError, Resolver, check
+from tuitune.engine.realtime import describe_realtime
 from tuitune.engine.report import Report, ReportRow, table
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import Layout
 from tuitune.model.text import counted
 from tuitune.session.tuner import Tuner
+from tuitune.settings.change import Change
 from tuitune.settings.knobs.irqbalance import with_irqbalance_stopped
 from tuitune.system.base import System
 
 _A_DAY = 86_400
+_MOST_THREADS_NAMED = 10
 change_options = option_group(
     click.option("--dry-run", is_flag=True, help="Print what would change."),
     click.option(
@@ -46,16 +49,17 @@ def preview(system: System, layout: Layout, *, skip_absent: bool) -> None:
     resolver = Resolver(system, layout)
     plan = resolver.look(for_anyone=True)
     check(plan, skip_absent=skip_absent)
-    rows = [
-        ReportRow.of_change(change)._replace(detail="interrupts traffic" if change.interrupts else "")
-        for change in plan.changes
-    ]
+    rows = [ReportRow.of_change(change)._replace(detail=_risk_of(change)) for change in plan.changes]
     if lines := table(rows) + [f"then {deferred}" for deferred in plan.deferred]:
         show("\n".join(lines))
     for note in resolver.notes:
         say(f"note: {note}")
     origin = "" if system.provenance == "live" else f" on this {system.provenance} machine"
     say(f"Would make {counted(len(lines), 'change')}{origin}." if lines else f"Nothing to change{origin}.")
+
+
+def _risk_of(change: Change) -> str:
+    return "interrupts traffic" if change.interrupts else "real-time" if change.realtime else ""
 
 
 def apply_and_tell(tuner: Tuner, layout: Layout, *, yes: bool = False, **options: Any) -> tuple[Report, Consent]:
@@ -78,9 +82,9 @@ def apply_and_tell(tuner: Tuner, layout: Layout, *, yes: bool = False, **options
             layout = with_irqbalance_stopped(layout)
         except InterruptionError as error:
             signal.signal(signal.SIGHUP, on_hangup)
-            _ask_about_traffic(tuner, error, has_own_timer=bool(options["confirm_within"]))
+            _ask_first(tuner, error, has_own_timer=bool(options["confirm_within"]))
             consent = error.consent
-    is_timed = bool(consent.ports) and is_waiting(tuner, report)
+    is_timed = bool(consent.ports or (consent.realtime and consent.is_timed)) and is_waiting(tuner, report)
     if report.entry_id is None:
         print_report(report)
     elif seconds := options["confirm_within"] or (is_timed and ROLLBACK_SECONDS):
@@ -92,10 +96,14 @@ def apply_and_tell(tuner: Tuner, layout: Layout, *, yes: bool = False, **options
     return report, consent
 
 
-def _ask_about_traffic(tuner: Tuner, error: InterruptionError, *, has_own_timer: bool) -> None:
+def _ask_first(tuner: Tuner, error: InterruptionError, *, has_own_timer: bool) -> None:
     for port, description in tuner.describe_interruptions(error.ports).items():
         labels = ", ".join(change.label for change in error.changes if change.interrupts == port)
         say(f"Changing {labels} {description}")
+    if error.realtime:
+        rows = [ReportRow.of_change(change) for change in error.changes if change.realtime]
+        more = [f"and {len(rows) - _MOST_THREADS_NAMED} more"] if len(rows) > _MOST_THREADS_NAMED else []
+        say("\n".join([*table(rows[:_MOST_THREADS_NAMED]), *more, describe_realtime(tuner.system)]))
     for note in error.notes:
         say(f"note: {note}")
     if has_terminal():

@@ -134,7 +134,7 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
             raise TuituneError("the trial was stopped, and the machine is as it was")
         kept = _keep(trial, results.winner, consent) if keep else None
     if kept and is_waiting(tuner := Tuner(system), kept):
-        say("It has interrupted traffic, so it rolls back unless you keep it.")
+        say("It could lock you out, so it rolls back unless you keep it.")
         ask_to_keep(tuner, kept)
 
 
@@ -178,8 +178,11 @@ def _tell_notes(trial: Trial) -> None:
 def _announce(trial: Trial, *, may_interrupt: bool) -> Consent:
 
     _tell_notes(trial)
-    if trial.interrupted_ports and not may_interrupt:
-        say(f"Each switch of layout interrupts traffic on {', '.join(trial.interrupted_ports)}.")
+    if (trial.interrupted_ports or trial.realtime_warning) and not may_interrupt:
+        if trial.interrupted_ports:
+            say(f"Each switch of layout interrupts traffic on {', '.join(trial.interrupted_ports)}.")
+        if trial.realtime_warning:
+            say(trial.realtime_warning)
         if not sys.stdin.isatty():
             raise click.UsageError("there is no terminal to ask, so nothing was changed; give --yes.")
         click.confirm("Go on?", abort=True, err=True)

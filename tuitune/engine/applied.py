@@ -18,6 +18,7 @@ from tuitune.model.layout import Layout
 from tuitune.settings.change import Change
 from tuitune.settings.knobs.base import Knob, Outcome
 from tuitune.settings.knobs.irqbalance import IrqbalanceBans, IrqbalanceService
+from tuitune.settings.knobs.thread_scheduling import ThreadScheduling
 from tuitune.system.base import System
 
 
@@ -71,4 +72,5 @@ def _likely_cause(change: Change, inventory: Inventory, written: dict[Knob, Step
             return "the driver reset it at a link or channel change, or another program moved it"
     elif hop and hop.cpuset and not parse_cpus(change.after) <= hop.cpuset:
         return "its cpuset changed"
-    return "it is new since the apply" if hop and change.knob not in written else change.knob.drift_cause
+    is_new = (hop or isinstance(change.knob, ThreadScheduling)) and change.knob not in written
+    return "it is new since the apply" if is_new else change.knob.drift_cause

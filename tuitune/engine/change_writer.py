@@ -5,11 +5,12 @@ from contextlib import suppress
 
 from tuitune.engine.journal.entry import Entry, Step
 from tuitune.engine.journal.store import Journal
+from tuitune.engine.realtime import outranking
 from tuitune.engine.report import explain, shown
 from tuitune.engine.restoring.side_effects import note_how_left, reinstate, save_side_effects
 from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
-from tuitune.settings.change import Change
+from tuitune.settings.change import Change, highest_realtime
 from tuitune.settings.knobs.base import Outcome, VanishedError
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
 from tuitune.system.base import System
@@ -26,10 +27,11 @@ class ChangeWriter:
 
     def write_together(self, changes: Iterable[Change], inventory: Inventory) -> Iterator[Step]:
         """One sync covers all their originals, so none of them may affect another."""
-        first = len(self._entry.steps)
+        first, changes = len(self._entry.steps), list(changes)
         steps: list[Step] = []
         for change in changes:
             steps += self._steps_for(change, first + len(steps), inventory)
+        self._outrank(changes)
         if steps:
             self._journal.record(self._entry, *(step.as_event() for step in steps))
         kept: list[Step] = []
@@ -47,6 +49,7 @@ class ChangeWriter:
     def rewrite(self, step: Step, change: Change, inventory: Inventory) -> Step:
         """Writes a knob again whose original the entry already has."""
         kept = save_side_effects(self._system, change, inventory, first=0)
+        self._outrank([change])
         self._journal.record(self._entry, {"event": "rewrite", "step": step.number, "wanted": change.after})
         self._write(step)
         reinstate(self._system, kept)
@@ -55,6 +58,11 @@ class ChangeWriter:
     def finish(self) -> None:
         """After the last write."""
         note_how_left(self._system, self._journal, self._entry, self._kept)
+
+    def _outrank(self, changes: list[Change]) -> None:
+        """Or the first of these threads might keep tuitune from the other writes, and from freeing the lock."""
+        if priority := highest_realtime(changes):
+            self._journal.until_unlocked(outranking(self._system, priority))
 
     def _steps_for(self, change: Change, number: int, inventory: Inventory) -> list[Step]:
         kept = save_side_effects(self._system, change, inventory, number)

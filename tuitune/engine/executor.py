@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from tuitune.discover.inventory import Discoverer
 from tuitune.discover.tasks.threads import has_unknown_threads
-from tuitune.engine.change_writer import ChangeWriter
 from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent
 from tuitune.engine.irreversible import irreversible_changes
-from tuitune.engine.journal.entry import Entry, Step
+from tuitune.engine.journal.entry import Step
 from tuitune.engine.journal.store import Journal
 from tuitune.engine.report import Report, ReportRow
 from tuitune.engine.resolve import make_plan, scope_for, scope_with_memory
@@ -19,10 +18,11 @@ from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.model.selectors import Selector
-from tuitune.settings.change import Change, Phase, Plan
+from tuitune.settings.change import Change, Phase, Plan, highest_realtime
 from tuitune.settings.knobs.base import Outcome
 from tuitune.settings.knobs.irqbalance import STOP_ADVICE, IrqbalanceBans
 from tuitune.settings.knobs.thread_affinity import ThreadAffinity
+from tuitune.settings.knobs.thread_scheduling import ThreadScheduling
 from tuitune.system.base import System
 
 _PROBLEMS_SHOWN = 10
@@ -70,11 +70,12 @@ def apply_layout(
         if not resolver.plan.changes and not always_record:
             return Report("Applied", notes=resolver.notes)
         consent.require_for_changes(resolver.plan.changes, resolver.plan.notes)
-        if confirm_within is None and consent.is_timed and resolver.plan.interrupted_ports:
+        if confirm_within is None and consent.is_timed and any(each.can_lock_out for each in resolver.plan.changes):
             confirm_within = ROLLBACK_SECONDS
-        with Transaction(system, journal, dump_layout(layout), note, confirm_within) as transaction:
+        realtime = highest_realtime(resolver.plan.changes)
+        with Transaction(system, journal, dump_layout(layout), note, confirm_within, realtime) as transaction:
             _write_all(transaction, resolver, consent, skip_absent)
-            _pin_new_threads(transaction.writer, resolver, transaction.entry)
+            _catch_new_threads(transaction, resolver, consent)
     entry = transaction.entry
     return Report("Applied", entry.id, [ReportRow.of_step(step) for step in entry.writes], resolver.notes)
 
@@ -117,7 +118,7 @@ class Resolver:
         return Resolver(self._system, replace(self._layout, settings=settings))
 
     def allows(self, consent: Consent, change: Change) -> bool:
-        return self._with_new_vfs(consent).covers(change.interrupts)
+        return self._with_new_vfs(consent).allows(change)
 
     def require(self, consent: Consent, changes: list[Change]) -> None:
         self._with_new_vfs(consent).require_for_changes(changes, self.plan.notes)
@@ -130,18 +131,19 @@ class Resolver:
         return consent.with_ports(vf.nic for port in ports if port.sriov for vf in port.sriov.functions if vf.nic)
 
     def has_missed_threads(self) -> bool:
-        """Whether a process that the plan pins has started a thread since the last look."""
-        pids = {change.knob.pid for change in self.plan.changes if isinstance(change.knob, ThreadAffinity)}
+        """Whether a process whose threads the plan sets has started a thread since the last look."""
+        knobs = (change.knob for change in self.plan.changes)
+        pids = {knob.pid for knob in knobs if isinstance(knob, ThreadAffinity | ThreadScheduling)}
         return has_unknown_threads(self._system.files, pids, self.inventory.hops)
 
     def batches(self, check_plan: Callable[[Plan], None]) -> Iterator[list[Change]]:
-        """Pins come in one batch, and so does memory, which processes may share.
+        """Pins come in one batch, and so do priorities, and memory, which processes may share.
 
         Settings come singly, since one may alter the original of the next.
         """
         for phase in Phase:
             changes = [change for change in self.plan.changes if change.phase == phase]
-            yield from [changes] if phase in (Phase.PINS, Phase.MEMORY) else ([change] for change in changes)
+            yield from [changes] if phase >= Phase.PINS else ([change] for change in changes)
             if phase == Phase.FUNCTIONS:
                 self._ports_with_new_vfs = {change.interrupts for change in changes}
             if phase != Phase.PINS and any(change.reshapes or change.interrupts for change in changes):
@@ -151,10 +153,7 @@ class Resolver:
 
 def _write_all(transaction: Transaction, resolver: Resolver, consent: Consent, skip_absent: bool) -> None:
     for batch in resolver.batches(lambda plan: check(plan, skip_absent=skip_absent)):
-        # A plan made after an earlier phase may interrupt what the first did not.
-        resolver.require(consent, batch)
-        if consent.is_timed and any(change.interrupts for change in batch):
-            transaction.set_timer(ROLLBACK_SECONDS)
+        _clear_to_write(transaction, resolver, consent, batch)
         sources = {change.knob: change.source for change in batch}
         members = resolver.plan.movable_members.copy()
         for step in transaction.writer.write_together(batch, resolver.inventory):
@@ -169,14 +168,23 @@ def _write_all(transaction: Transaction, resolver: Resolver, consent: Consent, s
         raise TuituneError(f"the earlier changes did not bring about what this needs: {resolver.plan.deferred[0]}")
 
 
-def _pin_new_threads(writer: ChangeWriter, resolver: Resolver, entry: Entry) -> None:
-    """A thread that starts between the look and its creator's pin has the old mask."""
+def _clear_to_write(transaction: Transaction, resolver: Resolver, consent: Consent, batch: list[Change]) -> None:
+    """A plan made after an earlier phase may risk what the first did not."""
+    resolver.require(consent, batch)
+    if (consent.is_timed or transaction.seconds) and any(change.can_lock_out for change in batch):
+        transaction.set_timer(ROLLBACK_SECONDS, highest_realtime(batch))
+
+
+def _catch_new_threads(transaction: Transaction, resolver: Resolver, consent: Consent) -> None:
+    """A thread that starts between the look and its creator's change has the old mask and priority."""
     for _ in range(_NEW_THREAD_ROUNDS):
         if not resolver.has_missed_threads():
             return
-        written = {step.knob for step in entry.writes}
-        changes = [change for change in resolver.look().changes if type(change.knob) is ThreadAffinity]
-        for step in writer.write_together((each for each in changes if each.knob not in written), resolver.inventory):
+        written = {step.knob for step in transaction.entry.writes}
+        changes = [each for each in resolver.look().changes if type(each.knob) in (ThreadAffinity, ThreadScheduling)]
+        missed = [change for change in changes if change.knob not in written]
+        _clear_to_write(transaction, resolver, consent, missed)
+        for step in transaction.writer.write_together(missed, resolver.inventory):
             if step.outcome == Outcome.REFUSED:
                 raise _refusal(step)
 

@@ -12,7 +12,7 @@ from tuitune.engine.revert import roll_back_overdue
 from tuitune.system.base import System
 from tuitune.system.live.system import LiveSystem
 
-_POLL_SECONDS = 0.25
+POLL_SECONDS = 0.25
 
 
 def guard(system: System, entry_id: int, must_end: Callable[[], bool]) -> None:
@@ -30,23 +30,31 @@ def guard(system: System, entry_id: int, must_end: Callable[[], bool]) -> None:
             if entry is None or entry.state in ("applied", "partly reverted"):
                 return
             while system.now() < (entry.deadline or 0) and journal.stamp() == stamp and not must_end():
-                system.sleep(_POLL_SECONDS)
+                system.sleep(POLL_SECONDS)
         if is_last_try:
             return
-        system.sleep(_POLL_SECONDS)
+        system.sleep(POLL_SECONDS)
 
 
-def _detach() -> None:
+def detach() -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # systemd sends SIGTERM when it ends a login session or a unit, and SIGKILL only later.
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     os.chdir("/")
     if os.fork():
         os._exit(0)
+
+
+def is_told_to_end() -> bool:
+    return signal.SIGTERM in signal.sigpending()
+
+
+def announce() -> None:
     print("ready", flush=True)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 if __name__ == "__main__":
-    _detach()
-    guard(LiveSystem(Path(sys.argv[1])), int(sys.argv[2]), lambda: signal.SIGTERM in signal.sigpending())
+    detach()
+    announce()
+    guard(LiveSystem(Path(sys.argv[1])), int(sys.argv[2]), is_told_to_end)

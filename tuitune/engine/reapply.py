@@ -19,7 +19,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.model.matching import matched_keys
 from tuitune.model.text import printable
-from tuitune.settings.change import Change
+from tuitune.settings.change import Change, highest_realtime
 from tuitune.system.base import System
 
 
@@ -37,7 +37,7 @@ def reapply(system: System, layout: Layout, seen: Collection[int], consent: Cons
         repair = _Repair(system, journal, entries, entries[-1])
         changes = repair.needed(resolver.look().changes, resolver.inventory)
         consent.require_for_changes(changes, resolver.plan.notes)
-        if consent.is_timed and any(change.interrupts for change in changes):
+        if consent.is_timed and any(change.can_lock_out for change in changes):
             return repair.with_timer(resolver, consent)
         # No timer runs, so an interruption that only a later phase shows needs a question and a fresh start.
         allowed = NO_CONSENT if consent.is_timed else consent
@@ -84,10 +84,8 @@ def _required(consent: Consent, resolver: Resolver, batch: list[Change]) -> list
 
 
 def _why_left(change: Change) -> str:
-    return printable(
-        f"{change.label} has drifted and is left so: an interruption of traffic on {change.interrupts} was not "
-        "agreed to. --yes allows it"
-    )
+    risk = f"an interruption of traffic on {change.interrupts}" if change.interrupts else "a real-time priority"
+    return printable(f"{change.label} has drifted and is left so: {risk} was not agreed to. --yes allows it")
 
 
 class _Repair:
@@ -119,11 +117,13 @@ class _Repair:
         """In an entry of its own, so that the deadline takes off only this."""
         refuse_while_unconfirmed(self._journal)
         layout, note = dump_layout(Layout()), f"a reapply of apply {self._entry.id}"
-        with Transaction(self._system, self._journal, layout, note, ROLLBACK_SECONDS) as transaction:
+        realtime = highest_realtime(self.needed(resolver.plan.changes, resolver.inventory))
+        with Transaction(self._system, self._journal, layout, note, ROLLBACK_SECONDS, realtime) as transaction:
             self._journal.record(transaction.entry, {"event": "part of", "apply": self._entry.id})
             rows: list[ReportRow] = []
             for batch in resolver.batches(lambda plan: None):
                 changes = _required(consent, resolver, self.needed(batch, resolver.inventory))
+                transaction.set_timer(ROLLBACK_SECONDS, highest_realtime(changes))
                 rows += map(ReportRow.of_step, transaction.writer.write_together(changes, resolver.inventory))
         return Report("Reapplied", transaction.entry.id, rows, resolver.plan.problems)
 

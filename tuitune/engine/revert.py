@@ -65,6 +65,10 @@ def confirm(system: System, entry_id: int | None = None) -> Entry:
         entries = journal.open_entries()
         for entry in entries:
             if entry.state == "unconfirmed" and entry_id in (None, entry.id):
+                if entry.deadline is not None and entry.deadline <= system.now():
+                    # Its guard may have taken the priorities back already, without the lock.
+                    restore_entry(system, journal, entry, "timed out")
+                    break
                 if parent := merge_reapply(journal, entry, entries):
                     return parent
                 journal.record(entry, {"event": "state", "state": "applied"})
@@ -75,6 +79,17 @@ def confirm(system: System, entry_id: int | None = None) -> Entry:
         raise TuituneError(f"nothing is waiting to be confirmed{too_late}")
     why = "it was rolled back at its deadline" if too_late else f"it is {last[0].state if last else 'gone'}"
     raise TuituneError(f"apply {entry_id} is no longer waiting to be confirmed: {why}")
+
+
+def postpone(system: System, entry_id: int, seconds: float) -> bool:
+    """Gives an unconfirmed apply this long from now. Returns False if that is too late."""
+    journal = Journal(system)
+    with journal.locked():
+        entry = journal.peek(entry_id)
+        if entry is None or entry.deadline is None or entry.deadline <= system.now():
+            return False
+        journal.remark(entry, {"event": "state", "state": entry.state, "deadline": system.now() + seconds})
+    return True
 
 
 def roll_back_overdue(system: System, entry_id: int, *, early: bool = False) -> Report | None:

@@ -7,10 +7,13 @@ from tuitune.engine import guard
 from tuitune.engine.change_writer import ChangeWriter
 from tuitune.engine.consent import InterruptionError
 from tuitune.engine.journal.store import Journal
+from tuitune.engine.realtime import outranking
 from tuitune.engine.report import table
 from tuitune.engine.restoring.restorer import restore_entry
 from tuitune.model.errors import TuituneError
 from tuitune.system.base import System
+
+_PRIORITY_GUARD = "tuitune.engine.priority_guard"
 
 
 def refuse_while_unconfirmed(journal: Journal) -> None:
@@ -22,18 +25,25 @@ def refuse_while_unconfirmed(journal: Journal) -> None:
 class Transaction:
     """The journal must be locked throughout."""
 
-    def __init__(self, system: System, journal: Journal, layout: str, note: str, seconds: float | None) -> None:
+    def __init__(
+        self, system: System, journal: Journal, layout: str, note: str, seconds: float | None, realtime: int = 0
+    ) -> None:
+        """`realtime` is the highest real-time priority that it will give."""
         self._system, self._journal = system, journal
         self.seconds: float | None = None
+        self._guarded_against = 0
+        if realtime:
+            with outranking(system, realtime):
+                pass  # better refused now than rolled back at the end
         if seconds is not None:
-            self._start_guard(journal.next_id(), seconds)
+            self._start_guard(journal.next_id(), seconds, realtime)
         self.entry = journal.begin(layout, note)
         self.writer = ChangeWriter(system, journal, self.entry)
 
-    def set_timer(self, seconds: float) -> None:
-        """Unless it has one already."""
-        if self.seconds is None:
-            self._start_guard(self.entry.id, seconds)
+    def set_timer(self, seconds: float, realtime: int = 0) -> None:
+        """Unless it has one already, whose guard can run against this priority."""
+        if self.seconds is None or realtime > self._guarded_against:
+            self._start_guard(self.entry.id, self.seconds or seconds, realtime)
 
     def __enter__(self) -> "Transaction":
         return self
@@ -67,9 +77,10 @@ class Transaction:
         else:
             error.add_note(aftermath)
 
-    def _start_guard(self, entry_id: int, seconds: float) -> None:
+    def _start_guard(self, entry_id: int, seconds: float, realtime: int) -> None:
+        module, against = (_PRIORITY_GUARD, [str(realtime)]) if realtime else (guard.__name__, [])
         try:
-            self._system.control.detach(guard.__name__, [os.fspath(self._system.state_dir), str(entry_id)])
+            self._system.control.detach(module, [os.fspath(self._system.state_dir), str(entry_id), *against])
         except OSError as error:
             raise TuituneError(f"the rollback timer did not start, so nothing was changed: {error.strerror}") from None
-        self.seconds = seconds
+        self.seconds, self._guarded_against = seconds, realtime

@@ -159,10 +159,6 @@ class SelectorTable(SubjectKind, ABC):
             threads = [hop for hop in match(parse_selector(key.subject), inventory) if isinstance(hop, Thread)]
         return tuple(map(str, dict.fromkeys(self.ids(threads, inventory)))) or (key.subject,)
 
-    def height(self, subject: str, inventory: Inventory) -> int:
-        """A pattern is wider than a name, even while it matches only that."""
-        return int("*" in subject)
-
     def label(self, subject: str, targets: Iterable[str]) -> str:
         return f"{self._label} {subject}" if subject.isdecimal() else subject
 
@@ -178,6 +174,15 @@ class _MemoryOwners(SelectorTable):
         return (thread.pid for thread in threads if not inventory.process_by_pid[thread.pid].kernel)
 
 
+class _Threads(SelectorTable):
+    def check(self, selector: Selector) -> None:
+        if selector.moves_irqs:
+            raise InputError(f"{selector} names IRQs, and only threads have a priority")
+
+    def ids(self, threads: list[Thread], inventory: Inventory) -> Iterable[int]:
+        return (thread.tid for thread in threads)
+
+
 SUBJECT_KINDS: dict[str, SubjectKind] = {
     "nic": _Interface(),
     "vf": _Function(),
@@ -186,6 +191,7 @@ SUBJECT_KINDS: dict[str, SubjectKind] = {
     "haltpoll": SubjectKind("haltpoll"),
     "hugepages": _Node("hugepages"),
     "memory": _MemoryOwners("nodes", "process"),
+    "priority": _Threads("policy", "thread"),
 }
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from tuitune.model.cpus import CpuSet
 from tuitune.model.groups import CpusetLimit, Group
 from tuitune.model.memory import Memory
-from tuitune.model.scheduling import REALTIME_POLICIES
+from tuitune.model.scheduling import REALTIME_POLICIES, Scheduling
 
 Role = Literal["vcpu", "iothread", "vhost", "emulator", "unknown"]
 
@@ -34,6 +34,10 @@ class Thread(NamedTuple):
     @property
     def realtime(self) -> bool:
         return self.policy in REALTIME_POLICIES
+
+    @property
+    def scheduling(self) -> Scheduling:
+        return Scheduling(self.policy or "other", self.priority, self.nice)
 
     def cpuset_against(self, cpus: CpuSet) -> str:
         """In words, the cpuset that keeps it from some of these CPUs."""

@@ -91,6 +91,8 @@ class Tuner:
 
         from tuitune.engine.traffic import describe_interruption
 
+        if not ports:
+            return {}
         inventory = inventory or discover(self.system)
         return {port: describe_interruption(self.system, inventory, port) for port in ports}
 

@@ -1,6 +1,7 @@
 """The parts of a plan."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -21,6 +22,7 @@ class Phase(IntEnum):
     FENCES = 5  # what must give way before a pin can hold: irqbalance, libvirt's cpusets
     PINS = 6
     MEMORY = 7  # after the threads, or automatic NUMA balancing would draw the pages back to them
+    PRIORITIES = 8  # last, since a real-time thread may starve whatever else an apply needs
 
 
 class Change(NamedTuple):
@@ -37,6 +39,16 @@ class Change(NamedTuple):
     renumbers_queues: bool = False  # of the port that it interrupts, whose pins must then wait
     # Other knobs that it may reset, with labels. A revert restores them after it.
     keeps: tuple[tuple[Knob, str], ...] = ()
+    realtime: int = 0  # the real-time priority that it gives
+
+    @property
+    def can_lock_out(self) -> bool:
+        """Such a change needs consent, and rolls back unless it is confirmed."""
+        return bool(self.interrupts or self.realtime)
+
+
+def highest_realtime(changes: Iterable[Change]) -> int:
+    return max((change.realtime for change in changes), default=0)
 
 
 @dataclass

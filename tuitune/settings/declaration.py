@@ -14,6 +14,7 @@ from tuitune.model.host import CpuPower, Host
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
 from tuitune.model.memory import Memory
+from tuitune.model.scheduling import Scheduling
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.values import ValueType
 
@@ -36,6 +37,7 @@ class Topic(StrEnum):
     THREAD_PINS = "thread pins"
     MEMORY = "memory"
     CLEARING = "cleared cores"
+    PRIORITIES = "priorities"
     HALT_POLLING = "halt polling"
     IDLE_STATES = "idle states"
     FREQUENCY = "frequency"
@@ -85,6 +87,7 @@ class Projection:
     power: dict[int, CpuPower]
     host: Host
     memory: dict[int, Memory] = field(default_factory=dict)  # of the processes whose memory moves
+    scheduling: dict[int, Scheduling] = field(default_factory=dict)  # by tid, where it changes
 
 
 class Note(str):

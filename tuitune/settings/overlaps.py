@@ -1,9 +1,10 @@
 """From a layout's settings to what each port, CPU and other target is to get."""
 
+from tuitune.model.assignment import Breadth, breadth_of
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
-from tuitune.model.subjects import SUBJECT_KINDS, Settings, targets_of
+from tuitune.model.subjects import SUBJECT_KINDS, Settings, selector_of, targets_of
 from tuitune.model.topology import Topology
 from tuitune.settings.declaration import ResolvedSetting
 from tuitune.settings.table import SETTINGS, declaration_of
@@ -17,8 +18,9 @@ def resolve(settings: Settings, inventory: Inventory) -> dict[SettingKey, Resolv
     def height(key: SettingKey) -> int:
         return SUBJECT_KINDS[key.section].height(key.subject, inventory)
 
-    def breadth(key: SettingKey) -> tuple[int, int]:
-        return len(targets[key]), height(key)
+    def breadth(key: SettingKey) -> tuple[int, int] | Breadth:
+        selector = selector_of(key)
+        return breadth_of(selector, len(targets[key])) if selector else (len(targets[key]), height(key))
 
     entries: dict[SettingKey, ResolvedSetting] = {}
     for key in sorted(settings, key=breadth):

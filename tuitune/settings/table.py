@@ -6,7 +6,7 @@ from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.layout import SettingKey
 from tuitune.model.subjects import SUBJECT_KINDS, example_header
 from tuitune.settings.declaration import Setting
-from tuitune.settings.kinds import clear, cpu, ethtool, host, memory, nic, sriov
+from tuitune.settings.kinds import clear, cpu, ethtool, host, memory, nic, priority, sriov
 
 _PAGE_SIZE = re.compile(r"([0-9]{1,9})-?([kmg])i?b?")
 
@@ -18,6 +18,7 @@ SETTINGS = (
     *clear.SETTINGS,
     *host.SETTINGS,
     *memory.SETTINGS,
+    *priority.SETTINGS,
 )
 
 SECTIONS: dict[str, dict[str, Setting]] = {

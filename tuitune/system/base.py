@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -26,7 +27,16 @@ class Control(ABC):
     def set_affinity(self, tid: int, cpus: CpuSet) -> None: ...
 
     @abstractmethod
-    def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None: ...
+    def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None:
+        """`policy` may include SCHED_RESET_ON_FORK."""
+
+    @abstractmethod
+    def resets_on_fork(self, tid: int) -> bool:
+        """No file shows this flag, and `set_scheduling` always sets or clears it."""
+
+    @abstractmethod
+    def outranking(self, priority: int) -> AbstractContextManager[None]:
+        """Meanwhile this process runs ahead of real-time threads of this priority."""
 
     @abstractmethod
     def move_pages(self, pid: int, addresses: Sequence[int], node: int, *, shared_too: bool) -> None:

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 from tuitune.discover.inventory import discover
 from tuitune.discover.scope import Scope
-from tuitune.engine.consent import NO_CONSENT, Consent
+from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent
 from tuitune.engine.executor import Resolver, apply_layout, check
 from tuitune.engine.journal.store import Journal, JournalError
+from tuitune.engine.realtime import describe_realtime
 from tuitune.engine.report import Report
-from tuitune.engine.revert import revert
+from tuitune.engine.revert import postpone, revert, roll_back_overdue
 from tuitune.engine.trial_lock import TrialLock
 from tuitune.latency.measurement import why_unmeasurable
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.matching import match
 from tuitune.model.selectors import Selector
+from tuitune.settings.change import highest_realtime
 from tuitune.settings.move_progress import MoveProgress, observing_moves
 from tuitune.system.base import System
 from tuitune.trial.budget import Budget
@@ -33,6 +35,8 @@ from tuitune.trial.report import history_note
 from tuitune.trial.results import PRESENT, Results, Round, conclude
 from tuitune.trial.workload import StoppedError, Workload
 from tuitune.wording.progress import Progress
+
+_LOCKED_OUT = f"its real-time threads kept tuitune from running for {ROLLBACK_SECONDS} s, so it was rolled back"
 
 
 class Procedure(NamedTuple):
@@ -48,6 +52,7 @@ class Arm(NamedTuple):
 
     machine: Layout  # what goes through the journal
     own: Mapping[Selector, Placement]  # what names the command
+    realtime: int = 0  # the highest such priority that it gives
 
 
 class Trial:
@@ -93,7 +98,15 @@ class Trial:
     @property
     def consent_needed(self) -> Consent:
         """As the machine was at the check. A run that would interrupt another port fails the trial."""
-        return NO_CONSENT.with_ports(self.interrupted_ports)
+        realtime = max(arm.realtime for arm in self._arms.values())
+        return Consent(frozenset(self.interrupted_ports), realtime=realtime)
+
+    @property
+    def realtime_warning(self) -> str | None:
+        if not self.consent_needed.realtime:
+            return None
+        way_back = f"A run that keeps tuitune from running for {ROLLBACK_SECONDS} s is rolled back."
+        return f"A layout gives real-time priorities. {describe_realtime(self._system)} {way_back}"
 
     def run(
         self, report: Callable[[Progress], None], should_stop: Callable[[], bool], consent: Consent = NO_CONSENT
@@ -158,7 +171,7 @@ class Trial:
         idle = [] if plan.changes or own else ["it changes nothing on this machine"]
         self.notes += [f"{candidate.name}: {note}" for note in resolver.notes + idle]
         self.interrupted_ports += [port for port in plan.interrupted_ports if port not in self.interrupted_ports]
-        return Arm(machine, own)
+        return Arm(machine, own, highest_realtime(plan.changes))
 
     def _run_once(
         self, arm: Arm, name: str, should_stop: Callable[[], bool], consent: Consent, cleanup: Cleanup
@@ -169,6 +182,7 @@ class Trial:
             if should_stop():
                 raise StoppedError
             pins.follow(pid)
+            show_life()
 
         def stop_moving(move: MoveProgress) -> None:
             if move.can_cancel and should_stop():
@@ -177,7 +191,7 @@ class Trial:
         if should_stop():
             raise StoppedError
         with _naming(name):
-            with observing_moves(stop_moving), self._in_force(arm.machine, name, consent, cleanup.lock):
+            with observing_moves(stop_moving), self._in_force(arm, name, consent, cleanup.lock) as show_life:
                 run = self._workload.run(pins.starting_cpus, watch, cleanup, keep_output=self._judge.needs_output)
             if missed := [selector for selector in pins.unseen if selector not in arm.machine.pins]:
                 raise TuituneError(f"{missed[0]} matched nothing on this machine while the command ran")
@@ -186,16 +200,38 @@ class Trial:
         self._judge = self._judge._replace(metric=next(iter(readings)))
         return readings
 
-    def _apply(self, layout: Layout, note: str, consent: Consent, lock: TrialLock | None = None) -> Report:
+    def _apply(
+        self, layout: Layout, note: str, consent: Consent, lock: TrialLock | None = None, seconds: float | None = None
+    ) -> Report:
         return apply_layout(
-            self._system, layout, consent=consent, skip_absent=self._procedure.skip_absent, note=note, trial=lock
+            self._system,
+            layout,
+            consent=consent,
+            skip_absent=self._procedure.skip_absent,
+            note=note,
+            trial=lock,
+            confirm_within=seconds,
         )
 
     @contextmanager
-    def _in_force(self, layout: Layout, name: str, consent: Consent, lock: TrialLock) -> Iterator[None]:
-        entry_id = self._apply(layout, f"a trial run of {name}", consent, lock).entry_id if layout else None
+    def _in_force(self, arm: Arm, name: str, consent: Consent, lock: TrialLock) -> Iterator[Callable[[], None]]:
+        """Real-time priorities roll back unless what this yields keeps being called, by an ordinary thread."""
+        seconds, note = ROLLBACK_SECONDS if arm.realtime else None, f"a trial run of {name}"
+        entry_id = self._apply(arm.machine, note, consent, lock, seconds).entry_id if arm.machine else None
+        postponed = self._system.now()
+
+        def show_life() -> None:
+            nonlocal entry_id, postponed
+            if seconds and entry_id and self._system.now() > postponed + seconds / 4:
+                if not postpone(self._system, entry_id, seconds):
+                    roll_back_overdue(self._system, entry_id)
+                    entry_id = None
+                    raise TuituneError(_LOCKED_OUT)
+                postponed = self._system.now()
+
         try:
-            yield
+            yield show_life
+            show_life()
             others = self._applied() - {entry_id}
         finally:
             if entry_id is not None:

@@ -1,16 +1,14 @@
 """Priorities, waiting and KVM's counters in words."""
 
 from tuitune.model.rates import VmRates
+from tuitune.model.scheduling import Scheduling
 from tuitune.model.tasks import Thread
 from tuitune.wording.facts import percent
 
 
 def priority_of(thread: Thread) -> str:
     """As a layout would say it. Empty for what any thread starts with."""
-    if thread.priority:
-        return f"{thread.policy}:{thread.priority}"
-    policy = "" if thread.policy in (None, "other") else str(thread.policy)
-    return f"{policy} nice:{thread.nice}".strip() if thread.nice else policy
+    return "" if thread.scheduling == Scheduling() else str(thread.scheduling)
 
 
 def polls_won(rates: VmRates) -> str:

@@ -1,5 +1,6 @@
 """One file of the journal, read as an entry. Whatever checks out is used, and the rest is named."""
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -30,7 +31,8 @@ def header_of(entry: Entry) -> Event:
 def load_entry(path: Path, boot: str) -> Entry | None:
     """`boot` is the id of this boot, by which a damaged first line is still placed."""
     try:
-        lines = list(decode(path.read_text(encoding="ascii", errors="replace")))
+        with open(path, encoding="ascii", errors="replace", opener=_without_writing) as file:
+            lines = list(decode(file.read()))
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -48,6 +50,11 @@ def load_entry(path: Path, boot: str) -> Entry | None:
             _note_damage(entry, line, printable(f"line {line.number} of {path} is damaged"))
     _identify_ports(entry)
     return entry
+
+
+def _without_writing(path: str, flags: int) -> int:
+    """A new access time is a write, which may wait for a kernel thread that is starved."""
+    return os.open(path, flags | os.O_NOATIME)
 
 
 def _identify_ports(entry: Entry) -> None:

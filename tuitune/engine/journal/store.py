@@ -7,7 +7,7 @@ import signal
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tuitune.engine.journal.entry import Entry, State
@@ -31,6 +31,7 @@ class Journal:
         self.folder = system.state_dir / "journal"
         self._closed = self.folder / "closed"
         self._is_locked = False
+        self._after_unlocking = ExitStack()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -57,6 +58,19 @@ class Journal:
             self._is_locked = False
             os.close(lock)
             signal.pthread_sigmask(signal.SIG_SETMASK, signals)
+            self._after_unlocking.close()
+
+    def until_unlocked(self, context: AbstractContextManager[None]) -> None:
+        """Enters it now, and leaves it once the lock is free."""
+        self._after_unlocking.enter_context(context)
+
+    def peek(self, entry_id: int) -> Entry | None:
+        """An open entry, without the lock and without touching the disk for more than its file."""
+        is_held = self.is_held_elsewhere()
+        entry = load_entry(self.folder / f"{entry_id}.jsonl", self._boot())
+        if entry and entry.state == "applying" and not (is_held or self.is_held_elsewhere()):
+            entry.state = "interrupted"
+        return entry
 
     def open_entries(self) -> list[Entry]:
         """Oldest first."""
@@ -164,11 +178,11 @@ class Journal:
                 entry.state = "reverted"  # on a disk too full to say so
             elif entry.is_open and entry.boot != boot:
                 entry.state = "ended by a reboot"
-            elif entry.state == "applying" and (entry is not entries[-1] or not self._is_held_elsewhere()):
+            elif entry.state == "applying" and (entry is not entries[-1] or not self.is_held_elsewhere()):
                 entry.state = "interrupted"
         return entries
 
-    def _is_held_elsewhere(self) -> bool:
+    def is_held_elsewhere(self) -> bool:
         if self._is_locked:
             return False
         lock = os.open(self.folder, os.O_RDONLY)

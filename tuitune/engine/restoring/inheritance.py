@@ -1,27 +1,17 @@
-"""Which threads have inherited a pin. The kernel keeps no record, so this weighs age, mask, parents and cgroup."""
+"""Which threads have inherited a pin. The kernel keeps no record, so this weighs age, value, parents and cgroup."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tuitune.discover.sysfs import cpu_list
 from tuitune.discover.tasks.threads import Stat, ThreadReader, list_ids, read_process_stat
-from tuitune.engine.journal.entry import Step
-from tuitune.model.cpus import CpuSet, parse_cpus
+from tuitune.engine.restoring.heritable import Heritable, Pin, ThreadId
+from tuitune.model.cpus import CpuSet
 from tuitune.model.tasks import Thread
 from tuitune.settings.knobs.base import Outcome
-from tuitune.settings.knobs.thread_affinity import ThreadAffinity, followed_cpuset, read_cgroup
+from tuitune.settings.knobs.thread_affinity import read_cgroup
 from tuitune.system.base import System
-
-
-class Pin(NamedTuple):
-    thread: ThreadAffinity
-    step: Step
-    is_held: bool = False  # by another apply, which stays in force
-
-    @property
-    def ticks(self) -> int:
-        return int(self.step.original["ticks"])
 
 
 class InheritedPin(NamedTuple):
@@ -31,29 +21,24 @@ class InheritedPin(NamedTuple):
 
 
 class _Evidence(NamedTuple):
-    """A mask whose origin is sought."""
+    """A mask or a priority whose origin is sought."""
 
-    mask: CpuSet
+    value: Hashable
     cpuset: CpuSet
     started: int  # only a pin made by this tick can have been inherited
-
-
-def thread_pins(steps: Iterable[Step]) -> list[Pin]:
-    return [
-        Pin(ThreadAffinity(step.knob.pid, step.knob.tid, step.knob.started), step)
-        for step in steps
-        if isinstance(step.knob, ThreadAffinity) and step.outcome not in (Outcome.REFUSED, Outcome.SKIPPED)
-    ]
 
 
 class Inheritance:
     """One look at the machine. Of a process that is older than the pins and has none, it reads one file."""
 
-    def __init__(self, system: System, pins: list[Pin], held: list[Pin], *, is_retry: bool) -> None:
+    def __init__(
+        self, system: System, trait: type[Heritable[Any]], pins: list[Pin], held: list[Pin], *, is_retry: bool
+    ) -> None:
         self._uid = system.uid
         self._files = system.files.strict
         self._reader = ThreadReader(self._files)
         self._online = cpu_list(system.files, "online")
+        self._trait = trait(self._online)
         self._is_retry = is_retry
         self._since = min(pin.ticks for pin in pins)
         self._written = {pin.thread: pin for pin in pins}
@@ -71,8 +56,8 @@ class Inheritance:
             process = self._processes.get(pin.thread.pid)
             if process and process.started <= pin.thread.started:
                 self._by_pid.setdefault(pin.thread.pid, []).append(pin)
-        self._with_mask = cache(self._pins_with_mask)
-        self._unpinned_masks = cache(self._masks_of_older_unpinned)
+        self._with_value = cache(self._pins_with_value)
+        self._unpinned_values = cache(self._values_of_older_unpinned)
 
     def inherited_pins(self) -> list[InheritedPin]:
         """All are found before any is released, since a parent's mask is evidence for its children."""
@@ -101,36 +86,39 @@ class Inheritance:
                 continue
             for tid in sorted(list_ids(self._files, f"/proc/{pid}/task") - older):
                 thread = self._reader.one(pid, tid)
-                if thread and thread.started >= self._since and thread.movable and self._uid in (0, thread.uid):
+                if thread and thread.started >= self._since and self._uid in (0, thread.uid):
                     yield thread
 
     def _trace(self, thread: Thread) -> InheritedPin | None:
-        knob, cpuset = ThreadAffinity.of(thread), thread.cpuset or self._online
-        own = self._written.get(knob)
-        if knob in self._held or not thread.allowed or (own and not own.step.is_settled):
+        trait, cpuset = self._trait, thread.cpuset or self._online
+        identity, value = ThreadId(thread.pid, thread.tid, thread.started), trait.of(thread)
+        own = self._written.get(identity)
+        if identity in self._held or value is None or (own and not own.step.is_settled):
             return None
         # A clock tick is long: a thread that was pinned in the tick of its birth was there first.
-        inherited = self._source(thread, _Evidence(thread.allowed, cpuset, thread.started - bool(own)))
+        inherited = self._source(thread, _Evidence(value, cpuset, thread.started - bool(own)))
         if inherited is None or inherited.pin.is_held:
             return None
         if inherited.why_unsure and thread.pid in self._pinned_pids:
             return None  # a reused id has its row already
-        if not inherited.why_unsure and thread.allowed in self._unpinned_masks(inherited.pin.thread.pid):
-            inherited = inherited._replace(why_unsure="a thread that was not pinned has the same mask")
+        if not inherited.why_unsure and value in self._unpinned_values(inherited.pin.thread.pid):
+            inherited = inherited._replace(
+                why_unsure=f"a thread that was not {trait.changed} has the same {trait.noun}"
+            )
         if inherited.why_unsure:
-            is_as_released = cpuset <= thread.allowed and self._followed_cpuset(inherited.pin, cpuset)
+            is_as_released = trait.is_default(value, cpuset) and trait.was_default(inherited.pin, cpuset)
             return None if is_as_released else inherited
         # A thread that was pinned later may itself have inherited its original.
         while True:
             pin = inherited.pin
-            earlier = self._source(thread, _Evidence(parse_cpus(pin.step.before), cpuset, pin.thread.started - 1))
+            earlier = self._source(thread, _Evidence(trait.before(pin), cpuset, pin.thread.started - 1))
             if not earlier or earlier.why_unsure or earlier.pin.is_held or earlier.pin.step.number >= pin.step.number:
                 return inherited
             inherited = earlier
 
     def _source(self, thread: Thread, evidence: _Evidence) -> InheritedPin | None:
         """Goes up through the processes that have started since, until one is pinned or older."""
-        if not self._with_mask(evidence.mask, evidence.cpuset):
+        if not self._with_value(evidence.value, evidence.cpuset):
             return None
         pid, why_unsure = thread.pid, ""
         for _ in self._processes:  # ids that were reused during the look could form a loop
@@ -140,7 +128,7 @@ class Inheritance:
             if process.started < self._since:
                 return None
             if pid != thread.pid and not self._may_have_passed_on(pid, evidence):
-                why_unsure = "a process between them has another mask"
+                why_unsure = f"a process between them has another {self._trait.noun}"
             evidence = evidence._replace(started=min(evidence.started, process.started))
             parent = self._processes.get(process.parent)
             if parent is None or parent.started < self._since or _is_adopted(pid, process, parent):
@@ -151,67 +139,61 @@ class Inheritance:
 
     def _beyond(self, thread: Thread, pid: int, evidence: _Evidence) -> InheritedPin | None:
         """`pid` is the oldest process of the thread's line that has started since."""
-        process = self._processes[pid]
+        trait, process = self._trait, self._processes[pid]
         parent = self._processes.get(process.parent)
         is_adopted = parent is None or _is_adopted(pid, process, parent)
         of_parent = self._pin_in(process.parent, evidence)
         if of_parent and not is_adopted:
             return InheritedPin(thread, of_parent)
-        pins = [pin for pin in self._with_mask(evidence.mask, evidence.cpuset) if pin.ticks <= evidence.started]
+        pins = [pin for pin in self._with_value(evidence.value, evidence.cpuset) if pin.ticks <= evidence.started]
         cgroup = self._cgroup(pid, pid)
         near = [pin for pin in pins if self._cgroup_of(pin) == cgroup]
-        if evidence.cpuset <= evidence.mask:  # which any other thread has too, so it must not be narrowed
-            unpinned = [pin for pin in near if not self._followed_cpuset(pin, evidence.cpuset)]
+        if trait.is_default(evidence.value, evidence.cpuset):  # which any other thread has too, so it must stay
+            unpinned = [pin for pin in near if not trait.was_default(pin, evidence.cpuset)]
             if unpinned and is_adopted:
-                return InheritedPin(thread, unpinned[-1], "any new process has the same mask")
-            pins, near = ([pin for pin in each if self._followed_cpuset(pin, evidence.cpuset)] for each in (pins, near))
+                return InheritedPin(thread, unpinned[-1], f"any new process has the same {trait.noun}")
+            pins, near = ([pin for pin in each if trait.was_default(pin, evidence.cpuset)] for each in (pins, near))
         if not is_adopted:
-            return InheritedPin(thread, near[-1], "its parent was not pinned") if near else None
+            return InheritedPin(thread, near[-1], f"its parent was not {trait.changed}") if near else None
         in_session = [pin for pin in near if pin.step.original.get("session") == process.session]
         leader = self._processes.get(process.session)
         is_of_older_session = leader is not None and leader.started < self._since
         if in_session or (near and not is_of_older_session):
-            return InheritedPin(thread, max(in_session or near, key=_precedence))
+            # Where several may be the source, one that stays in force keeps it.
+            return InheritedPin(thread, max(in_session or near, key=lambda pin: (pin.is_held, trait.harmlessness(pin))))
         if of_parent:
             return InheritedPin(thread, of_parent)
         if near:
             return InheritedPin(thread, near[-1], "it comes from another session")
         return InheritedPin(thread, pins[-1], "it is in another cgroup") if pins else None
 
-    def _followed_cpuset(self, pin: Pin, cpuset: CpuSet) -> bool:
-        return bool(followed_cpuset(pin.step.original, cpuset, self._online))
-
     def _pin_in(self, pid: int, evidence: _Evidence) -> Pin | None:
         pins = (pin for pin in self._by_pid.get(pid, ()) if pin.ticks <= evidence.started)
-        return next((pin for pin in pins if self._gives(pin, evidence.mask, evidence.cpuset)), None)
+        return next((pin for pin in pins if self._trait.gives(pin, evidence.value, evidence.cpuset)), None)
 
-    def _pins_with_mask(self, mask: CpuSet, cpuset: CpuSet) -> list[Pin]:
+    def _pins_with_value(self, value: Hashable, cpuset: CpuSet) -> list[Pin]:
         """One of each kind, since `clear` gives thousands of processes the same mask."""
         kinds: dict[object, Pin] = {}
         for pin in self._pins:
-            if self._gives(pin, mask, cpuset):
+            if self._trait.gives(pin, value, cpuset):
                 kind = (self._cgroup_of(pin), pin.step.original.get("session"), pin.step.before, pin.is_held)
                 kinds.setdefault(kind, pin)
         return list(kinds.values())
 
-    def _masks_of_older_unpinned(self, pid: int) -> set[CpuSet | None]:
+    def _values_of_older_unpinned(self, pid: int) -> set[Hashable]:
         tids = list_ids(self._files, f"/proc/{pid}/task") - {thread.tid for thread in self._written}
         threads = (self._reader.one(pid, tid) for tid in tids)
-        return {thread.allowed for thread in threads if thread and thread.started < self._since}
-
-    def _gives(self, pin: Pin, mask: CpuSet, cpuset: CpuSet) -> bool:
-        """A new thread keeps the request, and reads as much of it as its own cpuset allows."""
-        wanted = parse_cpus(pin.step.wanted)
-        return mask == parse_cpus(pin.step.found or "") or mask & self._online == (wanted & cpuset or cpuset)
+        return {self._trait.of(thread) for thread in threads if thread and thread.started < self._since}
 
     def _may_have_passed_on(self, pid: int, evidence: _Evidence) -> bool:
         # An earlier attempt may have released it, and so may a later step have moved it.
         if self._is_retry or pid in self._by_pid:
             return True
-        pins, threads = self._with_mask(evidence.mask, evidence.cpuset), self._reader.all(pid)
+        pins, threads = self._with_value(evidence.value, evidence.cpuset), self._reader.all(pid)
         return not threads or any(
-            self._gives(pin, thread.allowed or frozenset(), thread.cpuset or self._online)
+            self._trait.gives(pin, value, thread.cpuset or self._online)
             for thread in threads
+            if (value := self._trait.of(thread)) is not None
             for pin in pins
         )
 
@@ -225,8 +207,3 @@ class Inheritance:
 def _is_adopted(pid: int, process: Stat, parent: Stat) -> bool:
     """Orphans go to init or to a subreaper. A true child is in its parent's session or leads its own."""
     return process.parent == 1 or parent.name == "systemd" or process.session not in (parent.session, pid)
-
-
-def _precedence(pin: Pin) -> tuple[bool, int]:
-    """Where several pins may be the source, one that stays in force keeps it. Else it gets the widest original."""
-    return pin.is_held, len(parse_cpus(pin.step.before))

@@ -1,20 +1,23 @@
-"""What starts under a pin inherits it, so a revert releases that too."""
+"""What starts under a pin or a priority inherits it, so a revert releases that too."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from tuitune.discover.sysfs import cpu_list
 from tuitune.discover.tasks.threads import read_process_stat, read_thread_stat
 from tuitune.engine.journal.entry import Entry, Step
 from tuitune.engine.journal.store import Journal, JournalError
 from tuitune.engine.report import ReportRow, explain
-from tuitune.engine.restoring.inheritance import Inheritance, InheritedPin, thread_pins
+from tuitune.engine.restoring.heritable import Heritable, Masks, Priorities
+from tuitune.engine.restoring.inheritance import Inheritance, InheritedPin
 from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.model.text import printable
 from tuitune.settings.knobs.base import Outcome, VanishedError
 from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
 from tuitune.settings.knobs.thread_affinity import ThreadAffinity
+from tuitune.settings.knobs.thread_scheduling import ThreadScheduling
 from tuitune.system.base import System
 
 
@@ -22,20 +25,46 @@ def release_inherited_pins(system: System, journal: Journal, entry: Entry, *, is
     """What other applies pin stays pinned. A doubtful case gives a SKIPPED row, and a failure a REFUSED one."""
     if not any(isinstance(step.knob, ThreadAffinity | DefaultIrqCpus) for step in entry.writes):
         return []
+
+    def release(held: list[Step]) -> list[ReportRow]:
+        threads = _rows_of("threads started since", _release_threads(system, Masks, entry.writes, held, is_retry))
+        return threads + _rows_of("IRQs created since", _release_irqs(system, entry.writes, held))
+
+    return _beside_other_applies(journal, entry, release)
+
+
+def release_inherited_priorities(system: System, journal: Journal, entry: Entry, *, is_retry: bool) -> list[ReportRow]:
+    if not Priorities.pins(entry.writes):
+        return []
+    return _beside_other_applies(journal, entry, lambda held: release_priorities(system, entry.writes, held, is_retry))
+
+
+def release_priorities(system: System, steps: list[Step], held: list[Step], is_retry: bool) -> list[ReportRow]:
+    """Needs no journal. `held` are the steps of the applies that stay in force."""
+    return _rows_of("threads started since", _release_threads(system, Priorities, steps, held, is_retry))
+
+
+def steps_in_force(journal: Journal, beside: int) -> list[Step]:
+    others = (other for other in journal.open_entries() if other.id != beside and other.is_in_force)
+    return [step for other in others for step in other.writes]
+
+
+def _beside_other_applies(
+    journal: Journal, entry: Entry, release: Callable[[list[Step]], list[ReportRow]]
+) -> list[ReportRow]:
     try:
-        others = journal.open_entries()
+        held = steps_in_force(journal, entry.id)
     except JournalError as error:
         return [ReportRow("threads and IRQs started since", "?", "?", Outcome.REFUSED, printable(str(error)))]
-    held = [step for other in others if other.id != entry.id and other.is_in_force for step in other.writes]
+    return release(held)
+
+
+def _rows_of(what: str, releases: Iterator[ReportRow]) -> list[ReportRow]:
     rows: list[ReportRow] = []
-    for what, releases in (
-        ("threads started since", _release_threads(system, entry.writes, held, is_retry)),
-        ("IRQs created since", _release_irqs(system, entry.writes, held)),
-    ):
-        try:
-            rows.extend(releases)
-        except OSError as error:
-            rows.append(ReportRow(what, "?", "?", Outcome.REFUSED, printable(f"they cannot be read: {error.strerror}")))
+    try:
+        rows.extend(releases)
+    except OSError as error:
+        rows.append(ReportRow(what, "?", "?", Outcome.REFUSED, printable(f"they cannot be read: {error.strerror}")))
     return rows
 
 
@@ -43,7 +72,7 @@ def spent_steps(system: System, entry: Entry) -> set[int]:
     """Those of threads that have ended, except the first of each kind, by which a revert knows their offspring."""
     files, spent = system.files.strict, set()
     seen: set[object] = set()
-    for pin in thread_pins(entry.writes):
+    for pin in (*Masks.pins(entry.writes), *Priorities.pins(entry.writes)):
         in_process = (pin.thread.pid, pin.step.found)
         in_cgroup = (pin.step.original.get("cgroup"), pin.step.found, pin.step.before)
         with suppress(OSError):
@@ -57,23 +86,29 @@ def spent_steps(system: System, entry: Entry) -> set[int]:
     return spent
 
 
-def _release_threads(system: System, steps: list[Step], held: list[Step], is_retry: bool) -> Iterator[ReportRow]:
-    if not (pins := thread_pins(steps)):
+def _release_threads(
+    system: System, trait: type[Heritable[Any]], steps: list[Step], held: list[Step], is_retry: bool
+) -> Iterator[ReportRow]:
+    if not (pins := trait.pins(steps)):
         return
     named = set()
-    for inherited in Inheritance(system, pins, thread_pins(held), is_retry=is_retry).inherited_pins():
+    for inherited in Inheritance(system, trait, pins, trait.pins(held), is_retry=is_retry).inherited_pins():
         if not inherited.why_unsure:
-            yield from _release_thread(system, inherited)
+            yield from _release_thread(system, trait.knob.of(inherited.thread), inherited)
         elif inherited.thread.pid not in named:
             named.add(inherited.thread.pid)
-            detail = f"it may have inherited the pin of {inherited.pin.step.label}, but {inherited.why_unsure}"
+            detail = f"it may have inherited {_source(inherited)}, but {inherited.why_unsure}"
             yield _row(inherited)._replace(outcome=Outcome.SKIPPED, detail=detail)
 
 
-def _release_thread(system: System, inherited: InheritedPin) -> Iterator[ReportRow]:
-    knob, row, step = ThreadAffinity.of(inherited.thread), _row(inherited), inherited.pin.step
+def _release_thread(
+    system: System, knob: ThreadAffinity | ThreadScheduling, inherited: InheritedPin
+) -> Iterator[ReportRow]:
+    row, step = _row(inherited), inherited.pin.step
     try:
-        if inherited.thread.cpuset and inherited.thread.cpuset.isdisjoint(parse_cpus(step.before)):
+        if isinstance(knob, ThreadScheduling):
+            knob.release(system, step.original)
+        elif inherited.thread.cpuset and inherited.thread.cpuset.isdisjoint(parse_cpus(step.before)):
             # The original would have given way to this cpuset too.
             knob.write(system, format_cpus(cpu_list(system.files, "possible")))
         else:
@@ -85,12 +120,18 @@ def _release_thread(system: System, inherited: InheritedPin) -> Iterator[ReportR
         yield row._replace(after=step.before, outcome=Outcome.REFUSED, detail=explain(knob, error))
         return
     if now != row.before:
-        yield row._replace(after=now, outcome=Outcome.RESTORED, detail=f"it had inherited the pin of {step.label}")
+        yield row._replace(after=now, outcome=Outcome.RESTORED, detail=f"it had inherited {_source(inherited)}")
+
+
+def _source(inherited: InheritedPin) -> str:
+    step = inherited.pin.step
+    return f"the {step.label}" if isinstance(step.knob, ThreadScheduling) else f"the pin of {step.label}"
 
 
 def _row(inherited: InheritedPin) -> ReportRow:
-    mask = format_cpus(inherited.thread.allowed or ())
-    return ReportRow(printable(f"{inherited.thread.name} {inherited.thread.tid}"), mask, mask)
+    thread, is_priority = inherited.thread, isinstance(inherited.pin.step.knob, ThreadScheduling)
+    value = str(thread.scheduling) if is_priority else format_cpus(thread.allowed or ())
+    return ReportRow(printable(f"{thread.name} {thread.tid}"), value, value)
 
 
 def _release_irqs(system: System, steps: list[Step], held: list[Step]) -> Iterator[ReportRow]:

@@ -6,11 +6,12 @@ from tuitune.engine.journal.entry import Entry, State, Step
 from tuitune.engine.journal.store import Journal
 from tuitune.engine.report import Report, ReportRow, explain
 from tuitune.engine.restoring.deferred_moves import finish_irq_moves
-from tuitune.engine.restoring.inherited_pins import release_inherited_pins
+from tuitune.engine.restoring.inherited_pins import release_inherited_pins, release_inherited_priorities
 from tuitune.engine.restoring.side_effects import adopt_later_changes
 from tuitune.model.text import printable
 from tuitune.settings.knobs.base import Outcome, UnidentifiedError, Value, VanishedError
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
+from tuitune.settings.knobs.thread_scheduling import ThreadScheduling
 from tuitune.system.base import System
 
 # x86 frees an IRQ's old vector a few jiffies after a move. Until then it defers the next move to the next interrupt.
@@ -26,21 +27,28 @@ def restore_entry(system: System, journal: Journal, entry: Entry, state: State, 
     undisturbed = _undisturbed(system, entry)
     unsettled = [step for step in entry.steps if not step.is_settled]
     journal.remark(entry, {"event": "reverting"})
+    report = Report("Reverted", entry.id, notes=[f"{line}, and held no original" for line in entry.damage])
+
+    def restore(steps: list[Step]) -> None:
+        for step in sorted(steps, key=lambda step: (step.knob.revert_turn, -step.number)):
+            is_waiting = step.kept_for is not None and not _is_settled(entry, step.kept_for)
+            if step.is_settled or is_waiting:
+                continue
+            outcome, row = restore_step(
+                system, step, force=force, is_ours=step.number in undisturbed, was_cut_short=was_cut_short
+            )
+            journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
+            if row:
+                report.rows.append(row)
+
+    # Priorities first, since a real-time thread may starve the daemons and kernel workers that the rest needs.
+    restore([step for step in entry.steps if isinstance(step.knob, ThreadScheduling)])
+    released = release_inherited_priorities(system, journal, entry, is_retry=is_retry)
     if any(isinstance(step.knob, IrqAffinity) for step in entry.steps):
         system.sleep(_VECTOR_CLEANUP_SECONDS)
-    report = Report("Reverted", entry.id, notes=[f"{line}, and held no original" for line in entry.damage])
-    for step in sorted(entry.steps, key=lambda step: (step.knob.revert_turn, -step.number)):
-        is_waiting = step.kept_for is not None and not _is_settled(entry, step.kept_for)
-        if step.is_settled or is_waiting:
-            continue
-        outcome, row = _restore(
-            system, step, force=force, is_ours=step.number in undisturbed, was_cut_short=was_cut_short
-        )
-        journal.remark(entry, {"event": "undone", "step": step.number, "outcome": outcome})
-        if row:
-            report.rows.append(row)
+    restore([step for step in entry.steps if not isinstance(step.knob, ThreadScheduling)])
     report.rows += finish_irq_moves(system, journal, entry, unsettled)
-    released = release_inherited_pins(system, journal, entry, is_retry=is_retry)
+    released += release_inherited_pins(system, journal, entry, is_retry=is_retry)
     report.rows += released
     if all(step.is_settled for step in entry.steps) and not any(row.outcome == Outcome.REFUSED for row in released):
         journal.close(entry, state)
@@ -65,8 +73,8 @@ def _undisturbed(system: System, entry: Entry) -> set[int]:
     return numbers
 
 
-def _restore(
-    system: System, step: Step, *, force: bool, is_ours: bool, was_cut_short: bool
+def restore_step(
+    system: System, step: Step, *, force: bool = False, is_ours: bool = False, was_cut_short: bool = False
 ) -> tuple[Outcome, ReportRow | None]:
     knob, found = step.knob, step.found
 

@@ -38,16 +38,12 @@ class ThreadAffinity(Knob):
         self._request(system, parse_cpus(value))
 
     def original(self, system: System) -> Value:
-        """With its cpuset, and with what a revert will know the threads by that inherit its pin."""
-        uptime = float(system.files.read("/proc/uptime").split()[0])
+        """With its cpuset."""
         thread = self._thread(system)
-        stat = read_thread_stat(system.files.strict, self.pid, self.tid)
         return {
             "cpus": format_cpus(thread.allowed or ()),
-            "ticks": round(uptime * os.sysconf("SC_CLK_TCK")),
             "cpuset": format_cpus(thread.cpuset or cpu_list(system.files, "online")),
-            "cgroup": read_cgroup(system, self.pid, self.tid),
-            "session": stat and stat.session,
+            **inheritance_clues(system, self.pid, self.tid),
         }
 
     def value_of(self, original: Value) -> Value:
@@ -177,6 +173,17 @@ def followed_cpuset(original: Value, cpuset: CpuSet, online: CpuSet) -> CpuSet |
         return cpuset if cpus & online == cpuset else None
     then = parse_cpus(original["cpuset"])
     return then if then <= cpus else None
+
+
+def inheritance_clues(system: System, pid: int, tid: int) -> dict[str, Value]:
+    """What a revert will know the threads by that inherit from this one."""
+    uptime = float(system.files.read("/proc/uptime").split()[0])
+    stat = read_thread_stat(system.files.strict, pid, tid)
+    return {
+        "ticks": round(uptime * os.sysconf("SC_CLK_TCK")),
+        "cgroup": read_cgroup(system, pid, tid),
+        "session": stat and stat.session,
+    }
 
 
 def read_cgroup(system: System, pid: int, tid: int) -> str:

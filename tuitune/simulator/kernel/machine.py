@@ -3,7 +3,7 @@
 import errno
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.memory import NodeSet
@@ -21,7 +21,7 @@ from tuitune.simulator.kernel.ports import Card, CoreWithPorts, Port
 from tuitune.simulator.kernel.scheduler import Scheduler
 from tuitune.simulator.kernel.sriov import Sriov
 from tuitune.simulator.kernel.sysfs import Sysfs
-from tuitune.simulator.kernel.tasks import Tasks
+from tuitune.simulator.kernel.tasks import Task, Tasks
 from tuitune.system.base import Control, System
 from tuitune.system.files import os_error
 from tuitune.system.memory import MemorySystem
@@ -92,7 +92,15 @@ class Kernel(CoreWithPorts, Control):
             self.tasks.set_affinity(tid, cpus, self.system.uid)
 
     def set_scheduling(self, tid: int, policy: int, priority: int, nice: int) -> None:
-        raise os_error(errno.ENOSYS)  # no simulated port has threads of its own
+        with self._operation("set_scheduling", tid, policy, priority, nice, refusal=None):
+            self.scheduler.set_scheduling(self._task(tid), policy, priority, nice, self.system.uid)
+
+    def resets_on_fork(self, tid: int) -> bool:
+        return self._task(tid).resets_on_fork
+
+    def outranking(self, priority: int) -> AbstractContextManager[None]:
+        """No simulated thread can starve tuitune."""
+        return nullcontext()
 
     def move_pages(self, pid: int, addresses: Sequence[int], node: int, *, shared_too: bool) -> None:
         self.intercept("move_pages", pid, addresses, node)
@@ -164,6 +172,11 @@ class Kernel(CoreWithPorts, Control):
         if unit.removesuffix(".service") != "irqbalance" or verb not in ("start", "stop"):
             raise OSError(errno.ECANCELED, f"systemctl: Failed to {verb} {unit}: Unit not found.")
         (self.irqbalance.start if verb == "start" else self.irqbalance.stop)()
+
+    def _task(self, tid: int) -> Task:
+        if tid not in self.tasks.by_tid:
+            raise os_error(errno.ESRCH)
+        return self.tasks.by_tid[tid]
 
     def _birth_time(self) -> float:
         return -UPTIME if self.activity.is_booting else self.system.now()

@@ -1,5 +1,7 @@
 """Shares each CPU's time among the threads on it, and counts how long the others wait."""
 
+import errno
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +11,7 @@ from tuitune.simulator.kernel.counters import UPTIME, Counter
 from tuitune.simulator.kernel.cpus import Cpus
 from tuitune.simulator.kernel.sysfs import Attribute, Sysfs
 from tuitune.simulator.kernel.tasks import Task
+from tuitune.system.files import os_error
 
 _MICROSECONDS = 1_000_000
 _QUOTA_PERIOD = 0.1
@@ -44,12 +47,23 @@ class _Claim:
 class Scheduler:
     def __init__(self, files: Sysfs, cpus: Cpus, now: Callable[[], float]) -> None:
         self.realtime_share = 0.95  # 1 with throttling switched off
+        self.without_realtime_budget: set[str] = set()  # cgroups, as under CONFIG_RT_GROUP_SCHED
         self._files = files
         self._cpus = cpus
         self._now = now
         self._quotas: dict[str, _Quota] = {}
         runtime = Attribute(lambda: -1 if self.realtime_share == 1 else round(self.realtime_share * _MICROSECONDS))
         files.mount("/proc/sys/kernel", {"sched_rt_runtime_us": runtime, "sched_rt_period_us": _MICROSECONDS})
+
+    def set_scheduling(self, task: Task, policy: int, priority: int, nice: int, uid: int) -> None:
+        """For anyone but root, both RLIMIT_NICE and RLIMIT_RTPRIO are 0."""
+        resets_on_fork, policy = bool(policy & os.SCHED_RESET_ON_FORK), policy & ~os.SCHED_RESET_ON_FORK
+        if (policy in (os.SCHED_FIFO, os.SCHED_RR)) != (1 <= priority <= 99):
+            raise os_error(errno.EINVAL)
+        is_gain = priority > task.priority or nice < task.nice or resets_on_fork < task.resets_on_fork
+        if (uid and (uid != task.uid or is_gain)) or (priority and task.cgroup in self.without_realtime_budget):
+            raise os_error(errno.EPERM)
+        task.policy, task.priority, task.nice, task.resets_on_fork = policy, priority, nice, resets_on_fork
 
     def set_quota(self, cgroup: str, cpus: float) -> None:
         quota = self._quotas.setdefault(cgroup, _Quota(cpus))

@@ -94,12 +94,14 @@ class Tasks:
         name = name if name and len(name.encode()) <= _COMM_BYTES else parent.name
         task = Task(self.next_tid, parent.pid, name, parent.uid, 0, parent.cgroup, parent.allowed, parent.requested)
         task.parent, task.session = parent.parent, parent.session
+        _inherit_scheduling(task, parent)
         return self._start(task, load, home)
 
     def fork(self, parent: Task, name: str) -> Task:
         """Starts a process with its creator's mask."""
         child = self.spawn(name, cpus=parent.requested, uid=parent.uid, cgroup=parent.cgroup)
         child.parent, child.session = parent.pid, parent.session or parent.pid
+        _inherit_scheduling(child, parent)
         parent.children.append(child.pid)
         return child
 
@@ -226,6 +228,13 @@ class Tasks:
             f"\nvoluntary_ctxt_switches:\t{int(task.sleeps.at(now))}"
             f"\nnonvoluntary_ctxt_switches:\t{int(task.preemptions.at(now))}"
         )
+
+
+def _inherit_scheduling(child: Task, parent: Task) -> None:
+    if not parent.resets_on_fork:
+        child.policy, child.priority, child.nice = parent.policy, parent.priority, parent.nice
+    elif not parent.priority:
+        child.policy, child.nice = parent.policy, max(parent.nice, 0)
 
 
 def _parent(task: Task) -> int:

@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.memory import NodeSet
@@ -39,6 +40,14 @@ class LiveControl(Control):
         from tuitune.system.live.pages import migrate_pages  # noqa: PLC0415
 
         migrate_pages(pid, sources, node)
+
+    def resets_on_fork(self, tid: int) -> bool:
+        return bool(os.sched_getscheduler(tid) & os.SCHED_RESET_ON_FORK)
+
+    def outranking(self, priority: int) -> AbstractContextManager[None]:
+        from tuitune.system.live.precedence import outranking  # noqa: PLC0415
+
+        return outranking(priority)
 
     def set_ethtool(self, nic: str, values: Mapping[str, int]) -> None:
         ethtool_ioctl.set_ethtool(nic, values)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError, RevertError
 from tuitune.engine.executor import IrqbalanceError, check
+from tuitune.engine.realtime import describe_realtime
 from tuitune.engine.report import Report, ReportRow, table
 from tuitune.engine.resolve import scope_for
 from tuitune.engine.revert import entries_to_revert
@@ -147,7 +148,9 @@ class Applier:
             lines = [f"It rolls back after {ROLLBACK_SECONDS} s unless you keep it with y.", "", *rows, *error.notes]
             again = partial(self._change, kind, write, error.consent)
             verb = kind.name.capitalize()
-            self._ask_about(error.ports, f"{verb} and interrupt traffic?", lines, verb, again)
+            title = f"{verb} and interrupt traffic?" if error.ports else f"{verb} real-time priorities?"
+            warning = [describe_realtime(self._session.system), ""] if error.realtime else []
+            self._ask_about(error.ports, title, [*warning, *lines], verb, again)
 
         self._run(kind, partial(write, consent), self._show, ask)
 

@@ -59,12 +59,14 @@ class TrialController:
 
     def _ask_or_run(self, trial: Trial) -> None:
         self.remarks = trial.notes
-        if not trial.interrupted_ports:
+        title, warnings = "Run the trial with real-time priorities?", list(filter(None, [trial.realtime_warning]))
+        if ports := ", ".join(trial.interrupted_ports):
+            title, times = "Run the trial and interrupt traffic?", 2 * trial.budget.rounds
+            warnings.insert(0, f"It switches layout up to {times} times, and each interrupts traffic on {ports}.")
+        if warnings:
+            self._context.ask(title, warnings, "Run", partial(self._run, trial))
+        else:
             self._run(trial)
-            return
-        ports = ", ".join(trial.interrupted_ports)
-        warning = f"It switches layout up to {2 * trial.budget.rounds} times, and each interrupts traffic on {ports}."
-        self._context.ask("Run the trial and interrupt traffic?", [warning], "Run", partial(self._run, trial))
 
     def _run(self, trial: Trial) -> None:
         workers, operation = self._context.workers, self._operation

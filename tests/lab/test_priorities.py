@@ -1,0 +1,187 @@
+"""Priorities and waiting on a real kernel, read back with its own calls."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.lab.shell import PATIENCE, read, run, sh, wait_until, write
+from tests.lab.test_consent import states
+
+ORDINARY = (os.SCHED_OTHER, 0, 0)
+
+
+def scheduling(tid):
+    return os.sched_getscheduler(tid), os.sched_getparam(tid).sched_priority, os.getpriority(os.PRIO_PROCESS, tid)
+
+
+def children(pid):
+    return [int(child) for child in read(f"/proc/{pid}/task/{pid}/children").split()]
+
+
+@pytest.fixture
+def fork(cleanup):
+    def fork(name, work, cpus=None):
+        def main():
+            os.setsid()
+            Path("/proc/self/comm").write_text(name)
+            os.sched_setaffinity(0, cpus or os.sched_getaffinity(0))
+            work()
+
+        process = multiprocessing.get_context("fork").Process(target=main)
+        process.start()
+        wait_until(lambda: read(f"/proc/{process.pid}/comm") == name)
+        cleanup.callback(process.join)
+        cleanup.callback(os.killpg, process.pid, signal.SIGKILL)
+        return process.pid
+
+    return fork
+
+
+@pytest.fixture
+def no_safety_net(cleanup):
+    """Neither real-time throttling nor, from Linux 6.12, the fair server."""
+    sh("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug")
+    limits = dict.fromkeys(Path("/sys/kernel/debug/sched/fair_server").glob("cpu*/runtime"), 0)
+    for path, value in {"/proc/sys/kernel/sched_rt_runtime_us": -1, **limits}.items():
+        cleanup.callback(write, path, read(path))
+        write(path, value)
+
+
+@pytest.fixture
+def journal_on_a_disk(tmp_path, monkeypatch, cleanup):
+    """Its writes need the loop device's workers and ext4's journal thread."""
+    sh(f"""modprobe -a loop ext4 crc32c_generic; cd {tmp_path}; mkdir disk; truncate -s 16M image
+           mkfs.ext4 -q image; mount -o loop image disk""")
+    cleanup.callback(sh, f"umount -l {tmp_path}/disk")
+    monkeypatch.setenv("TUITUNE_STATE_DIR", f"{tmp_path}/disk/state")
+
+
+def spin():
+    end = time.monotonic() + PATIENCE
+    while time.monotonic() < end:
+        pass
+
+
+def spin_while_realtime():
+    """With a child that inherits the priority, and takes the CPU over if only its parent is reverted."""
+    while not os.sched_getscheduler(0):
+        time.sleep(0.02)
+    os.fork()
+    end = time.monotonic() + PATIENCE
+    while os.sched_getscheduler(0):
+        if time.monotonic() > end:
+            os._exit(1)
+    signal.pause()
+
+
+@pytest.mark.both_kernels
+@pytest.mark.parametrize("priority", ["fifo:99", pytest.param("rr:50", marks=pytest.mark.exhaustive)])
+def test_the_guard_ends_a_lock_out(tuitune, no_safety_net, journal_on_a_disk, fork, priority):
+    spinners = [fork("spinner", spin_while_realtime, {cpu}) for cpu in range(os.cpu_count())]
+    layout = tuitune.layout(f'[priority]\n"process:spinner" = "{priority}"')
+    assert "can lock you out. Real-time throttling is off" in tuitune("apply", layout, status=2).stderr
+    moments, is_over = [time.monotonic()], threading.Event()
+
+    def witness():
+        while not is_over.wait(0.1):
+            moments.append(time.monotonic())
+
+    threading.Thread(target=witness).start()
+    try:
+        tuitune("apply", layout, "--confirm-within", 5)
+        wait_until(lambda: states(tuitune) == ["timed out"], "the rollback")
+    finally:
+        is_over.set()
+    assert max(map(float.__sub__, moments[1:], moments)) > 2, "ordinary threads were never locked out"
+    family = [pid for spinner in spinners for pid in (spinner, *children(spinner))]
+    assert [scheduling(pid) for pid in family] == [ORDINARY] * 2 * len(spinners)
+    assert [change["outcome"] for change in tuitune.json("history")["applies"][0]["changes"]] == ["effective"] * 8
+
+
+def multiply():
+    def more(*_):
+        threading.Thread(target=signal.pause).start()
+        if not os.fork():
+            signal.pause()
+
+    signal.signal(signal.SIGUSR1, more)
+    while True:
+        signal.pause()
+
+
+@pytest.mark.both_kernels
+def test_a_revert_is_exact_and_releases_what_was_born_since(tuitune, fork):
+    plain, flagged, realtime, deadline = (fork(name, multiply) for name in ("plain", "flagged", "rt", "dl"))
+    os.setpriority(os.PRIO_PROCESS, plain, 3)
+    write(f"/proc/{plain}/timerslack_ns", 7000)
+    os.sched_setscheduler(flagged, os.SCHED_BATCH | os.SCHED_RESET_ON_FORK, os.sched_param(0))
+    os.sched_setscheduler(realtime, os.SCHED_RR, os.sched_param(7))
+    run("chrt", "--deadline", "--sched-runtime", 10**6, "--sched-period", 10**8, "--pid", 0, deadline)
+    before = {pid: scheduling(pid) for pid in (plain, flagged, realtime)}
+    refusal = tuitune("apply", "--yes", tuitune.layout('[priority]\n"process:dl" = "nice:1"'), status=1)
+    assert "SCHED_DEADLINE" in refusal.stderr
+    layout = tuitune.layout(
+        '[priority]\n"process:plain" = "fifo:10"\n"process:flagged" = "rr:5"\n"process:rt" = "nice:-4"'
+    )
+    tuitune("apply", layout, "--yes")
+    wanted = [(os.SCHED_FIFO, 10, 3), (os.SCHED_RR | os.SCHED_RESET_ON_FORK, 5, 0), (os.SCHED_OTHER, 0, -4)]
+    assert list(map(scheduling, before)) == wanted
+    tuitune("verify", layout)
+    born = {}
+    for pid in before:
+        os.kill(pid, signal.SIGUSR1)
+        child = wait_until(lambda pid=pid: children(pid))[0]
+        born[pid] = [child, *set(map(int, os.listdir(f"/proc/{pid}/task"))) - {pid}]
+    assert list(map(scheduling, born[plain])) == wanted[:1] * 2
+    tuitune("revert")
+    assert {pid: scheduling(pid) for pid in before} == before
+    for pid in (plain, realtime):
+        assert list(map(scheduling, born[pid])) == [before[pid]] * 2
+    assert list(map(scheduling, born[flagged])) == [(os.SCHED_BATCH, 0, 0)] * 2
+    assert {read(f"/proc/{tid}/timerslack_ns") for tid in (plain, *born[plain])} == {"7000"}
+
+
+@pytest.mark.exhaustive
+def test_without_the_capability_nothing_is_changed_that_could_not_be_put_back(tuitune, fork):
+    pid = fork("plain", signal.pause)
+    for value, cause in (("nice:5", "RLIMIT_NICE of 20"), ("fifo:5", "RLIMIT_RTPRIO")):
+        layout = tuitune.layout(f'[priority]\n"pid:{pid}" = "{value}"')
+        result = run("setpriv", "--bounding-set", "-sys_nice", "tuitune", "apply", "--yes", layout, status=1)
+        assert cause in result.stderr
+        assert scheduling(pid) == ORDINARY
+
+
+def test_a_starved_thread_and_a_throttled_one_read_as_waiting(tuitune, no_safety_net, fork, cleanup):
+    group = Path("/sys/fs/cgroup/limited")
+    group.mkdir()
+    cleanup.callback(group.rmdir)
+    write("/sys/fs/cgroup/cgroup.subtree_control", "+cpu")
+    write(group / "cpu.max", "10000 100000")
+    limited, starved, hog = fork("limited", spin, {6}), fork("starved", spin, {7}), fork("hog", spin, {7})
+    write(group / "cgroup.procs", limited)
+    os.sched_setscheduler(hog, os.SCHED_FIFO, os.sched_param(50))
+    try:
+        shown = tuitune.json("show")
+    finally:
+        with suppress(ProcessLookupError):
+            os.sched_setscheduler(hog, os.SCHED_OTHER, os.sched_param(0))
+    threads = {thread["tid"]: thread for process in shown["processes"] for thread in process["threads"]}
+    assert threads[starved]["rates"] == {"load": 0, "cpu": 7, "wait": 1, "preemptions": 0}
+    assert (threads[hog]["policy"], threads[hog]["priority"]) == ("fifo", 50)
+    assert [(each["cgroup"], each["quota"], each["pids"]) for each in shown["throttled"]] == [
+        ("/limited", 0.1, [limited])
+    ]
+    assert shown["cpus"][7]["rates"]["timers"] > 0
+
+
+@pytest.mark.real_host
+def test_kvm_s_counters_are_read(tuitune, kvm_vm):
+    sh("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug")
+    rates = wait_until(lambda: (own := tuitune.json("show")["vms"][0]["rates"])["exits"] and own)
+    assert None not in rates.values()
