@@ -186,7 +186,7 @@ def drag_to_repaint(demo: str) -> float:
 def figures() -> Iterator[Figure]:
     cpu, sent = "cpu_ms_per_second", "bytes_per_second"
     live, htop = steady_state(TUITUNE), steady_state(("htop", "-d", "10"))
-    yield Figure("the live TUI", live[cpu], "ms CPU/s", "htop -d 10", htop[cpu], 3)
+    yield Figure("the live TUI", live[cpu], "ms CPU/s", "htop -d 10", htop[cpu], 2)
     yield Figure("its memory", live["megabytes"], "MB", at_most=90)
     ours, irqtop = on_a_large_file((*TUITUNE, "--read-only")), on_a_large_file(("irqtop", "-d", "1"))
     yield Figure("the TUI on 256 CPUs × 2,000 IRQs", ours[cpu], "ms CPU/s", "irqtop", irqtop[cpu], 0.1)

@@ -24,7 +24,6 @@ from tuitune.sampling.tasks import TaskSample, TaskSampler
 from tuitune.sampling.tracker import Tracker
 from tuitune.system.base import System
 
-_CROWDED_LOAD = 0.5
 _LOOK_AGAIN_SECONDS = 10
 
 
@@ -114,8 +113,7 @@ class Monitor:
             seconds, is_guest = now - last.at, bool(inventory.host.hypervisor)
             cpus = cpu_rates(last.cpus, counters.cpus, seconds, irqs.by_cpu, idle, mhz, is_guest=is_guest)
             nics = nic_rates(last.nics, counters.nics, seconds)
-        crowded = frozenset(cpu for cpu, own in cpus.items() if (own.load or 0.0) >= _CROWDED_LOAD)
-        tasks = self._tasks.sample(inventory, self._tracker.stats, now, crowded, counters.cpus.runnable)
+        tasks = self._tasks.sample(inventory, self._tracker.stats, now, cpus, counters.cpus.runnable)
         if now - self._looked_at >= _LOOK_AGAIN_SECONDS:
             self._looked_at = now
             self._guests.look_again()

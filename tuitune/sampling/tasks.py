@@ -1,6 +1,6 @@
 """The load and the waiting of processes and threads, and which of them the inventory no longer describes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from tuitune.discover.round_robin import RoundRobin
 from tuitune.discover.tasks.threads import Stat, read_process_stat, read_thread_stat
 from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import Inventory
-from tuitune.model.rates import ThreadRates
+from tuitune.model.rates import CpuRates, ThreadRates
 from tuitune.model.scheduling import POLICIES
 from tuitune.model.tasks import Process, Thread
 from tuitune.sampling.starved import StarvedSearch
@@ -17,6 +17,10 @@ from tuitune.system.files import Files
 
 _TICKS_A_SECOND = 100  # USER_HZ
 _IDLE_PROCESSES_A_TICK = 64
+# While the processes that are being followed explain the CPUs' load, to within this, no other has become active.
+_NOTABLE_LOAD = 0.04
+_IDLE_PROCESSES_AT_REST = 6
+_CROWDED_LOAD = 0.5
 # User and system time are each rounded down, so a process and its threads can disagree by this much with no cause.
 _ROUNDING = 2
 # A thread is still read each tick for this many after it last ran.
@@ -73,7 +77,8 @@ class TaskSampler:
         self._files = files
         self._seen: dict[int, _Seen] = {}
         self._running: set[int] = set()
-        self._round_robin = RoundRobin(_IDLE_PROCESSES_A_TICK)
+        self._searching_turns = RoundRobin(_IDLE_PROCESSES_A_TICK)
+        self._resting_turns = RoundRobin(_IDLE_PROCESSES_AT_REST)
         self._samples = 0
         self._inventory: Inventory | None = None
         self._with_threads: set[int] = set()
@@ -85,28 +90,38 @@ class TaskSampler:
         self._search = StarvedSearch(files)
 
     def sample(
-        self, inventory: Inventory, known: Mapping[int, Stat], now: float, crowded: CpuSet, runnable: int
+        self, inventory: Inventory, known: Mapping[int, Stat], now: float, cpus: Mapping[int, CpuRates], runnable: int
     ) -> TaskSample:
-        """`known` is each process as the inventory's reader last saw it.
-
-        `crowded` are the CPUs busy enough to keep a thread waiting, and `runnable` is the kernel's count of threads.
-        """
-        processes = inventory.process_by_pid
-        sample = TaskSample()
+        """`known` is each process as the inventory's reader last saw it. `runnable` is the kernel's own count."""
+        processes, sample = inventory.process_by_pid, TaskSample()
         fresh = self._adopt(inventory, known)
+        crowded = frozenset(cpu for cpu, own in cpus.items() if (own.load or 0.0) >= _CROWDED_LOAD)
         sample.waits = self._search.waits(self._with_threads, now)
         self._due |= self._idle_turn(crowded)
-        # Twice everything at the start, so that a command that looks only once sees every active process.
-        others = self._others if self._samples < 2 else self._round_robin.take(self._others)
-        for pid in {*self._with_threads, *fresh, *others, *(self._running & processes.keys())}:
+        expected = {*self._with_threads, *fresh, *(self._running & processes.keys())}
+        for pid in expected:
             self._sample_process(processes[pid], known[pid], now, sample)
+
+        def hidden() -> int:
+            """Runnable threads that have not been found, where one could be starved."""
+            return runnable - sample.runnable - len(self._search) if crowded or not self._samples else 0
+
+        unexplained = sum(own.load or 0.0 for own in cpus.values()) - sum(sample.processes.values())
+        for pid in self._others_to_read(is_searching=unexplained >= _NOTABLE_LOAD or hidden() > 0):
+            if pid not in expected:
+                self._sample_process(processes[pid], known[pid], now, sample)
         budget = _UNLISTED_THREADS_A_TICK if self._samples else _UNLISTED_THREADS_AT_FIRST
-        if crowded or not self._samples:
-            self._search.sweep(self._threaded_others, runnable - sample.runnable - len(self._search), budget, now)
+        self._search.sweep(self._threaded_others, hidden(), budget, now)
         self._due = sample.next_due
         self._running = fresh | sample.processes.keys()
         self._samples += 1
         return sample
+
+    def _others_to_read(self, *, is_searching: bool) -> Sequence[int]:
+        """Twice everything at the start, so that a command that looks only once sees every active process."""
+        if self._samples < 2:
+            return self._others
+        return (self._searching_turns if is_searching else self._resting_turns).take(self._others)
 
     def _idle_turn(self, crowded: CpuSet) -> set[int]:
         """A thread that is starved as it wakes adds nothing to its process's time."""

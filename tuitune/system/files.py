@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 # What procfs and sysfs answer once a process, a device or its file is gone.
 GONE = (errno.ENOENT, errno.ESRCH, errno.ENODEV)
+_READ_BYTES = 1 << 16
 
 
 class FileStat(NamedTuple):
@@ -93,9 +94,14 @@ class Files(ABC):
 
 class LiveFiles(Files):
     def read(self, path: str) -> str:
-        # Without a buffer: a tick reads thousands of small files.
-        with open(path, "rb", buffering=0) as file:
-            return file.readall().decode(errors="replace")
+        # A file object would nearly double the system calls, and a tick reads thousands of small files.
+        descriptor, parts = os.open(path, os.O_RDONLY), []
+        try:
+            while part := os.read(descriptor, _READ_BYTES):
+                parts.append(part)
+        finally:
+            os.close(descriptor)
+        return b"".join(parts).decode(errors="replace")
 
     def untrusted_text(self, path: str, most_bytes: int, *, owner: int | None = None) -> str | None:
         # O_PATH opens nothing, so neither a pipe nor a device is woken before it is known for one.
