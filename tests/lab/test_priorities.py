@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab import daemons
 from tests.lab.shell import PATIENCE, read, run, sh, wait_until, write
 from tests.lab.test_consent import states
 
@@ -104,6 +105,31 @@ def test_the_guard_ends_a_lock_out(tuitune, no_safety_net, journal_on_a_disk, fo
     assert [change["outcome"] for change in tuitune.json("history")["applies"][0]["changes"]] == ["effective"] * 8
 
 
+@pytest.mark.exhaustive
+def test_a_trial_that_is_locked_out_rolls_back_and_says_so(tuitune, no_safety_net, fork):
+    spinners = [fork("spinner", spin_while_realtime, {cpu}) for cpu in range(os.cpu_count())]
+    layout = tuitune.layout('[priority]\n"process:spinner" = "fifo:50"')
+    result = tuitune("trial", layout, "--yes", "--rounds", 6, "--", "sleep", 1, status=1)
+    assert "kept tuitune from running" in result.stderr
+    assert list(map(scheduling, spinners)) == [ORDINARY] * len(spinners)
+
+
+@pytest.mark.exhaustive
+def test_libvirt_takes_the_exported_priorities(tuitune, libvirtd, start, tmp_path):
+    layout = tuitune.layout(
+        '[priority]\n"vm:rt/vcpu:1" = "fifo:3"\n"vm:rt/iothread" = "rr:2"\n"vm:rt/emulator" = "rr:1"'
+    )
+    start(daemons.Domain(tmp_path, "rt", tuitune("export", layout, "--format", "libvirt").stdout))
+    threads = tuitune.json("show")["vms"][0]["threads"]
+    found = {(each["role"], each["index"]): scheduling(each["tid"])[:2] for each in reversed(threads)}
+    assert [found[key] for key in (("vcpu", 0), ("vcpu", 1), ("iothread", 0), ("emulator", None))] == [
+        (os.SCHED_OTHER, 0),
+        (os.SCHED_FIFO, 3),
+        (os.SCHED_RR, 2),
+        (os.SCHED_RR, 1),
+    ]
+
+
 def multiply():
     def more(*_):
         threading.Thread(target=signal.pause).start()
@@ -116,7 +142,9 @@ def multiply():
 
 
 @pytest.mark.both_kernels
-def test_a_revert_is_exact_and_releases_what_was_born_since(tuitune, fork):
+@pytest.mark.parametrize("by_script", [False, True])
+def test_a_revert_is_exact_and_releases_what_was_born_since(tuitune, fork, by_script, tmp_path, monkeypatch):
+    monkeypatch.setenv("TUITUNE_RUN_DIR", str(tmp_path / "run"))
     plain, flagged, realtime, deadline = (fork(name, multiply) for name in ("plain", "flagged", "rt", "dl"))
     os.setpriority(os.PRIO_PROCESS, plain, 3)
     write(f"/proc/{plain}/timerslack_ns", 7000)
@@ -129,7 +157,11 @@ def test_a_revert_is_exact_and_releases_what_was_born_since(tuitune, fork):
     layout = tuitune.layout(
         '[priority]\n"process:plain" = "fifo:10"\n"process:flagged" = "rr:5"\n"process:rt" = "nice:-4"'
     )
-    tuitune("apply", layout, "--yes")
+    if by_script:
+        tuitune("export", layout, "-o", tmp_path / "tune.sh")
+        run(tmp_path / "tune.sh")
+    else:
+        tuitune("apply", layout, "--yes")
     wanted = [(os.SCHED_FIFO, 10, 3), (os.SCHED_RR | os.SCHED_RESET_ON_FORK, 5, 0), (os.SCHED_OTHER, 0, -4)]
     assert list(map(scheduling, before)) == wanted
     tuitune("verify", layout)
@@ -139,7 +171,7 @@ def test_a_revert_is_exact_and_releases_what_was_born_since(tuitune, fork):
         child = wait_until(lambda pid=pid: children(pid))[0]
         born[pid] = [child, *set(map(int, os.listdir(f"/proc/{pid}/task"))) - {pid}]
     assert list(map(scheduling, born[plain])) == wanted[:1] * 2
-    tuitune("revert")
+    run(tmp_path / "tune.sh", "revert") if by_script else tuitune("revert")
     assert {pid: scheduling(pid) for pid in before} == before
     for pid in (plain, realtime):
         assert list(map(scheduling, born[pid])) == [before[pid]] * 2

@@ -230,3 +230,17 @@ async def test_a_terminal_that_is_too_small_still_warns_of_a_rollback(system):
         await press(pilot, "y")
         assert "q quits" in screen_text(pilot.app)
         assert ring(pilot.app) == 2048
+
+
+@pytest.mark.parametrize(("keys", "priority"), [("y", 10), ("", 0)])
+async def test_a_real_time_priority_asks_and_must_be_kept(system, keys, priority):
+    vcpu = kernel_of(system).tasks.named("CPU 0/KVM")
+    async with running(app_with(system, '[priority]\n"vm:pg/vcpu" = "fifo:10"')) as pilot:
+        await press(pilot, "a")
+        assert "Apply real-time priorities?" in screen_text(pilot.app)
+        assert vcpu.priority == 0
+        await press(pilot, "y")
+        assert vcpu.priority == 10
+        await press(pilot, *keys)
+        await tick(pilot, 21)
+        assert vcpu.priority == priority

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from tuitune.export.finders import FINDERS
 from tuitune.export.library import reader_of
+from tuitune.export.lookup import Lookup
 from tuitune.export.quoting import WIDTH, comment, shell_line, shell_word
 from tuitune.export.request import ExportRequest
 from tuitune.model.cpus import format_cpu_order
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
-from tuitune.model.layout import Placement, SettingKey
+from tuitune.model.layout import Layout, Placement, SettingKey
 from tuitune.model.matching import match
 from tuitune.model.selectors import Selector
-from tuitune.model.subjects import SUBJECT_KINDS
+from tuitune.model.subjects import SUBJECT_KINDS, selector_of
 from tuitune.model.text import printable
-from tuitune.settings.declaration import EACH_CPU, Planning
+from tuitune.settings.declaration import EACH_CPU, Planning, ResolvedSetting
 from tuitune.settings.overlaps import resolve
 from tuitune.settings.table import declaration_of
 
@@ -48,9 +49,9 @@ def compile_layout(request: ExportRequest) -> Program:
     pins = [_pin_block(selector, request) for selector in _narrowest_first(request)]
     # What places things in bulk takes only what no pin has.
     last = [block for block in settings if isinstance(block.entry, SettingKey) and _is_placement(block.entry)]
-    blocks = [*(block for block in settings if block not in last), *pins, *last]
+    blocks = [*(block for block in settings if block not in last), *pins, *last, *_thread_setting_blocks(request)]
     features = set[str]().union(*(block.features for block in blocks))
-    features |= {"several"} if settings or len(pins) > 1 else set()
+    features |= {"several"} if request.layout.settings or len(pins) > 1 else set()
     features |= {"overlaps"} if len(pins) + len(last) > 1 else set()
     lines: list[str] = []
     for reason, alike in groupby(blocks, lambda block: request.layout.reasons.get(block.entry, "")):
@@ -64,7 +65,8 @@ def _is_placement(key: SettingKey) -> bool:
 
 
 def _setting_blocks(request: ExportRequest) -> Iterator[Block]:
-    planning = Planning(request.inventory, resolve(request.layout.settings, request.inventory))
+    settings = {key: value for key, value in request.layout.settings.items() if not declaration_of(key).is_per_thread}
+    planning = Planning(request.inventory, resolve(settings, request.inventory))
     # The CPUs that get the same commands share a loop.
     targets: dict[tuple[SettingKey, tuple[str, ...]], list[str]] = {}
     features: dict[SettingKey, set[str]] = {}
@@ -85,6 +87,28 @@ def _setting_blocks(request: ExportRequest) -> Iterator[Block]:
         if key in looping:
             lines = (f"for cpu in {_spelled_out(list(map(int, cpus)))}; do", *(f"    {line}" for line in lines), "done")
         yield Block(key, lines, frozenset(features[key]))
+
+
+def _thread_setting_blocks(request: ExportRequest) -> Iterator[Block]:
+    settings, planning = request.layout.settings, Planning(request.inventory, {})
+    keys = {selector: key for key in settings if declaration_of(key).is_per_thread and (selector := selector_of(key))}
+    for selector in sorted(keys, key=lambda selector: _breadth(selector, request.inventory)):
+        key = keys[selector]
+        # Without the pins, for which a finder may make room.
+        lookup = _look_up(selector, request._replace(layout=Layout()))
+        commands = declaration_of(key).shell(ResolvedSetting(key, key.subject, settings[key]), planning)
+        lines = [line for command in commands for line in _with_ids(shell_line(command), lookup)]
+        yield Block(key, [*lookup.before, *lines], lookup.features | ({lookup.kind} - {"thread"}), lookup.notices)
+
+
+def _look_up(selector: Selector, request: ExportRequest) -> Lookup:
+    if selector.kind not in FINDERS or selector.is_pattern:
+        raise InputError(f"{printable(str(selector))} cannot be exported as a script")
+    return FINDERS[selector.kind](selector, request)
+
+
+def _with_ids(start: str, lookup: Lookup) -> list[str]:
+    return [f"{start} {lookup.ids}"] if len(start + lookup.ids) < WIDTH else [f"{start} \\", f"    {lookup.ids}"]
 
 
 def _word_in_a_loop(word: str) -> str:
@@ -116,18 +140,12 @@ def _breadth(selector: Selector, inventory: Inventory) -> tuple[int, ...]:
 
 
 def _pin_block(selector: Selector, request: ExportRequest) -> Block:
-    if selector.kind not in FINDERS or selector.is_pattern:
-        raise InputError(f"{printable(str(selector))} cannot be exported as a script")
-    lookup, place = (
-        FINDERS[selector.kind](selector, request),
-        request.layout.pins[selector].on(request.inventory.topology),
-    )
+    lookup, place = _look_up(selector, request), request.layout.pins[selector].on(request.inventory.topology)
     start = f"pin {shell_word(printable(str(selector)))} {_cpus_word(place, lookup.turns)} {lookup.kind}"
-    lines = [f"{start} {lookup.ids}"] if len(start + lookup.ids) < WIDTH else [f"{start} \\", f"    {lookup.ids}"]
     features = lookup.features | {lookup.kind} | (set() if place.cpus else {"unpinned"})
     if selector.moves_irqs and place.cpus:
         features |= {"bans"}
-    return Block(selector, [*lookup.before, *lines], features, lookup.notices)
+    return Block(selector, [*lookup.before, *_with_ids(start, lookup)], features, lookup.notices)
 
 
 def _cpus_word(place: Placement, turns: Sequence[int]) -> str:

@@ -19,6 +19,7 @@ from tuitune.layouts.layout_file import dump_layout
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.model.shape import shape_of
+from tuitune.model.subjects import selector_of
 from tuitune.model.text import printable
 from tuitune.settings.change import Plan
 from tuitune.system.base import System
@@ -61,15 +62,19 @@ def render(
 ) -> Export:
     """`files` are those of the machine that `inventory` describes. With its `system`, more can be checked."""
     chosen = FORMATS[format_name]
-    lasting = {selector: place for selector, place in layout.pins.items() if selector.traits.survives_reboot}
+    selectors = [*layout.pins, *filter(None, map(selector_of, layout.settings))]
+    passing = dict.fromkeys(selector for selector in selectors if not selector.traits.survives_reboot)
     notices = tuple(
         f"{selector} is left out: a process id does not last. Name it with process:NAME or vm:NAME."
-        for selector in layout.pins
-        if selector not in lasting
+        for selector in passing
     )
-    if not lasting and not layout.settings:
+    layout = replace(
+        layout,
+        pins={selector: place for selector, place in layout.pins.items() if selector not in passing},
+        settings={key: value for key, value in layout.settings.items() if selector_of(key) not in passing},
+    )
+    if not layout:
         notices += ("The layout holds nothing to export, so this changes nothing.",)
-    layout = replace(layout, pins=lasting)
     plan = _checked_plan(layout, inventory, system)
     shape = shape_of(inventory.topology)
     request = ExportRequest(layout, inventory, files, file_name or chosen.file_name, shape, plan, notices)

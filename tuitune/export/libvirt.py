@@ -5,15 +5,17 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from tuitune.export.libvirt_priorities import realtime_priorities, scheduler_elements
 from tuitune.export.quoting import wrapped
 from tuitune.export.request import Export, ExportRequest
 from tuitune.model.assignment import assign
 from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
-from tuitune.model.layout import Placement
+from tuitune.model.layout import UNPINNED, Placement
 from tuitune.model.matching import find_vm, match
 from tuitune.model.selectors import Selector
 from tuitune.model.shape import SHAPE_WORDS
+from tuitune.model.subjects import selector_of
 from tuitune.model.tasks import Thread, Vm
 from tuitune.model.text import natural_key
 
@@ -31,10 +33,14 @@ def cputune(request: ExportRequest) -> Export:
             by_vm.setdefault(vm.name if vm else selector.name, {})[selector] = place
         else:
             left_out.append(str(selector))
+    priorities = realtime_priorities(request.layout.settings)
+    for selector in filter(None, map(selector_of, priorities)):
+        vm = find_vm(selector.name, request.inventory)
+        by_vm.setdefault(vm.name if vm else selector.name, {})
     if not by_vm:
         raise InputError("a <cputune> block pins a VM's vCPUs, IOThreads and emulator, and this layout pins none")
     notices = [*request.notices, _UNCHECKED]
-    if left_out := left_out + [str(key) for key in request.layout.settings]:
+    if left_out := left_out + [str(key) for key in request.layout.settings if key not in priorities]:
         notices.append(f"This block cannot express {', '.join(left_out)}. The systemd format can.")
     blocks = [line for name, pins in by_vm.items() for line in _block(name, pins, request, notices)]
     about = [
@@ -54,13 +60,17 @@ def _comment(paragraphs: Iterable[str]) -> list[str]:
 
 
 def _block(name: str, pins: Pins, request: ExportRequest, notices: list[str]) -> list[str]:
-    vm = find_vm(next(iter(pins)).name, request.inventory)
+    vm = find_vm(next(iter(pins)).name if pins else name, request.inventory)
+    priorities = realtime_priorities(request.layout.settings, {name, vm.vmid if vm else None})
+    prioritised = dict.fromkeys(filter(None, map(selector_of, priorities)), UNPINNED)
     if vm is None:
-        vm = _imagined(name, pins)
+        vm = _imagined(name, {**prioritised, **pins})
         notices.append(f"vm:{name} is not running, so its vCPUs and IOThreads are counted from the layout alone.")
     inventory = replace(request.inventory, vms=(vm,))
     notices += (
-        f"{selector} is left out: the VM has no such thread." for selector in pins if not match(selector, inventory)
+        f"{selector} is left out: the VM has no such thread."
+        for selector in {**pins, **prioritised}
+        if not match(selector, inventory)
     )
     notices += (
         f'{selector}: "any" has no line, so remove any pin that the domain has for it.'
@@ -89,6 +99,7 @@ def _block(name: str, pins: Pins, request: ExportRequest, notices: list[str]) ->
         *(f'  <vcpupin vcpu="{vcpu}" cpuset="{cpus}"/>' for vcpu, cpus in sorted(vcpus.items())),
         *([f'  <emulatorpin cpuset="{format_cpus(emulator)}"/>'] if emulator else []),
         *(f'  <iothreadpin iothread="{number}" cpuset="{cpus}"/>' for number, cpus in sorted(iothreads.items())),
+        *scheduler_elements(vm, request.layout.settings, inventory, numbers, notices),
         "</cputune>",
     ]
 

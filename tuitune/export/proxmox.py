@@ -22,7 +22,7 @@ _TITLE = "A Proxmox hookscript that applies a CPU layout after a VM has started.
 
 def hookscript(request: ExportRequest) -> Export:
     configs = read_configs(request.files)
-    names = dict.fromkeys(selector.name for selector in request.layout.pins if selector.traits.names_a == "vm")
+    names = dict.fromkeys(selector.name for selector in request.selectors if selector.traits.names_a == "vm")
     vmids = {name: _vmid(name, request, configs) for name in names}
     request = _without_interruptions(request)
     program = compile_layout(request)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
+from tuitune.model.subjects import selector_of
 from tuitune.settings.change import Plan
 from tuitune.system.files import Files
 
@@ -27,6 +28,11 @@ class ExportRequest(NamedTuple):
     def pins(self) -> dict[Selector, Placement]:
         """With every CPU by number."""
         return {selector: place.on(self.inventory.topology) for selector, place in self.layout.pins.items()}
+
+    @property
+    def selectors(self) -> list[Selector]:
+        """Of the pins, and of the settings whose keys are selectors."""
+        return list(dict.fromkeys([*self.layout.pins, *filter(None, map(selector_of, self.layout.settings))]))
 
     @property
     def machine(self) -> str:

@@ -91,7 +91,7 @@ class Installation(NamedTuple):
 def installation(request: ExportRequest) -> Installation:
     program = compile_layout(request)
     pins, settings = request.layout.pins, request.layout.settings
-    late = [selector for selector in pins if selector.traits.names_a != "device"]
+    late = [selector for selector in request.selectors if selector.traits.names_a != "device"]
     request = request.noting(*program.notices, *_late_starters(late))
     moves_irqs = any(selector.moves_irqs for selector in pins)
     moves_irqs |= any(declaration_of(key).concerns_irqs for key in settings)

@@ -8,6 +8,7 @@ from tuitune.export.proxmox_configs import read_configs
 from tuitune.export.quoting import shell_line, shell_word
 from tuitune.export.request import ExportRequest
 from tuitune.model.cpus import format_cpus
+from tuitune.model.layout import UNPINNED
 from tuitune.model.matching import find_vm
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Vm
@@ -25,7 +26,9 @@ def find_in_vm(selector: Selector, request: ExportRequest) -> Lookup:
         names.append(exactly(process))
     find_pid = f"$({shell_line([f'{manager}_vm', *names])})"
     may_be_libvirts = manager in ("libvirt", "any")
-    ids, before = _ids(selector, vm, manager, is_ordered=may_be_libvirts or request.layout.pins[selector].spread)
+    ids, before = _ids(
+        selector, vm, manager, is_ordered=may_be_libvirts or request.layout.pins.get(selector, UNPINNED).spread
+    )
     if may_be_libvirts and selector.part in (None, "emulator", "vhost"):
         before = (*_room_for_the_emulator(selector, vm, request), *before)
     if before:

@@ -115,6 +115,7 @@ class Setting(ABC):
     topic: Topic | None = Topic.OTHER  # None where it gains nothing by itself, and only lets pins hold
     interrupts = False  # whether it always interrupts traffic
     concerns_irqs = False  # a link-up or a new irqbalance can undo it, as they can the pin of an IRQ
+    is_per_thread = False  # an exported script gives its command the threads that the selector matches on the day
     is_placement = False  # it moves IRQs and threads, and all its targets are planned as one
 
     def __init__(self, name: str, kind: ValueType, summary: str) -> None:

@@ -2,8 +2,8 @@
 
 case ${1:-x} in *[!0-9]*) ;; *) serve_proxmox "$@" ;; esac #if hook
 export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
-#variables now=$(awk '{ printf "%.0f", $1 * 100 }' /proc/uptime) #if thread
-#variables #unless thread
+#variables now=$(awk '{ printf "%.0f", $1 * 100 }' /proc/uptime) #if thread priority
+#variables #unless thread priority
 action=apply if_absent=fail dry_run='' force='' expected='' journal=/dev/null status=0 is_interrupted=''
 is_reshaped='' kept='' #if is_reshaped
 for option; do

@@ -18,15 +18,15 @@ thread() {
         2>/dev/null <"/proc/$1/status" && read -r group 2>/dev/null <"/proc/$1/cpuset"
     read -r cpuset 2>/dev/null <"/sys/fs/cgroup$group/cpuset.cpus.effective" || cpuset=$online
     [ "$value" != "$cpuset" ] || value=0-8191@$value
-    [ -z "$3" ] || [ -n "$expected" ] || record "offspring $pid $now ${value#*@} old" "$old" '*'
+    [ -z "$3" ] || [ -n "$expected" ] || record "offspring thread $pid $now ${value#*@} old" "$old" '*'
 }
 
-# offspring PID SINCE PIN old|new releases the threads and processes that were born with a pin.
+# offspring KIND PID SINCE VALUE old|new releases the threads and processes that were born with a pin or a priority.
 offspring() {
-    thread "$1" "$2" '' && [ "${value:+old}" = "${4#new}" ] && for task in "/proc/$1/task/"*; do
-        children='' && thread "${task##*/}" '' '' && read -r children 2>/dev/null <"$task/children"
-        [ "${value#*@}" != "$3" ] || [ "$started" -le "$2" ] || thread "${task##*/}" '' "$new" || return
-        for child in $children; do offspring "$child" "$2" "$3" new || return; done
+    "$1" "$2" "$3" '' && [ "${value:+old}" = "${5#new}" ] && for task in "/proc/$2/task/"*; do
+        children='' && "$1" "${task##*/}" '' '' && read -r children 2>/dev/null <"$task/children"
+        [ "${value#*@}" != "$4" ] || [ "$started" -le "$3" ] || "$1" "${task##*/}" '' "$new" || return
+        for child in $children; do offspring "$1" "$child" "$3" "$4" new || return; done
     done
     value=''
 }

@@ -109,7 +109,7 @@ libvirt() {
     esac
     if [ -n "$3" ]; then
         domain=$(basename "$(grep -lsx "$pid" /run/libvirt/qemu/*.pid)" .pid)
-        [ -n "$expected" ] || record "offspring $pid $now $3 old" 0-8191@ '*'
+        [ -n "$expected" ] || record "offspring thread $pid $now $3 old" 0-8191@ '*'
         virsh --connect qemu:///system $which --domain "$domain" --live --cpulist "${3#*@}" >/dev/null || return
         case $3 in ?*@*) taskset -cp "${3%@*}" "$1" >/dev/null ;; esac && thread "$1" "$2" '' || return
     fi

@@ -1,7 +1,7 @@
 """[priority]: how the threads of a selector are scheduled."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from tuitune.discover.scope import Part
 from tuitune.model.errors import InputError
@@ -11,8 +11,9 @@ from tuitune.model.naming import label_for
 from tuitune.model.scheduling import GUARD_NAME, HIGHEST_PRIORITY, LEAST_NICE, NICEST
 from tuitune.model.subjects import targets_of
 from tuitune.model.tasks import Thread
+from tuitune.model.text import printable
 from tuitune.settings.change import Change, Phase
-from tuitune.settings.declaration import Note, Planning, Projection, ResolvedSetting, Topic
+from tuitune.settings.declaration import Command, Note, Planning, Projection, ResolvedSetting, Topic
 from tuitune.settings.kinds.selected import SelectorSetting
 from tuitune.settings.knobs.thread_scheduling import DEADLINE_THREAD, ThreadScheduling
 from tuitune.settings.values import ValueType
@@ -39,6 +40,7 @@ class Priority(SelectorSetting):
     phase = Phase.PRIORITIES
     parts = Part.NONE
     topic = Topic.PRIORITIES
+    is_per_thread = True
 
     def current(self, target: str, inventory: Inventory) -> SettingValue | None:
         thread = _thread(target, inventory)
@@ -74,8 +76,8 @@ class Priority(SelectorSetting):
         if thread and not _why_left_alone(thread, planning.inventory):
             machine.scheduling[thread.tid] = thread.scheduling.with_priority(str(entry.value))
 
-    def shell(self, subject: str, values: Mapping[str, SettingValue]) -> tuple[str, ...]:
-        raise InputError("a script cannot set priorities")
+    def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterator[Command]:
+        yield ("prioritise", printable(entry.key.subject), str(entry.value))
 
 
 def _thread(target: str, inventory: Inventory) -> Thread | None:
