@@ -493,3 +493,12 @@ def test_show_gives_the_counts_by_cpu(tmp_path):
     result = CliRunner().invoke(tuitune, ["show", "--json", "--from", pasted(tmp_path, [("ahci", [7, 0, 5, 0])])])
     [irq] = json.loads(result.stdout)["irqs"]
     assert (irq["total"], irq["per_cpu"]) == (12, [{"cpu": 0, "total": 7}, {"cpu": 2, "total": 5}])
+
+
+def test_a_host_that_is_full_does_not_hide_a_pin_that_is_too_tight():
+    kernel = host(domains=1, cores=3)
+    Qemu(kernel, Guest("db", [Busy(1.0)] * 5))
+    for name in ("first", "second"):
+        server(kernel, 2, name, nic=None, load=1.0)
+    subjects = {(each.rule, part.subject) for each in find(*observe(kernel.system)) for part in each.parts}
+    assert {("cpu-overcommitted", "this host"), ("cpu-overcommitted", "CPU 2"), ("thread-starved", "first")} <= subjects

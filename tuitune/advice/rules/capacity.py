@@ -5,11 +5,12 @@ import shlex
 from collections.abc import Iterator
 
 from tuitune.advice.finding import Fix, Observation, Severity, ShellLine, listed
+from tuitune.advice.load.cpus import OVERCOMMITTED
 from tuitune.advice.load.prediction import Overload
 from tuitune.advice.request import Request
 from tuitune.advice.rules.placement import replan
 from tuitune.advice.situation import Owner, Situation
-from tuitune.model.cpus import format_cpus
+from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Hop
 from tuitune.model.rates import ACTIVE_LOAD, STARVED_WAIT, CpuRates, Throttling
@@ -27,7 +28,7 @@ _ENGINE_SCOPE = re.compile(r"(docker|libpod)[-/]([0-9a-f]{12})")
 
 def cpu_overcommitted(situation: Situation) -> Iterator[Observation]:
     load = situation.predicted
-    for overload in (each for each in load.overloads if _is_full(situation, each)):
+    for overload in (each for each in _overloads(situation) if _is_full(situation, each)):
         count, cpus = len(overload.cpus), format_cpus(overload.cpus)
         is_whole_host = situation.topology.is_unpinned(overload.cpus)
         hops = [hop for hop in overload.hops if load.demand(hop) >= ACTIVE_LOAD] or list(overload.hops)
@@ -41,6 +42,20 @@ def cpu_overcommitted(situation: Situation) -> Iterator[Observation]:
             fix = _relieve(situation, overload, hops)
         marked = frozenset() if is_whole_host else overload.cpus
         yield Observation(severity, subject, evidence, fix, frozenset(hop.key for hop in hops), marked)
+
+
+def _overloads(situation: Situation) -> Iterator[Overload]:
+    """A host that is full as a whole must not hide pins that would be too tight on an idle one."""
+    load = situation.predicted
+    for overload in load.overloads:
+        yield overload
+        by_mask: dict[CpuSet, list[Hop]] = {}
+        for hop in overload.hops if situation.topology.is_unpinned(overload.cpus) else ():
+            by_mask.setdefault(load.shared_over(hop), []).append(hop)
+        for cpus, hops in by_mask.items():
+            demand = sum(map(load.demand, hops))
+            if not situation.topology.is_unpinned(cpus) and demand > OVERCOMMITTED * len(cpus):
+                yield Overload(cpus, demand, tuple(hops))
 
 
 def _is_full(situation: Situation, overload: Overload) -> bool:
@@ -70,7 +85,7 @@ def thread_starved(situation: Situation) -> Iterator[Observation]:
             starved.setdefault(situation.owner_of(thread).pid, []).append(thread)
     users = _users_by_cpu(situation) if starved else {}
     blamed: set[Hop] = set()
-    # Of owners that are in each other's way, always the same one speaks for all.
+    # Of owners that are in each other's way on the same CPUs, always the same one speaks for all.
     for pid, threads in sorted(starved.items()):
         if blamed.issuperset(threads):
             continue
@@ -78,7 +93,8 @@ def thread_starved(situation: Situation) -> Iterator[Observation]:
         cpu = situation.rates.threads[worst.tid].cpu
         ahead = [hop for hop in users.get(cpu, ()) if hop.key != worst.key]
         if all(_is_as_measured(situation, hop, cpu) for hop in (worst, *ahead[:1])):
-            blamed.update(ahead)
+            mask = situation.predicted.shared_over(worst)
+            blamed.update(hop for hop in ahead if situation.predicted.shared_over(hop) == mask)
             yield _about_starving(situation, situation.owners[pid], worst, threads, ahead)
 
 

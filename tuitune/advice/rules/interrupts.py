@@ -168,7 +168,10 @@ def irq_rate_capped(situation: Situation) -> Iterator[Observation]:
             observation = _about_timer(situation, timer, evidence)
             if situation.goal == "latency":
                 prompt = joined(map(_without_delay, timer.alike)) if timer.direction == "rx" else None
-                yield _if_affordable(situation, observation, timer.nic, prompt or timer.set_to(0, timer.alike))
+                found = _if_affordable(situation, observation, timer.nic, prompt or timer.set_to(0, timer.alike))
+                # coalescing-adds-latency says why that delay must stay.
+                if not (prompt and found.severity == "info"):
+                    yield found
             else:
                 yield observation._replace(severity="warning" if timer.cost >= _COSTLY_SOFTIRQ else "info")
 
