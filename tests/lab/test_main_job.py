@@ -1,11 +1,13 @@
 """The whole job on a real kernel: see, drag, apply, revert, export."""
 
+import asyncio
 import time
 
 import pytest
 
 from tests.lab import kernel, network, vms
 from tests.lab.shell import PATIENCE, run, wait_until
+from tests.lab.test_memory import assert_moved, numastat, on_node_0, touched  # noqa: F401
 from tests.ui.support import cpu_point, drag, find, running, screen_text, settle
 from tuitune.session import Session
 from tuitune.system.live.system import LiveSystem
@@ -84,6 +86,33 @@ async def test_drag_apply_revert_and_export(tuitune, traffic, engine, request, t
     assert runs_only_on(vcpu_cpu)
     run("sh", script, "revert")
     assert kernel.snapshot(vm.pid) == before
+
+
+@pytest.mark.real_host
+async def test_a_guest_is_dragged_to_the_other_node_and_its_memory_follows(on_node_0, start, tmp_path):  # noqa: F811
+    vm = start(vms.proxmox(101, "pg", *touched(128), engine=vms.kvm(tmp_path))).wait_for_ticks()
+    before, masks = numastat(vm.pid), kernel.affinities(vm.pid)
+    # Asking the guest's monitor runs an event loop of its own.
+    app = TuituneApp(await asyncio.to_thread(Session, LiveSystem()))
+    async with running(app, (120, 60)) as pilot:
+        await until(pilot, lambda: app.session.rates.seconds and "pg VM 101" in screen_text(app))
+        await press(pilot, "p")
+        box = app.session.inventory.topology.domain_of[4].label
+        await drag(pilot, find(app, "pg VM 101", app.tab.view.sources), find(app, box, app.tab.view.chip))
+        print(screen_text(app))
+        assert "its memory to node 1" in screen_text(app)
+        assert find(app, "pg memory", app.tab.view.staged)
+        assert numastat(vm.pid)[1] < before[1] + 2
+
+        await press(pilot, "a")
+        print(screen_text(app), before, numastat(vm.pid))
+        assert_moved(vm.pid, before, 128)
+        assert vms.guest_entries(vm.wait_for_ticks().vcpus[0]) <= {4, 5, 6, 7}
+
+        await press(pilot, "r")
+        print(screen_text(app), numastat(vm.pid))
+        assert numastat(vm.pid) == pytest.approx(before, abs=2)
+        assert kernel.affinities(vm.pid) == masks
 
 
 async def test_drift_is_shown_and_mended_with_one_key(tuitune, igb):

@@ -14,7 +14,9 @@ from tests.ui.support import (
     press,
     running,
     screen_text,
+    tick,
 )
+from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
 from tuitune.simulator.kernel.cpus import Processor
 from tuitune.simulator.kernel.machine import Kernel
 
@@ -29,6 +31,7 @@ async def test_the_smallest_screen_says_why_a_vm_is_slow():
         assert re.search(r"node 0 .* free of 384 GiB +memory 16 GiB", screen)
         assert re.search(r"node 1 .* free of 384 GiB +threads", screen)
         assert "VM db03: memory 100% remote" in screen
+        assert re.search(r"db03 +remote mem", screen)
         screen = await select(pilot, "db05")
         assert re.search(r"db05 +waits [45]\d%", screen)
         assert re.search(r"VM db05: vCPU \d waits for a CPU [45]\d% of the time", screen)
@@ -83,3 +86,17 @@ async def test_two_instances_of_one_program_are_told_apart_and_move_as_units():
         ] == [(4, 5, 6, 7)]
         await press(pilot, "x")
         assert [str(placement) for placement in app.session.staged.pins.values()] == ["any"]
+
+
+async def test_a_fourth_vm_folds_the_others_but_not_the_one_with_the_cursor():
+    kernel = Kernel(Processor("AMD Ryzen 9", cores=8), "one", clock=lambda: 0.0)
+    for name in "abc":
+        Qemu(kernel, Guest(name, [Busy(0.3), Busy(0.3)]))
+    async with running(app := app_on(kernel.system)) as pilot:
+        await press(pilot, "down", "down")
+        selected = app.context.selection.selectors
+        assert selected[0].detail
+        Qemu(kernel, Guest("d", [Busy(0.3)]))
+        await tick(pilot, 3)
+        assert len(app.session.inventory.vms) == 4
+        assert app.context.selection.selectors == selected

@@ -27,6 +27,7 @@ class LeftBehind(NamedTuple):
     nodes: NodeSet  # where the threads go
     fact: str  # safe to print: "16 GiB of pg's memory stays on node 0, remote from its threads on node 1"
     obstacle: str | None  # why the memory cannot or should not follow
+    is_held: bool = False  # it cannot
 
     @property
     def advice(self) -> str:
@@ -129,6 +130,5 @@ def _summary(selector: Selector, owners: list[_Owner], room: NodeRoom, inventory
         why: str | None = f"{describe_nodes(without)} has no memory"
     else:
         why = reasons[0] if all(reasons) else room.take_all(services, nodes)
-    return LeftBehind(
-        selector, nodes, f"{fact}its threads on {describe_nodes(nodes)}", why and f"it cannot move: {why}"
-    )
+    fact += f"its threads on {describe_nodes(nodes)}"
+    return LeftBehind(selector, nodes, fact, why and f"it cannot move: {why}", bool(why))

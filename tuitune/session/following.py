@@ -16,6 +16,7 @@ class Following(NamedTuple):
     layout: Layout  # all that is then staged
     added: tuple[SettingKey, ...]  # its new [memory] entries
     remarks: tuple[str, ...]  # what becomes remote and does not follow, and why; safe to print
+    strands_memory: bool = False  # some of that cannot move
 
 
 def with_memory_following(staged: Layout, drop: Layout, inventory: Inventory) -> Following:
@@ -51,4 +52,5 @@ def with_memory_following(staged: Layout, drop: Layout, inventory: Inventory) ->
         ),
         tuple(moves),
         tuple(each.advice for each in found if each.obstacle),
+        any(each.is_held for each in found),
     )

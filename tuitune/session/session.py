@@ -173,6 +173,10 @@ class Session:
         """Lays it over what is staged, as one edit. What it names is discovered at the next tick."""
         self._staging.edit(overlay(self.staged, layout, self.inventory))
 
+    def restage(self, layout: Layout) -> None:
+        """In place of all that is staged, as one edit."""
+        self._staging.edit(layout)
+
     def unstage(self, *keys: Selector | SettingKey) -> None:
         pins = {selector: place for selector, place in self.staged.pins.items() if selector not in keys}
         settings = {key: value for key, value in self.staged.settings.items() if key not in keys}

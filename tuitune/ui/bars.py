@@ -8,16 +8,28 @@ from textual.geometry import Size
 
 from tuitune.model.text import counted, printable
 from tuitune.ui.control.context import Context
+from tuitune.ui.control.workers import Operation
 from tuitune.ui.keymap import Keymap
 from tuitune.ui.tabs.base import TabSwitcher
 from tuitune.ui.toolkit.actions import Action
 from tuitune.ui.toolkit.buttons import ButtonBar
 from tuitune.ui.toolkit.canvas import Canvas
-from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, justify, key_hints, over, under, width_of
+from tuitune.ui.toolkit.lines import (
+    PLAIN,
+    Line,
+    capitalised,
+    first_that_fits,
+    justify,
+    key_hints,
+    over,
+    under,
+    width_of,
+)
 from tuitune.ui.toolkit.screen import LineInput
 from tuitune.wording.numbers import compact
 
 LEAST_WIDTH, LEAST_HEIGHT = 80, 24
+_NARROWEST_BAR, _WIDEST_BAR = 10, 60
 
 _MODEL_NOISE = re.compile(r"\((?:R|TM)\)|\b(?:AMD|Intel|CPU|Processor|\w+-Core|\d+th Gen)\b|@.*", re.IGNORECASE)
 
@@ -106,13 +118,29 @@ class Banner(Canvas):
         self.context, self.session = context, context.session
 
     def redraw(self) -> None:
-        self.display = bool(self._alert())
+        self.display = bool(self._move() or self._alert())
         super().redraw()
 
     def draw(self, width: int, height: int) -> list[Line]:
+        if operation := self._move():
+            return [self._progress(operation, width)]
         text, keys = self._alert() or ("", "")
         line = justify([(f" {text}", PLAIN)], [(f"  {keys} ", PLAIN)], width)
         return [over(line, self.palette.badge(self.palette.warning))]
+
+    def _move(self) -> Operation | None:
+        operation = self.context.workers.operation
+        return operation if operation and operation.moves_memory else None
+
+    def _progress(self, operation: Operation, width: int) -> Line:
+        progress, palette = operation.progress, self.palette
+        assert progress, "a move has some"
+        doing = [(f" {capitalised(progress.doing or '')} ", palette.strong)]
+        figures = [(f" {progress._replace(doing=None)} ", PLAIN)]
+        room = min(max(width - width_of(doing + figures) - 1, _NARROWEST_BAR), _WIDEST_BAR)
+        filled = round(min(progress.share, 1) * room)
+        bar = [("━" * filled, palette.accent), ("─" * (room - filled), palette.faint)]
+        return under(justify(doing, bar + figures, width), palette.tile)
 
     def _alert(self) -> tuple[str, str] | None:
         session = self.session
@@ -144,7 +172,7 @@ class BottomBar(_Bar):
     def _footer(self, width: int) -> Line:
         by_key: dict[str, Action] = {}
         for action in self._keymap.actions():
-            by_key.setdefault(action.keys, action)
+            by_key.setdefault(action.keys.partition(",")[0], action)
         actions = [action for action in by_key.values() if action.footer and action.keys]
         if isinstance(self.screen.focused, LineInput):
             actions = [action for action in actions if len(action.key_names[0]) > 1]

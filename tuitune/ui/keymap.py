@@ -16,12 +16,20 @@ class Keymap:
             Action(str(number), name, f"Open the {name} tab", partial(views.tabs.show, name))
             for number, name in enumerate(views.tabs.names, 1)
         ]
+        self._cancel = Action(
+            "escape,ctrl+c", "cancel", "Cancel the apply, and roll it back", applier.cancel, applier.why_not_cancel, 1
+        )
         # By the help page's headings.
         self._groups = {"Change": _changes(applier), "Tools": self._tools(), "View": self.tab_actions + self._view()}
 
     def actions(self) -> list[Action]:
-        """The open tab's come first, and win."""
-        return [*self._views.tabs.current.actions(), *(action for group in self._groups.values() for action in group)]
+        """The earlier ones win."""
+        operation = self._context.workers.operation
+        return [
+            *([self._cancel] if operation and (operation.can_cancel or operation.moves_memory) else []),
+            *self._views.tabs.current.actions(),
+            *(action for group in self._groups.values() for action in group),
+        ]
 
     def action_for(self, key: str) -> Action | None:
         return next((action for action in self.actions() if key in action.keys.split(",")), None)
@@ -41,7 +49,7 @@ class Keymap:
         return [
             Action("s", "suggest", "Suggest a layout", views.suggest, footer=2),
             Action("e", "export", "Export the layout", views.export, why_not_export, 2),
-            Action("c", "settings", "Edit NIC, CPU and host settings", settings, footer=3),
+            Action("c", "settings", "Edit priorities, memory, and NIC, CPU and host settings", settings, footer=3),
             Action("C", "clear", "Clear the selected cores", views.clear_cores, why_not_clear),
             Action("m", "measure", "Measure core-to-core latency", views.measure),
             Action("T", "trial", "Trial the staged layout under a workload", views.trial),

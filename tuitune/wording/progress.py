@@ -22,9 +22,9 @@ class Progress(NamedTuple):
         return self.done / max(self.total, 1)
 
 
-def move_progress(move: MoveProgress, how_to_cancel: str) -> Progress:
+def move_progress(move: MoveProgress, how_to_cancel: str = "") -> Progress:
     left = move.seconds / move.done * (move.total - move.done) if move.done else None
-    doing = f"{move.doing} · {how_to_cancel}" if move.can_cancel else move.doing
+    doing = f"{move.doing} · {how_to_cancel}" if move.can_cancel and how_to_cancel else move.doing
     return Progress(move.done >> 20, move.total >> 20, "MiB", left, doing)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
+from time import monotonic
 from typing import TypeVar
 
 from tuitune.engine.consent import NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError, RevertError
@@ -12,16 +13,20 @@ from tuitune.engine.report import Report, ReportRow, table
 from tuitune.engine.resolve import scope_for
 from tuitune.engine.revert import entries_to_revert
 from tuitune.model.errors import TuituneError
+from tuitune.settings.change import Phase
 from tuitune.settings.knobs.base import Outcome
 from tuitune.settings.knobs.irqbalance import STOP_ADVICE, STOP_IRQBALANCE
+from tuitune.settings.move_progress import MoveProgress, Observer
 from tuitune.ui.control.context import Context
 from tuitune.ui.control.workers import Operation, OperationKind
+from tuitune.wording.progress import move_progress
 
 Result = TypeVar("Result")
 Write = Callable[[Consent], Report]
 
 _NOTABLE_OUTCOMES = (Outcome.NARROWED, Outcome.REFUSED, Outcome.DRIFTED, Outcome.DAMAGED)
 _MOST_ROWS_OF_ONE_OWNER = 6
+_SECONDS_BETWEEN_FRAMES = 0.25
 
 
 def _condensed(rows: Iterable[ReportRow]) -> Iterator[ReportRow]:
@@ -63,6 +68,10 @@ class Applier:
 
     def why_not_reapply(self) -> str | None:
         return self.why_not() or (None if self._session.drift else "Nothing has drifted")
+
+    def why_not_cancel(self) -> str | None:
+        operation = self._context.workers.operation
+        return None if operation and operation.can_cancel else "Memory that is going back cannot be stopped"
 
     def why_not_irqbalance(self) -> str | None:
         return None if self._session.inventory.host.irqbalance else "irqbalance is not running"
@@ -113,6 +122,12 @@ class Applier:
 
     def reapply(self) -> None:
         self._change(OperationKind.REAPPLY, partial(self._session.reapply, seen=self._session.in_force))
+
+    def cancel(self) -> None:
+        """Ends a move of memory, and the apply rolls back."""
+        if operation := self._context.workers.operation:
+            operation.cancelled.set()
+            self._session.tuner.cancel_move()
 
     def stop_irqbalance(self) -> None:
         self._context.stage(STOP_IRQBALANCE, "stop irqbalance")
@@ -209,8 +224,29 @@ class Applier:
             self._end()
             then(result)
 
-        self._context.workers.start_exclusive(Operation(kind), work, finish, otherwise or self._fail)
+        def follow() -> Result:
+            with self._session.tuner.following_moves(self._observer(operation)):
+                return work()
+
+        moves_memory = any(change.phase is Phase.MEMORY for change in self._session.plan.changes)
+        operation = Operation(kind, can_cancel=kind is OperationKind.APPLY and moves_memory)
+        self._context.workers.start_exclusive(operation, follow, finish, otherwise or self._fail)
         self._context.status_changed()
+
+    def _observer(self, operation: Operation) -> Observer:
+        """Quitting cancels a move too, since it would go on for minutes with nothing on the screen."""
+        shown_at = 0.0
+
+        def observe(move: MoveProgress) -> None:
+            nonlocal shown_at
+            if operation.cancelled.is_set() or not self._context.app.is_running:
+                self._session.tuner.cancel_move()
+            operation.can_cancel = move.can_cancel
+            if monotonic() - shown_at >= _SECONDS_BETWEEN_FRAMES:
+                shown_at = monotonic()
+                self._context.workers.report(operation, move_progress(move))
+
+        return observe
 
     def _end(self) -> None:
         self._unconfirmed = None

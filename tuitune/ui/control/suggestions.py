@@ -4,6 +4,7 @@ from tuitune.advice.finding import listed
 from tuitune.advice.request import Request
 from tuitune.advice.suggest.planner import Suggestion, suggest
 from tuitune.model.layout import Layout
+from tuitune.model.subjects import selector_of
 from tuitune.session.session import Session
 from tuitune.settings.values import show_value
 
@@ -17,6 +18,7 @@ def plan_for(session: Session, request: Request) -> Suggestion:
 def summary(layout: Layout) -> str:
     """What it moves and sets."""
     settings = (
-        f"{key.subject or key.section} {key.name} {show_value(value)}" for key, value in layout.settings.items()
+        f"{key.subject or key.section} {key.section if selector_of(key) else key.name} {show_value(value)}"
+        for key, value in layout.settings.items()
     )
     return listed([*map(str, layout.pins), *settings])

@@ -30,12 +30,17 @@ class Operation:
 
     kind: OperationKind
     progress: Progress | None = None
+    can_cancel: bool = False  # with a key, from any tab
     cancelled: Event = field(default_factory=Event)
 
     @property
     def status(self) -> str:
         done = f" {self.progress.share:.0%} done" if self.progress else ""
         return self.kind.value + done + (", T shows it" if self.kind is OperationKind.TRIAL else "")
+
+    @property
+    def moves_memory(self) -> bool:
+        return self.progress is not None and self.kind is not OperationKind.TRIAL
 
     @property
     def why_wait(self) -> str:

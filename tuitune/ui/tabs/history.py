@@ -15,7 +15,8 @@ from tuitune.ui.toolkit.table import Column, ItemTable
 from tuitune.ui.toolkit.text_pane import TextPane
 
 _WIDEST_LABEL = 36
-_WIDEST_VALUE = 16
+_NARROWEST_VALUE = 16
+_ROOM_FOR_THE_REST = 24
 _TROUBLED_STATES = ("interrupted", "partly reverted", "unconfirmed")
 
 
@@ -86,8 +87,9 @@ class HistoryTab(Tab):
             return []
         rows = [ReportRow.of_history(step) for step in entry.writes]
         label = min(widest(row.label for row in rows), _WIDEST_LABEL)
-        before = min(widest(row.before for row in rows), _WIDEST_VALUE)
-        after = min(widest(row.after for row in rows), _WIDEST_VALUE)
+        room = max(width - label - _ROOM_FOR_THE_REST, 2 * _NARROWEST_VALUE)
+        after = min(widest(row.after for row in rows), room // 2)
+        before = min(widest(row.before for row in rows), room - after)
         styles = {
             Outcome.EFFECTIVE: palette.good,
             Outcome.REFUSED: palette.error,

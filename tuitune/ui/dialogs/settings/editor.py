@@ -12,13 +12,13 @@ from tuitune.model.cpu_domains import cpus_named
 from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.layout import Layout, SettingValue
-from tuitune.model.subjects import parse_subject
+from tuitune.model.subjects import parse_subject, selector_of
 from tuitune.model.text import printable
 from tuitune.settings.changes import describe
 from tuitune.settings.values import show_value
 from tuitune.ui.control.applier import Applier
 from tuitune.ui.control.context import Context
-from tuitune.ui.control.selection import require_online
+from tuitune.ui.control.selection import THREADS, require_online
 from tuitune.ui.dialogs.settings.calculator import Calculation, calculate, draw_calculation, draw_rates, timed_irqs
 from tuitune.ui.dialogs.settings.pages import SettingRow, SettingsPage, check_edit, list_pages, list_rows
 from tuitune.ui.dialogs.settings.text import explain, heading, setting_cells
@@ -51,7 +51,10 @@ class SettingsEditor(Dialog):
         self.page = SettingsPage(section, subject, subject)
         self.rows: list[SettingRow] = []
         self._inventory = self.session.inventory
-        self._cpus = subject if section == "cpu" else format_cpus(self._inventory.topology.domains[0].cores[0])
+        topology = self._inventory.topology
+        cores = context.selection.cores(topology) if section == THREADS else ""
+        self._cpus = subject if section == "cpu" else cores or format_cpus(topology.domains[0].cores[0])
+        self._selectors = context.selection.of_threads
         self._problem = ""
         self._typed: SettingValue | None = None
         self._listed_for: tuple[object, ...] = ()
@@ -113,8 +116,13 @@ class SettingsEditor(Dialog):
             return
         is_turned = self._listed_for[:1] != listed_for[:1]
         self._listed_for = listed_for
-        in_use = [key.subject for key in (*session.staged.settings, *session.applied.settings) if key.section == "cpu"]
-        pages = list_pages(self._inventory, [self._cpus, *in_use])
+        in_use = [*session.staged.settings, *session.applied.settings]
+        # A page stays once it is listed, so that dropping its last entry does not turn to another.
+        for selector in filter(None, map(selector_of, in_use)):
+            if selector not in self._selectors and not (selector.detail is None and selector.whole in self._selectors):
+                self._selectors.append(selector)
+        cpu_lists = [self._cpus, *(key.subject for key in in_use if key.section == "cpu")]
+        pages = list_pages(self._inventory, cpu_lists, self._selectors)
         self.page = next((page for page in pages if page[:2] == self.page[:2]), pages[0])
         self._pages.show(pages, [Column(grows=True)], cursor=pages.index(self.page))
         self.rows = list_rows(self.page, self._inventory, session.staged)

@@ -8,14 +8,18 @@ from tuitune.model.devices import Nic
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout, SettingKey, SettingValue
-from tuitune.model.subjects import Settings, overlay_settings, targets_of
-from tuitune.model.text import natural_key
+from tuitune.model.matching import match
+from tuitune.model.selectors import Selector, parse_selector
+from tuitune.model.subjects import Settings, overlay_settings, selector_key, selector_of, targets_of
+from tuitune.model.text import natural_key, printable
 from tuitune.settings.change import Plan
+from tuitune.settings.changes import describe
 from tuitune.settings.declaration import ResolvedSetting, Setting
 from tuitune.settings.overlaps import resolve
 from tuitune.settings.planning import plan_settings
 from tuitune.settings.table import SECTIONS, declaration_of
 from tuitune.settings.values import ValueType, show_value
+from tuitune.ui.control.selection import THREADS
 from tuitune.ui.toolkit.lines import capitalised
 
 
@@ -26,6 +30,9 @@ class SettingsPage(NamedTuple):
     depth: int = 0
 
     def holds(self, key: SettingKey) -> bool:
+        if self.section == THREADS:
+            selector = selector_of(key)
+            return selector is not None and self.subject in (str(selector), str(selector.whole))
         return key[:2] == self[:2] or (self.section == "host" and key.section in ("haltpoll", "hugepages"))
 
 
@@ -53,13 +60,16 @@ def shown(values: Iterable[SettingValue | None]) -> str:
     return " / ".join(show_value(value) for value in distinct if value is not None)
 
 
-def list_pages(inventory: Inventory, cpu_lists: Iterable[str]) -> list[SettingsPage]:
+def list_pages(
+    inventory: Inventory, cpu_lists: Iterable[str], selectors: Iterable[Selector] = ()
+) -> list[SettingsPage]:
     nics = sorted(inventory.nics, key=lambda nic: natural_key(nic.name))
     bonds = [nic for nic in nics if nic.kind == "bond"]
     bonded = {port for bond in bonds for port in bond.lower}
     ports = [nic for nic in nics if nic.kind in ("port", "vf") and nic.name not in bonded]
     uppers = [nic for nic in nics if nic.kind in ("vlan", "bridge") and inventory.ports_of(nic.name)]
     return [
+        *(SettingsPage(THREADS, text, text.partition(":")[2]) for text in dict.fromkeys(map(str, selectors))),
         *(SettingsPage("cpu", cpus, f"CPU {cpus}") for cpus in dict.fromkeys(cpu_lists)),
         SettingsPage("host", "", "Host"),
         *(page for nic in (*bonds, *ports, *uppers) for page in _nic_pages(nic, inventory, 0)),
@@ -85,6 +95,9 @@ def list_rows(page: SettingsPage, inventory: Inventory, staged: Layout) -> list[
 
 
 def _keys(page: SettingsPage, inventory: Inventory) -> Iterator[tuple[SettingKey, str]]:
+    if page.section == THREADS:
+        yield from _thread_keys(parse_selector(page.subject), inventory)
+        return
     # The rest of a VLAN's or a bridge's settings are its ports'.
     only_mtu = page.section == "nic" and inventory.nic_by_name[page.subject].kind in ("vlan", "bridge")
     for name in ["mtu"] if only_mtu else SECTIONS[page.section]:
@@ -100,11 +113,24 @@ def _keys(page: SettingsPage, inventory: Inventory) -> Iterator[tuple[SettingKey
                 yield SettingKey("hugepages", f"node{node}", name), f"node {node} {name} pages"
 
 
+def _thread_keys(selector: Selector, inventory: Inventory) -> Iterator[tuple[SettingKey, str]]:
+    yield selector_key("priority", selector), "priority"
+    for part, syntax in selector.traits.parts.items() if selector.part is None else ():
+        narrower = selector._replace(part=part)
+        with suppress(InputError):  # the plan says why
+            if not (syntax.needs_detail or syntax.moves_irqs) and match(narrower, inventory):
+                yield selector_key("priority", narrower), f"{part} priority"
+    if len(inventory.nodes) > 1:
+        yield selector_key("memory", selector.whole), "memory nodes"
+
+
 def _row(
     key: SettingKey, label: str, inventory: Inventory, entries: Mapping[SettingKey, ResolvedSetting]
 ) -> SettingRow:
     setting, targets = declaration_of(key), targets_of(key, inventory)
     staged = tuple(entry for target in targets if (entry := entries.get(key._replace(subject=target))))
+    if selector_of(key) and len(staged) < len(targets):
+        staged = ()  # they are a narrower row's
     try:
         now = {target: setting.current(target, inventory) for target in targets}
         return SettingRow(key, label, setting, targets, setting.offered(targets[0], inventory), now, staged, None)
@@ -128,6 +154,12 @@ def remarks_on(row: SettingRow, texts: Iterable[str]) -> list[str]:
     found = []
     for subject, _, remark in (text.partition(": ") for text in texts if row.staged):
         words = subject.replace(",", "").split()
-        if words[-1:] == [row.key.name] and (row.key.section != "nic" or set(words) & set(row.targets)):
+        if selector_of(row.key):
+            is_about_it = subject == printable(describe(row.key, ()))
+        else:
+            is_about_it = words[-1:] == [row.key.name] and (
+                row.key.section != "nic" or not set(words).isdisjoint(row.targets)
+            )
+        if is_about_it:
             found.append(capitalised(remark))
     return list(dict.fromkeys(found))

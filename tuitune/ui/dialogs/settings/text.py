@@ -7,10 +7,12 @@ from rich.cells import cell_len
 from tuitune.model.cpus import format_cpus
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import SettingKey, SettingValue
-from tuitune.model.subjects import targets_of
-from tuitune.model.text import printable
+from tuitune.model.selectors import parse_selector
+from tuitune.model.subjects import selector_key, targets_of
+from tuitune.model.text import counted, printable
 from tuitune.settings.change import Plan
 from tuitune.settings.kinds.sriov import split_function
+from tuitune.ui.control.selection import THREADS
 from tuitune.ui.dialogs.settings.pages import SettingRow, SettingsPage, remarks_on, shown
 from tuitune.ui.toolkit.lines import PLAIN, Line, Span, capitalised, key_hints, pad, widest
 from tuitune.ui.toolkit.palette import Palette
@@ -20,7 +22,7 @@ _NARROWEST_VALUES = 11
 
 
 def heading(page: SettingsPage, inventory: Inventory, palette: Palette) -> Line:
-    title = page.subject.replace("/", " VF ") if page.section == "vf" else page.title
+    title = {"vf": page.subject.replace("/", " VF "), THREADS: page.subject}.get(page.section, page.title)
     facts = "".join(f" · {fact}" for fact in _facts(page, inventory) if fact)
     hint = key_hints([("  t", "other CPUs")], palette) if page.section == "cpu" else []
     return [(printable(title), palette.strong), (printable(facts), palette.muted), *hint]
@@ -29,6 +31,9 @@ def heading(page: SettingsPage, inventory: Inventory, palette: Palette) -> Line:
 def _facts(page: SettingsPage, inventory: Inventory) -> list[str | None]:
     if page.section == "host":
         return [inventory.host.name, inventory.host.kernel]
+    if page.section == THREADS:
+        targets = targets_of(selector_key("priority", parse_selector(page.subject)), inventory)
+        return [counted(sum(map(str.isdecimal, targets)), "thread")]
     if page.section == "cpu":
         cpus = set(map(int, targets_of(SettingKey("cpu", page.subject, ""), inventory)))
         core_of = inventory.topology.core_of

@@ -1,9 +1,14 @@
 """The Map's ways of staging something."""
 
 from collections.abc import Mapping
+from functools import partial
 
+from tuitune.model.cpus import parse_cpus
+from tuitune.model.errors import InputError
 from tuitune.model.layout import UNPINNED, Layout, Link, Placement, parse_placement
+from tuitune.model.memory import describe_nodes
 from tuitune.model.selectors import Selector
+from tuitune.session.following import Following, with_memory_following
 from tuitune.ui.control.context import Context
 from tuitune.ui.control.selection import require_online
 from tuitune.ui.tabs.map.dropping import deal, pins_for_drop
@@ -77,5 +82,28 @@ class Edits:
         return placement
 
     def _stage(self, pins: Mapping[Selector, Placement], description: str) -> None:
+        """Memory follows its threads. Where it cannot, the operator is asked first."""
+        context, session = self._context, self._context.session
+        try:
+            following = with_memory_following(session.staged, Layout(pins), session.inventory)
+        except InputError as error:
+            context.complain(error)
+            return
+        stage = partial(self._restage, following, description)
+        if following.strands_memory:
+            context.ask("Leave its memory behind?", [f"{each}." for each in following.remarks], "Stage the pins", stage)
+        else:
+            stage()
+
+    def _restage(self, following: Following, description: str) -> None:
+        context = self._context
         self._state.marked.clear()
-        self._context.stage(Layout(pins), description)
+        context.session.restage(following.layout)
+        context.changed()
+        if following.remarks:
+            context.tell(f"Staged, but {following.remarks[0]}", context.palette.warning)
+        elif nodes := {node for key in following.added for node in parse_cpus(str(following.layout.settings[key]))}:
+            text = f"Staged: {description}, and its memory to {describe_nodes(nodes)}, or it would be remote"
+            context.tell(text, context.palette.staged)
+        else:
+            context.tell(f"Staged: {description}", context.palette.staged)

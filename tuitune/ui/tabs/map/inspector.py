@@ -17,6 +17,7 @@ from tuitune.wording.facts import Fact, joined
 from tuitune.wording.numbers import compact
 
 _LABEL = 10
+_ROOMY = 56
 
 
 class _Sections:
@@ -56,20 +57,20 @@ class _Sections:
         if len(hops) < 2:
             return []
         names = [state.name_of(hop.key) for hop in hops]
-        name_width = max(map(len, names))
+        name_width, is_roomy = max(map(len, names)), self._width >= _ROOMY
         lines: list[Line] = []
         for name, hop, previous in zip(names, hops, (None, *hops), strict=False):
             activity = scene.activity(hop.key)
             figure = f"{compact(activity)} irq/s" if hop.key[0] == "irq" else f"{activity:.0%} busy "
-            place = f"CPU {hop.cpu:<4}" + f"{scene.topology.domain_of[hop.cpu].label:8}" * (self._width >= 56)
+            place = f"CPU {hop.cpu:<4}" + f"{scene.topology.domain_of[hop.cpu].label:8}" * is_roomy
             line = [
                 (f"{PATH.glyph} {pad(name, name_width)}", palette.path),
-                (f"{figure:>13}  ", PLAIN),
+                (f"{figure:>12} ", PLAIN),
                 (place, palette.muted),
             ]
             if previous:
                 cost = state.cost(hop.cpu, previous.cpu)
-                line.append((f"↳ {cost.text}", style_of(cost, palette)))
+                line.append(("↳ " * is_roomy + cost.text, style_of(cost, palette)))
             lines.append(line)
         return lines
 

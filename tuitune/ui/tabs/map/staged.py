@@ -8,7 +8,9 @@ from tuitune.engine.report import ReportRow
 from tuitune.model.cpus import format_cpus
 from tuitune.model.layout import SettingKey
 from tuitune.model.selectors import Selector
+from tuitune.model.subjects import selector_of
 from tuitune.model.text import printable
+from tuitune.model.wildcards import WILDCARD
 from tuitune.settings.change import Change, Plan
 from tuitune.ui.control.context import Context
 from tuitune.ui.control.impact import Totals
@@ -32,9 +34,13 @@ def _figures(totals: Totals) -> tuple[str, ...]:
 
 def _in_words(key: LayoutKey | None) -> str:
     if isinstance(key, SettingKey):
+        if selector := selector_of(key):
+            return f"{_in_words(selector)} {key.section}"
         return printable(f"{'CPU ' if key.section == 'cpu' else ''}{key.subject or key.section} {key.name}")
-    part = {"vcpu": "vCPU", "iothread": "IOThread"}.get(key.part or "", key.part) if key else None
-    return printable(" ".join(filter(None, (key.name, part, key.detail)))) if key else ""
+    if key is None:
+        return ""
+    part = {"vcpu": "vCPU", "iothread": "IOThread"}.get(key.part or "", key.part)
+    return printable(" ".join(filter(None, (key.name.replace(WILDCARD, "*"), part, key.detail))))
 
 
 def _remarks(texts: list[str], style: Style, width: int) -> list[StagedRow]:
@@ -135,14 +141,14 @@ class StagedPane(RowList):
         if len(rows) > 1 and key is not None:
             befores = {row.before for row in rows}
             after = str(staged.pins[key]) if isinstance(key, Selector) else rows[0].after
-            label = _in_words(key) + (f" ×{len(rows)}" if isinstance(key, Selector) else "")
+            label = _in_words(key) + (f" ×{len(rows)}" if isinstance(key, Selector) or selector_of(key) else "")
             rows = [ReportRow(label, befores.pop() if len(befores) == 1 else "mixed", after)]
-        return [(key, *self._ends_of(row, bool(changes[0].interrupts), width - 2)) for row in rows]
+        return [(key, *self._ends_of(row, any(change.can_lock_out for change in changes), width - 2)) for row in rows]
 
-    def _ends_of(self, row: ReportRow, interrupts: bool, width: int) -> tuple[Line, Line]:
+    def _ends_of(self, row: ReportRow, is_risky: bool, width: int) -> tuple[Line, Line]:
         """The old value gives way first, then the label and the new value share what there is."""
         palette = self.palette
-        label = [("! " * interrupts, palette.warning), (row.label, PLAIN)]
+        label = [("! " * is_risky, palette.warning), (row.label, PLAIN)]
         room = max(width - width_of(label), width // 2)
         after = (clip(self._as_any(row.after), room - 3), palette.staged)
         choices = [[(f" {self._as_any(row.before)} → ", palette.muted), after], [(" → ", palette.muted), after]]

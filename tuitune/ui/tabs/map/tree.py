@@ -47,6 +47,10 @@ class SourceTree(RowList):
         kept = [*self.state.marked.values(), *([current] if current and not self._is_in_fold() else [])]
         self.outline.kept = {source.id for source in kept}
         self.outline.kept_pids = {pid for source in filter(None, (*kept, current)) for pid in source.pids}
+        # One more NIC or VM may fold them all, which must not take the selection out of view.
+        index = None if self.outline.filter or not old else self.cursor
+        while index is not None and (index := self._parent_row(index)) is not None:
+            self.outline.toggled.setdefault(old[index].source.id, True)
         self.rows = self.outline.rows(self.state.scene)
         places = {row.source.id: index for index, row in enumerate(self.rows)}
         # One that has gone leaves the cursor on the nearest row above it that has not.
@@ -73,7 +77,7 @@ class SourceTree(RowList):
         if row.is_open is (not is_open):
             self.outline.toggled[row.source.id] = is_open
             self.rebuild()
-        elif not is_open and (parent := self._parent_row()) is not None:
+        elif not is_open and (parent := self._parent_row(self.cursor)) is not None:
             self.cursor = parent
 
     def is_on_arrow(self, x: int) -> bool:
@@ -118,12 +122,12 @@ class SourceTree(RowList):
     def _indent(self, row: SourceRow, width: int) -> int:
         return row.depth * (2 if width >= 38 else 1)
 
-    def _parent_row(self) -> int | None:
-        depth = self.rows[self.cursor].depth
-        return next((index for index in reversed(range(self.cursor)) if self.rows[index].depth < depth), None)
+    def _parent_row(self, child: int) -> int | None:
+        depth = self.rows[child].depth
+        return next((index for index in reversed(range(child)) if self.rows[index].depth < depth), None)
 
     def _is_in_fold(self) -> bool:
-        parent = self._parent_row()
+        parent = self._parent_row(self.cursor)
         return parent is not None and self.rows[parent].source.id.endswith("/quiet")
 
     def _style_of(self, row: SourceRow) -> Style:

@@ -136,7 +136,7 @@ class MapView(BlankContainer):
             cpus = state.target.cpus(state.scene.topology)
         else:
             cpus = frozenset() if (here := state.here) is None else frozenset({here})
-        self.context.selection = Selection(state.selectors, cpus, self._is_touched)
+        self.context.selection = Selection(state.selectors, cpus, self._is_touched, state.target is not None)
         # A process's threads are read only once somebody is interested in it.
         unread = {pid for one in state.subject if not one.hops or state.is_aiming for pid in one.pids}
         processes = state.scene.inventory.process_by_pid

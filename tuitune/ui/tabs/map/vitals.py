@@ -74,7 +74,7 @@ def _scheduling(threads: Sequence[Thread]) -> Fact:
     by_priority: dict[str, int] = {}
     for thread in threads:
         if thread.policy:
-            priority = priority_of(thread) or "normal (other, nice 0)"
+            priority = priority_of(thread) or "normal, nice 0"
             by_priority[priority] = by_priority.get(priority, 0) + 1
     if len(by_priority) == 1:
         return Fact("Priority", next(iter(by_priority)))
