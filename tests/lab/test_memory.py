@@ -20,6 +20,7 @@ POOL = "/sys/devices/system/node/node{}/hugepages/hugepages-2048kB/nr_hugepages"
 SPREAD = """
 import ctypes, mmap, os, sys
 from array import array
+ctypes.CDLL(None).prctl(15, b"spread")
 data, shared = mmap.mmap(-1, 32 << 20, mmap.MAP_PRIVATE), mmap.mmap(-1, 16 << 20)
 data.madvise(mmap.MADV_NOHUGEPAGE)
 if not (is_parent := os.fork()):
@@ -65,6 +66,16 @@ def assert_back(pid, before):
 
 
 @pytest.fixture
+def script(tuitune, tmp_path, monkeypatch):
+    def script(text):
+        tuitune("export", tuitune.layout(text), "-o", tmp_path / "tune.sh", "--force")
+        return tmp_path / "tune.sh"
+
+    monkeypatch.setenv("TUITUNE_RUN_DIR", str(tmp_path / "run"))
+    return script
+
+
+@pytest.fixture
 def on_node_0(cleanup):
     """What the test starts takes its memory from there, and only tuitune moves it."""
     cleanup.callback(write, "/proc/sys/kernel/numa_balancing", read("/proc/sys/kernel/numa_balancing"))
@@ -74,7 +85,9 @@ def on_node_0(cleanup):
 
 
 @pytest.mark.both_kernels
-def test_a_running_guest_goes_to_the_other_node_with_its_memory_and_comes_back(tuitune, on_node_0, start, tmp_path):
+def test_a_running_guest_goes_to_the_other_node_with_its_memory_and_comes_back(
+    tuitune, script, on_node_0, start, tmp_path
+):
     vm = start(vms.proxmox(101, "pg", *touched(128), engine=vms.kvm(tmp_path))).wait_for_ticks()
     before, masks = numastat(vm.pid), kernel.affinities(vm.pid)
     [shown] = tuitune.json("show")["vms"]
@@ -91,8 +104,10 @@ def test_a_running_guest_goes_to_the_other_node_with_its_memory_and_comes_back(t
     assert kernel.affinities(vm.pid) == masks
     vm.wait_for_ticks()
 
+    tune = script('[memory]\n"vm:pg" = "1"')
     sh("systemctl set-property --runtime 101.scope AllowedMemoryNodes=0")
     assert "cpuset.mems holds it to node 0" in tuitune("pin", "vm:pg", "node:1", "--memory", status=1).stderr
+    assert "its cpuset.mems holds it" in run(tune, status=1).stderr
     assert kernel.affinities(vm.pid) == masks
 
 
@@ -113,6 +128,24 @@ def test_a_guest_of_libvirt_moves_through_numatune(tuitune, libvirtd, on_node_0,
 
 
 @pytest.mark.exhaustive
+def test_the_exports_for_a_guest_of_libvirt(tuitune, script, libvirtd, on_node_0, start, tmp_path):
+    text = '[memory]\n"vm:db" = "1"'
+    block = tuitune("export", tuitune.layout(text.replace('"1"', '"0"')), "--format", "libvirt").stdout
+    filled = "<memoryBacking><allocation mode='immediate'/></memoryBacking>"
+    vm = start(daemons.Domain(tmp_path, "db", block + filled, vms.firmware(tmp_path)))
+    before, tune = numastat(vm.pid), script(text)
+    assert before[0] > 30
+    run(tune)
+    assert (numastat(vm.pid)[0] < 2, re.findall(r": (\S+)", daemons.virsh("numatune db"))) == (
+        True,
+        ["restrictive", "1"],
+    )
+    run(tune, "revert")
+    assert re.findall(r": (\S+)", daemons.virsh("numatune db")) == ["restrictive", "0"]
+    assert_back(vm.pid, before)
+
+
+@pytest.mark.exhaustive
 def test_a_strict_numatune_is_refused_as_libvirt_would(tuitune, libvirtd, start, tmp_path):
     strict = start(daemons.Domain(tmp_path, "strict", "<numatune><memory mode='strict' nodeset='0'/></numatune>"))
     assert "has the mode strict" in tuitune("apply", tuitune.layout('[memory]\n"vm:strict" = "1"'), status=1).stderr
@@ -120,7 +153,7 @@ def test_a_strict_numatune_is_refused_as_libvirt_would(tuitune, libvirtd, start,
 
 
 @pytest.mark.both_kernels
-def test_each_page_of_a_spread_process_goes_back_to_its_own_node(tuitune, on_node_0, cleanup):
+def test_each_page_of_a_spread_process_goes_back_to_its_own_node(tuitune, script, on_node_0, cleanup):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
     process = cleanup.enter_context(subprocess.Popen([sys.executable, "-S", "-c", SPREAD], **options))
     cleanup.callback(os.killpg, process.pid, signal.SIGKILL)
@@ -138,6 +171,13 @@ def test_each_page_of_a_spread_process_goes_back_to_its_own_node(tuitune, on_nod
     tuitune("apply", tuitune.layout(f'[memory]\n"pid:{process.pid}" = "1"'))
     assert set(pages()) == {"1"}
     tuitune("revert")
+    assert pages() == before
+
+    tune = script('[memory]\n"process:spread" = "1"')
+    assert "-> 1" in run(tune).stdout
+    assert set(pages()) == {"1"}
+    assert run(tune).stdout == ""
+    run(tune, "revert")
     assert pages() == before
 
 
@@ -176,7 +216,7 @@ def test_ctrl_c_during_the_progress_bar_rolls_back(tuitune, on_node_0, start, tm
             said += os.read(terminal, 4096).decode()
     os.close(terminal)
     assert re.search(r"\[#*\.+\] \d+ of \d+ MiB .*moving the memory of guest to node 1", said)
-    assert process.returncode == 130
+    assert process.returncode == 1
     assert_back(vm.pid, before)
 
 

@@ -91,11 +91,10 @@ def _setting_blocks(request: ExportRequest) -> Iterator[Block]:
 
 def _thread_setting_blocks(request: ExportRequest) -> Iterator[Block]:
     settings, planning = request.layout.settings, Planning(request.inventory, {})
-    keys = {selector: key for key in settings if declaration_of(key).is_per_thread and (selector := selector_of(key))}
-    for selector in sorted(keys, key=lambda selector: _breadth(selector, request.inventory)):
-        key = keys[selector]
+    keys = {key: selector for key in settings if declaration_of(key).is_per_thread and (selector := selector_of(key))}
+    for key in sorted(keys, key=lambda key: (declaration_of(key).phase, _breadth(keys[key], request.inventory))):
         # Without the pins, for which a finder may make room.
-        lookup = _look_up(selector, request._replace(layout=Layout()))
+        lookup = _look_up(keys[key], request._replace(layout=Layout()))
         commands = declaration_of(key).shell(ResolvedSetting(key, key.subject, settings[key]), planning)
         lines = [line for command in commands for line in _with_ids(shell_line(command), lookup)]
         yield Block(key, [*lookup.before, *lines], lookup.features | ({lookup.kind} - {"thread"}), lookup.notices)

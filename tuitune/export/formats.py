@@ -30,6 +30,7 @@ class Format(NamedTuple):
     summary: str
     file_name: str
     write: Callable[[ExportRequest], Export]
+    binds_memory: bool = False  # before a VM starts, when nothing holds it yet
 
 
 def _layout_file(request: ExportRequest) -> Export:
@@ -41,8 +42,8 @@ FORMATS = {
     "sh": Format("a shell script that can undo itself", "tuitune-layout.sh", script),
     "toml": Format("a layout file for tuitune apply", "layout.toml", _layout_file),
     "systemd": Format("units that apply it at boot and at link-up", "tuitune-install.sh", installer),
-    "proxmox": Format("a hookscript that applies it when a VM starts", "tuitune-hook.sh", hookscript),
-    "libvirt": Format("a VM's <cputune> block", "cputune.xml", cputune),
+    "proxmox": Format("a hookscript that applies it when a VM starts", "tuitune-hook.sh", hookscript, True),
+    "libvirt": Format("a VM's <cputune> and <numatune>", "cputune.xml", cputune, True),
     "ansible": Format("a playbook that installs the units on a fleet", "tuitune-playbook.yml", playbook),
 }
 
@@ -75,13 +76,21 @@ def render(
     )
     if not layout:
         notices += ("The layout holds nothing to export, so this changes nothing.",)
-    plan = _checked_plan(layout, inventory, system)
+    plan = _checked_plan(_as_if_restarted(layout, inventory) if chosen.binds_memory else layout, inventory, system)
     shape = shape_of(inventory.topology)
     request = ExportRequest(layout, inventory, files, file_name or chosen.file_name, shape, plan, notices)
     export = chosen.write(request)
     # A slip in a name would be skipped at every boot. This is true only now, so it stays out of the text.
     said = [*export.notices, *(f"On this machine now, {why}." for why in plan.absent)]
     return export._replace(notices=tuple(map(printable, said)), usage=tuple(map(printable, export.usage)))
+
+
+def _as_if_restarted(layout: Layout, inventory: Inventory) -> Layout:
+    """Without its moves of memory, unless one is misspelt."""
+    moves = {key: value for key, value in layout.settings.items() if key.section == "memory"}
+    if not moves or make_plan(Layout(settings=moves), inventory).is_misspelt:
+        return layout
+    return replace(layout, settings={key: value for key, value in layout.settings.items() if key not in moves})
 
 
 def _checked_plan(layout: Layout, inventory: Inventory, system: System | None) -> Plan:

@@ -1,4 +1,4 @@
-"""The <cputune> block of each VM in a layout."""
+"""The <cputune> and <numatune> blocks of each VM in a layout."""
 
 import re
 import shlex
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tuitune.export.libvirt_priorities import realtime_priorities, scheduler_elements
+from tuitune.export.memory_binding import is_of_a_vm, numatune, vm_nodes
 from tuitune.export.quoting import wrapped
 from tuitune.export.request import Export, ExportRequest
 from tuitune.model.assignment import assign
@@ -37,18 +38,25 @@ def cputune(request: ExportRequest) -> Export:
     for selector in filter(None, map(selector_of, priorities)):
         vm = find_vm(selector.name, request.inventory)
         by_vm.setdefault(vm.name if vm else selector.name, {})
-    if not by_vm:
+    nodes = vm_nodes(request)
+    if not by_vm and not nodes:
         raise InputError("a <cputune> block pins a VM's vCPUs, IOThreads and emulator, and this layout pins none")
     notices = [*request.notices, _UNCHECKED]
-    if left_out := left_out + [str(key) for key in request.layout.settings if key not in priorities]:
+    if left_out := left_out + [
+        str(key) for key in request.layout.settings if key not in priorities and not is_of_a_vm(key)
+    ]:
         notices.append(f"This block cannot express {', '.join(left_out)}. The systemd format can.")
-    blocks = [line for name, pins in by_vm.items() for line in _block(name, pins, request, notices)]
+    blocks, names = [], dict.fromkeys([*by_vm, *nodes])
+    for name in names:
+        blocks += _comment([f"vm:{name}"])
+        blocks += _block(name, by_vm[name], request, notices) if name in by_vm else ()
+        blocks += numatune(nodes[name]) if name in nodes else ()
     about = [
         f"Exported by tuitune for {request.machine}.",
         *(f"{SHAPE_WORDS[key]}: {groups}" for key, groups in request.shape.items()),
         *(f"Note: {notice}" for notice in notices),
     ]
-    usage = tuple(f"virsh edit {shlex.quote(name)}  # and put it inside <domain>" for name in by_vm)
+    usage = tuple(f"virsh edit {shlex.quote(name)}  # and put it inside <domain>" for name in names)
     return Export("\n".join([*blocks, *_comment(about), ""]), tuple(notices), usage)
 
 
@@ -94,7 +102,6 @@ def _block(name: str, pins: Pins, request: ExportRequest, notices: list[str]) ->
     if emulator and not any(selector.part is None for selector in pins):
         notices.append(f"vm:{name}: libvirt confines its vhost threads to the emulator's CPUs too.")
     return [
-        *_comment([f"vm:{name}"]),
         "<cputune>",
         *(f'  <vcpupin vcpu="{vcpu}" cpuset="{cpus}"/>' for vcpu, cpus in sorted(vcpus.items())),
         *([f'  <emulatorpin cpuset="{format_cpus(emulator)}"/>'] if emulator else []),

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tuitune.export.compiler import compile_layout
 from tuitune.export.library import function
+from tuitune.export.memory_binding import numa_options, qm_set, vm_nodes
 from tuitune.export.proxmox_configs import Config, read_configs
 from tuitune.export.quoting import comment
 from tuitune.export.request import Export, ExportRequest
@@ -22,7 +23,9 @@ _TITLE = "A Proxmox hookscript that applies a CPU layout after a VM has started.
 
 def hookscript(request: ExportRequest) -> Export:
     configs = read_configs(request.files)
-    names = dict.fromkeys(selector.name for selector in request.selectors if selector.traits.names_a == "vm")
+    nodes = vm_nodes(request)
+    named = (each.name for each in request.selectors if each.traits.names_a == "vm" and not each.is_pattern)
+    names = dict.fromkeys([*named, *nodes])
     vmids = {name: _vmid(name, request, configs) for name in names}
     request = _without_interruptions(request)
     program = compile_layout(request)
@@ -39,6 +42,17 @@ def hookscript(request: ExportRequest) -> Export:
         f"install -Db {shlex.quote(request.file_name)} {shlex.quote(path)}",
         *(f"qm set {vmid} --hookscript {shlex.quote(volume)}" for vmid in known or ["VMID"]),
     )
+    for name, listed in nodes.items():
+        vmid = vmids[name] or "VMID"
+        options = numa_options(
+            listed, configs[vmid].options if vmid in configs else {}, find_vm(name, request.inventory)
+        )
+        usage += (qm_set(vmid, options),)
+        lines = " and ".join(f"{option}: {value}" for option, value in options.items())
+        size = "" if vmid in configs else " MEMORY is its size in MiB."
+        request = request.noting(
+            f"vm:{name} starts with its memory in place given numa: 1 and {lines}{size and '.' + size}"
+        )
     request = request.noting(
         *(f"VM {vmid} already has the hookscript {earlier[vmid]}; it runs first." for vmid in known if vmid in earlier),
         *(f"VM {vmid} uses {volume} too, and gets this layout in place of its own." for vmid in sharing),

@@ -1,6 +1,7 @@
 """What Proxmox's configuration says of its VMs, running or not."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tuitune.system.files import Files
@@ -12,6 +13,7 @@ class Config(NamedTuple):
     name: str
     hookscript: str | None
     drops_hugepages: bool  # after its start, Proxmox sets the pool back to the kernel command line's
+    options: Mapping[str, str]
 
 
 def read_configs(files: Files) -> dict[str, Config]:
@@ -23,5 +25,5 @@ def read_configs(files: Files) -> dict[str, Config]:
             # Snapshots and pending changes follow in sections of their own.
             options = dict(re.findall(r"^(\w+):[ \t]*(\S+)", text.partition("\n[")[0], re.MULTILINE))
             drops = "hugepages" in options and options.get("keephugepages", "0") == "0"
-            configs[vmid] = Config(options.get("name", f"vm{vmid}"), options.get("hookscript"), drops)
+            configs[vmid] = Config(options.get("name", f"vm{vmid}"), options.get("hookscript"), drops, options)
     return configs

@@ -13,7 +13,7 @@ from tuitune.model.memory import LIVE_MODE, Memory, NodeSet, describe_nodes
 from tuitune.model.memory_moves import NodeRoom, is_negligible, services_of, size_to_move, why_held
 from tuitune.model.naming import label_for_owner
 from tuitune.model.tasks import Process
-from tuitune.model.text import rough_size
+from tuitune.model.text import printable, rough_size
 from tuitune.settings.change import Change, Phase
 from tuitune.settings.declaration import (
     Command,
@@ -53,6 +53,7 @@ class MemoryNodes(SelectorSetting):
     phase = Phase.MEMORY
     parts = Part.MEMORY | Part.VMS  # a process may be a guest of libvirt's
     topic = Topic.MEMORY
+    is_per_thread = True
 
     def current(self, target: str, inventory: Inventory) -> SettingValue | None:
         memory = _process(target, inventory).memory if target.isdecimal() else None
@@ -82,7 +83,7 @@ class MemoryNodes(SelectorSetting):
             machine.memory[process.pid] = _moved(process.memory, parse_cpus(str(entry.value)))
 
     def shell(self, entry: ResolvedSetting, planning: Planning) -> Iterable[Command]:
-        raise InputError("[memory] cannot be exported as a script")
+        return [("memory_on", printable(entry.key.subject), str(entry.value))]
 
 
 def _process(target: str, inventory: Inventory) -> Process:

@@ -131,7 +131,7 @@ class Qemu:
     def _register_with_proxmox(self) -> None:
         self._kernel.files.put(f"{self._runtime}.pid", f"{self.main.pid}\n")
         self._kernel.files.put(f"{self._runtime}.qmp", "")
-        configuration = f"cores: {len(self.vcpus)}\nname: {self.guest.name}\n"
+        configuration = f"cores: {len(self.vcpus)}\nmemory: {self.guest.mib}\nname: {self.guest.name}\n"
         self._kernel.files.put(f"/etc/pve/qemu-server/{self.guest.vmid}.conf", configuration)
         self._kernel.system.services.known_qemu_threads[self.main.pid] = QemuThreads(
             {index: vcpu.tid for index, vcpu in enumerate(self.vcpus)},
