@@ -99,19 +99,19 @@ async def test_a_guest_is_dragged_to_the_other_node_and_its_memory_follows(on_no
         await press(pilot, "p")
         box = app.session.inventory.topology.domain_of[4].label
         await drag(pilot, find(app, "pg VM 101", app.tab.view.sources), find(app, box, app.tab.view.chip))
-        print(screen_text(app))
         assert "its memory to node 1" in screen_text(app)
         assert find(app, "pg memory", app.tab.view.staged)
         assert numastat(vm.pid)[1] < before[1] + 2
 
         await press(pilot, "a")
-        print(screen_text(app), before, numastat(vm.pid))
         assert_moved(vm.pid, before, 128)
         assert vms.guest_entries(vm.wait_for_ticks().vcpus[0]) <= {4, 5, 6, 7}
 
         await press(pilot, "r")
-        print(screen_text(app), numastat(vm.pid))
-        assert numastat(vm.pid) == pytest.approx(before, abs=2)
+        # QEMU is still growing, so node 0 may hold more than it did.
+        back = numastat(vm.pid)
+        assert back[0] > before[0] - 2
+        assert back[1] == pytest.approx(before[1], abs=2)
         assert kernel.affinities(vm.pid) == masks
 
 

@@ -100,3 +100,16 @@ async def test_a_fourth_vm_folds_the_others_but_not_the_one_with_the_cursor():
         await tick(pilot, 3)
         assert len(app.session.inventory.vms) == 4
         assert app.context.selection.selectors == selected
+
+
+async def test_nodes_without_cpus_hugepages_and_estimates_are_shown():
+    kernel = Kernel(Processor("AMD EPYC 7313", 2, 2, 4, node_gib=32), "two", clock=lambda: 0.0)
+    kernel.memory.add_node(2, 64 << 30)
+    kernel.files.write("/sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages", "512")
+    kernel.memory.allocate(kernel.tasks.spawn("redis", load=0.5, home=1), 8 << 30, 0, 2)
+    kernel.memory.allocate(kernel.tasks.spawn("neighbour"), 8 << 30, 1)
+    async with running(app_on(kernel.system), (160, 45)) as pilot:
+        screen = screen_text(pilot.app)
+        assert re.search(r"node 1 .* free of 32 GiB · hugepages: 512 of 2 MiB", screen)
+        assert re.search(r"node 0 .* redis runs here +its memory, about [\d.]+ GiB", screen)
+        assert re.search(r"node 2  no CPUs .* free of 64 GiB +its memory, about [\d.]+ GiB", screen)

@@ -9,6 +9,7 @@ from threading import Event, Thread
 from typing import TypeVar
 
 from tuitune.model.errors import TuituneError
+from tuitune.model.text import counted
 from tuitune.wording.progress import Progress
 
 Result = TypeVar("Result")
@@ -35,8 +36,10 @@ class Operation:
 
     @property
     def status(self) -> str:
-        done = f" {self.progress.share:.0%} done" if self.progress else ""
-        return self.kind.value + done + (", T shows it" if self.kind is OperationKind.TRIAL else "")
+        if self.kind is OperationKind.TRIAL:
+            # Nobody knows how many runs it will take.
+            return f"Trial: {counted(self.progress.done if self.progress else 0, 'run')} done, T shows it"
+        return self.kind.value
 
     @property
     def moves_memory(self) -> bool:

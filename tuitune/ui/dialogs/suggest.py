@@ -1,6 +1,7 @@
 """The dialog that plans for a goal, shows why, and stages the result."""
 
 from functools import partial
+from itertools import chain, repeat
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -148,12 +149,14 @@ class SuggestDialog(Dialog):
             name = printable(describe(key, targets_of(key, self.session.inventory)))
             line = [(name, palette.strong), (" → ", palette.faint), (show_value(value), palette.staged)]
             entries.setdefault((layout.reasons[key], -1), []).append(line)
-        lines = [] if layout else [[("There is nothing to place.", PLAIN)]]
+        lines: list[Line] = []
         for (reason, _), rows in entries.items():
             lines += [*rows, *paragraph(reason, palette.muted, width, _INDENT)]
         if outcome.predictions:
             basis = f"{matrix.origin} latencies" if matrix else "the topology; m measures them"
             lines += [[], [(f"Predicted hops, from {basis}", palette.accent)]]
             lines += [row for hop in outcome.predictions for row in paragraph(hop, PLAIN, width, _INDENT)]
-        notes = [row for note in outcome.notes for row in paragraph(note, palette.warning, width)]
+        # Where nothing is proposed, the first note says why.
+        styles = chain([] if layout else [palette.strong], repeat(palette.warning if layout else palette.muted))
+        notes = [row for note in outcome.notes for row in paragraph(note, next(styles), width)]
         return [*notes, *([[]] if notes else []), *lines]

@@ -1,6 +1,5 @@
 """What is wrong, worst first, as the staged layout would leave the machine."""
 
-from functools import partial
 from typing import NamedTuple
 
 from textual.app import ComposeResult
@@ -35,6 +34,7 @@ class FindingsTab(Tab):
         super().__init__(context)
         self._table = ItemTable(self._cells, on_move=self._show_chosen, classes="pane")
         self._details = TextPane(self._explain, can_focus=False)
+        self._planned: tuple[Layout | None, list[str]] = (None, [])  # the last fix, and what its plan assumed
 
     def compose(self) -> ComposeResult:
         yield from (self._table, self._details)
@@ -120,6 +120,8 @@ class FindingsTab(Tab):
             fix = ("f stages", fixes, palette.staged) if finding.can_stage else ("By hand", fixes, palette.strong)
         first, *others = (part.evidence for part in finding.parts)
         sections = [("Evidence", [first], palette.text), ("Why", [finding.why], palette.text), fix]
+        if self._planned[0] is self.session.staged and self._planned[1]:
+            sections.insert(0, ("Last fix", self._planned[1], palette.staged))
         lines: list[Line] = []
         for label, texts, style in (*sections, *([("Also", others, palette.text)] if others else [])):
             for index, text in enumerate(texts):
@@ -144,21 +146,25 @@ class FindingsTab(Tab):
         chosen, session = self._table.chosen, self.session
         assert chosen, "otherwise the action is refused"
 
-        def work() -> Layout:
-            layout = Layout()
+        def work() -> tuple[Layout, list[str]]:
+            layout, notes = Layout(), list[str]()
             for fix in chosen.finding.fixes:
-                if not isinstance(fix, str):
-                    planned = plan_for(session, fix).layout if isinstance(fix, Request) else fix
-                    layout = overlay(layout, planned, session.inventory)
-            return layout
+                if isinstance(fix, Request):
+                    suggestion = plan_for(session, fix)
+                    layout = overlay(layout, suggestion.layout, session.inventory)
+                    notes += suggestion.notes
+                elif isinstance(fix, Layout):
+                    layout = overlay(layout, fix, session.inventory)
+            return layout, list(dict.fromkeys(notes))
 
-        self.context.workers.start(work, partial(self._stage, chosen.finding), self.context.complain)
+        self.context.workers.start(work, lambda plan: self._stage(chosen.finding, *plan), self.context.complain)
 
-    def _stage(self, finding: Finding, layout: Layout) -> None:
+    def _stage(self, finding: Finding, layout: Layout, notes: list[str]) -> None:
         if layout:
             self.context.stage(layout, f"{summary(layout)}; a applies, u undoes")
+            self._planned = (self.session.staged, notes)
         else:
-            self.context.complain(f"No better placement was found for {finding.subject}.")
+            self.context.notice(f"Nothing is staged for {finding.subject}", notes or ["No better placement was found."])
 
 
 def _in_words(fix: Fix) -> list[str]:

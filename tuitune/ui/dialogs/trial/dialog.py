@@ -9,7 +9,7 @@ from tuitune.trial.budget import MAX_ROUNDS, MINUTES
 from tuitune.trial.report import Tones, report
 from tuitune.ui.dialogs.trial.controller import TrialController
 from tuitune.ui.toolkit.dialogs import Dialog, DialogButton, Shortcuts
-from tuitune.ui.toolkit.lines import PLAIN, Line, as_text, meter, plain
+from tuitune.ui.toolkit.lines import PLAIN, Line, as_text, meter, paragraph, plain
 from tuitune.ui.toolkit.screen import LineInput
 
 _WIDTH = 96
@@ -20,6 +20,11 @@ _INTRODUCTION = (
     f"which is better, or for up to {MAX_ROUNDS} rounds or {MINUTES} minutes. The machine ends as it began.\n\n"
     "The results of fio, iperf3 and ping are read from their output, also through ssh. Anything else is judged by "
     "its wall time, or by a number that it prints."
+)
+_WHILE_RUNNING = (
+    "The bar ends at the next look at the results. While they are unclear more rounds follow, up to "
+    f"{MAX_ROUNDS} or {MINUTES} minutes, and stopping keeps those that are done. "
+    "It goes on when you leave this dialog, and T brings it back."
 )
 
 
@@ -77,8 +82,9 @@ class TrialDialog(Dialog):
         trial, palette = self._trial, self.palette
         lines: list[Line] = []
         if trial.progress:
-            lines += [meter(trial.progress.share, width, palette), [(printable(str(trial.progress)), PLAIN)]]
-            lines += [[], [("It goes on when you leave this dialog, and T brings it back.", palette.muted)]]
+            figures = printable(str(trial.progress)) if trial.progress.total else "Checking the layout…"
+            lines += [meter(trial.progress.share, width, palette), [(figures, PLAIN)], []]
+            lines += paragraph(_WHILE_RUNNING, palette.muted, width)
         if trial.results:
             tones = Tones(palette.strong, palette.muted, palette.good, palette.error)
             lines += report(trial.results, tones, width)
