@@ -40,6 +40,7 @@ def test_a_disk_and_a_tap_take_their_own_ways():
     assert demo("proxmox") == {
         ("vm:pg", "NVMe/TCP"): [{"queue"}, {"iothread"}, {"vcpu"}],
         ("vm:pg", "tap101i0 on vmbr0"): [{"queue"}, {"vhost"}, {"vcpu"}],
+        ("container:dns", "veth105i0 on vmbr0"): [{"queue"}],
     }
 
 
@@ -51,7 +52,7 @@ def test_a_link_by_hand():
     links = [Link(parse_selector("nic:bond0"), parse_selector(consumer)) for consumer in ("vm:pg", "process:absent")]
     paths = demo("proxmox", OVERVIEW._replace(links=frozenset(links)))
     assert paths["vm:pg", "linked by hand"] == [{"queue"}, {"iothread", "vhost"}, {"vcpu"}]
-    assert len(paths) == 3
+    assert len(paths) == 4
 
 
 def test_proxmox_s_firewall_bridge_is_crossed():

@@ -166,7 +166,7 @@ def test_clearing_a_core_moves_all_that_can_move(kernel):
     assert inventory.host.default_irq_cpus == rest
     assert {irq.name[:5] for irq in inventory.irqs if irq.allowed - rest} == {"nvme0"}
     (note,) = report.notes
-    assert "cannot leave: kernel-managed, or held by a cpuset" in note
+    assert "cannot leave: kernel-managed, or held by the cpuset of /a" in note
 
     assert revert(kernel.system).ok
     assert state_of(kernel.system) == before

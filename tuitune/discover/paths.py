@@ -1,15 +1,18 @@
-"""Which NIC feeds which VM or process, and through which IRQs and threads."""
+"""Which NIC feeds which VM, container or process, and through which IRQs and threads."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
 
-from tuitune.discover.sysfs import NET_DIR, PCI_DIR
+from tuitune.discover.groups.veths import End, read_end, read_inner_ends
+from tuitune.discover.sysfs import PCI_DIR
 from tuitune.discover.vm.storage import Peer, find_peers
 from tuitune.model.errors import InputError
+from tuitune.model.groups import Group
 from tuitune.model.inventory import Hop, HopKey, Inventory, Path
 from tuitune.model.layout import Link
 from tuitune.model.matching import match
-from tuitune.model.naming import selector_for_process, selector_for_vm
+from tuitune.model.naming import selector_for_group, selector_for_process, selector_for_vm
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread, Vm
 from tuitune.system.base import System
@@ -19,6 +22,7 @@ Stages = tuple[tuple[HopKey, ...], ...]
 # A server's thousands of clients come through the same few interfaces.
 _ROUTES_A_PROCESS = 16
 _NETWORK_CLASS = "0x02"
+DEFAULT_ROUTE = re.compile(r"^(\S+)\t00000000\t", re.MULTILINE)
 _SWITCHES = ("bridge", "openvswitch")
 
 
@@ -30,9 +34,12 @@ class PathFinder:
         self._routes: dict[str, str | None] = {}
         self._peers: dict[str, list[Peer]] = {}
         self._remotes: dict[int, dict[str, int]] = {}
+        self._inner_ends: dict[Group, list[End]] = {}
+        self._end_of = cache(partial(read_end, system.files))
 
     def find(self, inventory: Inventory, links: Iterable[Link]) -> tuple[Path, ...]:
-        self._routes, self._peers, self._remotes = {}, {}, {}
+        self._routes, self._peers, self._remotes, self._inner_ends = {}, {}, {}, {}
+        self._end_of.cache_clear()
         return self.update(inventory, links)
 
     def update(
@@ -41,8 +48,9 @@ class PathFinder:
         """Reads only what is new, and the sockets of these processes."""
         for pid in sockets_of:
             self._remotes.pop(pid, None)
-        interfaces = _Interfaces(self._system, inventory)
+        interfaces = _Interfaces(self._system, inventory, self._end_of)
         paths = [path for vm in inventory.vms for path in self._to_vm(vm, interfaces)]
+        paths += self._to_containers(interfaces)
         paths += self._to_processes(interfaces)
         paths += filter(None, (interfaces.by_hand(link) for link in sorted(links, key=str)))
         return tuple(dict.fromkeys(paths))
@@ -67,6 +75,21 @@ class PathFinder:
                 yield Path(nic, consumer, f"VF {number} passed through", stages)
             elif (self._system.files.text(f"{PCI_DIR}/{address}/class") or "").startswith(_NETWORK_CLASS):
                 yield Path(address, consumer, f"port {address} passed through", stages)
+
+    def _to_containers(self, interfaces: "_Interfaces") -> Iterator[Path]:
+        """The last stage has only the threads that are known, which are the busy and the pinned."""
+        for container, processes in interfaces.inventory.groups.items():
+            if container.kind != "container" or not interfaces.veths_to_namespaces:
+                continue
+            if container not in self._inner_ends:
+                self._inner_ends[container] = read_inner_ends(self._system.files, processes[0].pid)
+            consumer = str(selector_for_group(container, interfaces.inventory))
+            threads = [thread for process in processes for thread in process.threads]
+            for veth in filter(None, map(interfaces.veths_to_namespaces.get, self._inner_ends[container])):
+                if nic := interfaces.uplink_of_tap(veth):
+                    yield interfaces.path(nic, consumer, f"{veth} on {nic}", threads)
+                elif nic := interfaces.default_uplink:
+                    yield interfaces.path(nic, consumer, f"{veth}, routed", threads)
 
     def _to_processes(self, interfaces: "_Interfaces") -> Iterator[Path]:
         inventory = interfaces.inventory
@@ -108,8 +131,9 @@ class PathFinder:
 class _Interfaces:
     """One inventory's interfaces, followed down to their ports."""
 
-    def __init__(self, system: System, inventory: Inventory) -> None:
+    def __init__(self, system: System, inventory: Inventory, end_of: Callable[[str], End]) -> None:
         self.inventory = inventory
+        self._end_of = end_of
         self._files = system.files
         self._ports: dict[str, tuple[str, ...]] = {}
         self._inbound: dict[str, Stages] = {}
@@ -163,14 +187,26 @@ class _Interfaces:
         return {member: nic.name for nic in self.inventory.nics if nic.kind in _SWITCHES for member in nic.lower}
 
     @cached_property
-    def _veth_peers(self) -> dict[str, str]:
-        def number(name: str, attribute: str) -> int | None:
-            return self._files.integer(f"{NET_DIR}/{name}/{attribute}")
+    def default_uplink(self) -> str | None:
+        """Docker's bridge has no port, and many pods have no bridge: the host routes for them."""
+        routes = DEFAULT_ROUTE.findall(self._files.text("/proc/net/route") or "")
+        return next(filter(self.ports, routes), None)
 
-        veths = [nic.name for nic in self.inventory.nics if nic.kind == "veth" and nic.name in self._switches]
-        ends = {(number(name, "ifindex"), number(name, "iflink")): name for name in veths}
+    @cached_property
+    def veths_to_namespaces(self) -> dict[End, str]:
+        """By what their other ends say of themselves."""
+        return {(peer, own): name for (own, peer), name in self._veth_ends.items() if name not in self._veth_peers}
+
+    @cached_property
+    def _veth_peers(self) -> dict[str, str]:
+        ends = self._veth_ends
         # Both ends must agree, because a peer in another namespace is numbered there.
-        return {name: ends[peer, own] for (own, peer), name in ends.items() if own and (peer, own) in ends}
+        return {name: ends[peer, own] for (own, peer), name in ends.items() if (peer, own) in ends and own != peer}
+
+    @cached_property
+    def _veth_ends(self) -> dict[End, str]:
+        ends = {self._end_of(nic.name): nic.name for nic in self.inventory.nics if nic.kind == "veth"}
+        return {end: name for end, name in ends.items() if all(end)}
 
     @cached_property
     def _pollers(self) -> dict[str, list[Thread]]:

@@ -15,6 +15,7 @@ from tuitune.model.cpus import parse_cpus
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
+from tuitune.model.text import printable
 from tuitune.settings.change import Change
 from tuitune.settings.knobs.base import Knob, Outcome
 from tuitune.settings.knobs.irqbalance import IrqbalanceBans, IrqbalanceService
@@ -71,6 +72,6 @@ def _likely_cause(change: Change, inventory: Inventory, written: dict[Knob, Step
         if hop.nic:
             return "the driver reset it at a link or channel change, or another program moved it"
     elif hop and hop.cpuset and not parse_cpus(change.after) <= hop.cpuset:
-        return "its cpuset changed"
+        return printable(f"{hop.cpuset_against(parse_cpus(change.after))} changed")
     is_new = (hop or isinstance(change.knob, ThreadScheduling)) and change.knob not in written
     return "it is new since the apply" if is_new else change.knob.drift_cause

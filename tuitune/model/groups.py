@@ -18,6 +18,7 @@ class Group(NamedTuple):
     unit: str | None = None  # under which the system's systemd knows this very cgroup
     uid: int = 0  # the user who made it
     is_rebalanced: bool = False  # its manager writes its cpuset again and again
+    takes_cpuset: bool = False  # cgroup v2's controller is there for it, or can be turned on
 
     @property
     def is_slice(self) -> bool:

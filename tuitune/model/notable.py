@@ -1,8 +1,10 @@
-"""The processes that are worth a row: those that are active or pinned, apart from VMs."""
+"""What is worth a row beside the VMs: containers, and the processes that are active or pinned."""
 
+from tuitune.model.groups import Group
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import ACTIVE_LOAD, Rates
 from tuitune.model.tasks import Process
+from tuitune.model.text import natural_key
 from tuitune.model.topology import Topology
 
 
@@ -22,3 +24,9 @@ def notable_processes(inventory: Inventory, rates: Rates) -> list[Process]:
         if process.pid not in in_vms
         and (rates.processes.get(process.pid, 0) >= ACTIVE_LOAD or is_pinned(process, inventory.topology))
     ]
+
+
+def containers_of(inventory: Inventory) -> list[tuple[Group, list[Process]]]:
+    """By name, each with its processes."""
+    containers = (item for item in inventory.groups.items() if item[0].kind == "container")
+    return sorted(containers, key=lambda item: natural_key(item[0].name))

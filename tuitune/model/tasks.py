@@ -39,9 +39,13 @@ class Thread(NamedTuple):
     def scheduling(self) -> Scheduling:
         return Scheduling(self.policy or "other", self.priority, self.nice)
 
+    def cgroup_against(self, cpus: CpuSet) -> str | None:
+        """The one whose cpuset keeps it from some of these CPUs."""
+        binding = (each for each in reversed(self.cpusets) if self.cpuset and self.cpuset <= each.cpus)
+        return next((each.cgroup for each in binding if not cpus <= each.cpus), None)
+
     def cpuset_against(self, cpus: CpuSet) -> str:
-        """In words, the cpuset that keeps it from some of these CPUs."""
-        cgroup = next((each.cgroup for each in self.cpusets if each.cpus and not cpus <= each.cpus), None)
+        cgroup = self.cgroup_against(cpus)
         return f"the cpuset of {cgroup}" if cgroup else "its cpuset"
 
     @property

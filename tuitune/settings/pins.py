@@ -89,13 +89,21 @@ def _plan_directly(assignment: Assignment, cpuset: CpuSet | None, inventory: Inv
     if cpuset and cpus == inventory.topology.unpinned:
         cpus = cpus & cpuset or cpuset
     if cpuset and not cpus <= cpuset:
-        held = f"{label_for(hop, inventory)} is held by its cpuset to {format_cpus(cpuset)}"
+        who = printable(str(selector)) if selector.is_whole_cgroup else label_for(hop, inventory)
+        cgroup = hop.cgroup_against(cpus) if isinstance(hop, Thread) else None
+        held = f"{who} is held by its cpuset to {format_cpus(cpuset)}" + (f" ({printable(cgroup)})" if cgroup else "")
         if cpus & cpuset:
-            plan.notes.append(f"{held}, so {format_cpus(cpus)} is narrowed to {format_cpus(cpus & cpuset)}")
+            _say_once(plan.notes, f"{held}, so {format_cpus(cpus)} is narrowed to {format_cpus(cpus & cpuset)}")
         elif cpus <= inventory.topology.online:  # or else that is the problem, and has been named
-            plan.problems.append(f"{held}, so it cannot go to {format_cpus(cpus)}")
+            _say_once(plan.problems, f"{held}, so it cannot go to {format_cpus(cpus)}")
     if not _is_in_place(assignment, cpuset, inventory):
         plan.add(pin_change(hop, cpus, selector, inventory))
+
+
+def _say_once(remarks: list[str], text: str) -> None:
+    """A unit's threads come one after another."""
+    if remarks[-1:] != [text]:
+        remarks.append(text)
 
 
 def _plan_through_libvirt(vm: Vm, assignments: list[Assignment], inventory: Inventory, plan: Plan) -> None:

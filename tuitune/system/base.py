@@ -24,6 +24,10 @@ class Control(ABC):
     def write(self, path: str, text: str) -> None: ...
 
     @abstractmethod
+    def remove(self, path: str) -> None:
+        """A file, or a folder that is empty."""
+
+    @abstractmethod
     def set_affinity(self, tid: int, cpus: CpuSet) -> None: ...
 
     @abstractmethod

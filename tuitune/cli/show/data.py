@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
+from tuitune.model.groups import Group
 from tuitune.model.host import CpuPower, Host
 from tuitune.model.inventory import Inventory
 from tuitune.model.memory import Memory, Node
-from tuitune.model.notable import notable_processes
+from tuitune.model.notable import containers_of, notable_processes
 from tuitune.model.rates import Rates
 from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.model.topology import Cpu, Topology
@@ -28,6 +29,7 @@ def as_data(provenance: str, inventory: Inventory, rates: Rates) -> Data:
         "vms": [_vm(vm, rates) for vm in inventory.vms],
         "processes": [_process(process, rates) for process in notable_processes(inventory, rates)],
         "throttled": [_rounded(each._asdict()) for each in rates.throttled] if rates.seconds else None,
+        "containers": [_container(group, members) for group, members in containers_of(inventory)],
         "paths": [{"nic": path.nic, "consumer": path.consumer, "via": path.via} for path in inventory.paths],
     }
 
@@ -146,6 +148,16 @@ def _vm(vm: Vm, rates: Rates) -> Data:
         "vfio": vm.vfio,
         **_memory(vm.memory),
         "rates": _rounded(rates.vms[vm.pid]._asdict()) if vm.pid in rates.vms else None,
+    }
+
+
+def _container(container: Group, processes: list[Process]) -> Data:
+    return {
+        "name": container.name,
+        "id": container.id,
+        "manager": container.manager,
+        "cgroup": container.cgroup,
+        "pids": [process.pid for process in processes],
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from tuitune.cli.show.processes import CONTAINERS, PROCESSES, container_rows, process_rows
 from tuitune.cli.show.table import table
 from tuitune.cli.show.waiting import GUESTS, THROTTLED, WAITING, guest_rows, known, throttled_rows, waiting_rows
 from tuitune.model.cpus import CpuSet, format_cpus
@@ -58,6 +59,8 @@ class Overview:
             *self._ports(tree),
             self._irqs() if self.everything else self._irq_groups(),
             self._threads() if self.everything else self._vms(),
+            self._some(CONTAINERS, container_rows(self.inventory, self.rates), _MOST_VMS),
+            self._some(PROCESSES, process_rows(self.inventory, self.rates, self._masks), _MOST_VMS),
             table(GUESTS, guest_rows(self.inventory, self.rates)) if self.everything else [],
             self._some(WAITING, waiting_rows(self.inventory, self.rates), _MOST_WAITING),
             self._some(THROTTLED, throttled_rows(self.inventory, self.rates), _MOST_WAITING),

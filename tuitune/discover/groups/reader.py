@@ -1,5 +1,6 @@
 """Gives each process its unit and its container."""
 
+from functools import cache
 from typing import Self
 
 from tuitune.discover.groups.cgroup_paths import cgroup_in, groups_on
@@ -17,6 +18,7 @@ class GroupReader:
         self._names = ContainerNames(files)
         self._by_cgroup: dict[str, tuple[Group, ...]] = {}
         self._containers: dict[Group, Group] = {}
+        self._has_cpusets = cache(self._read_has_cpusets)
 
     def for_one_pass(self) -> Self:
         self._names = ContainerNames(self._files)
@@ -27,6 +29,7 @@ class GroupReader:
         in_use = {group for groups in self._by_cgroup.values() for group in groups}
         self._containers = {raw: named for raw, named in self._containers.items() if _lasts(named, in_use)}
         self._by_cgroup = {}
+        self._has_cpusets.cache_clear()
 
     def with_groups(self, process: Process) -> Process:
         cgroup = cgroup_in(self._files.text(f"/proc/{process.pid}/cgroup") or "")
@@ -41,9 +44,14 @@ class GroupReader:
         )
 
     def _named(self, group: Group) -> Group:
+        # Only a user's own manager may turn a controller on in the user's cgroups.
+        group = group._replace(takes_cpuset=self._has_cpusets(group.cgroup if group.uid else ""))
         if group.kind == "container" and group not in self._containers:
             self._containers[group] = self._names.named(group)
         return self._containers.get(group, group)
+
+    def _read_has_cpusets(self, cgroup: str) -> bool:
+        return "cpuset" in (self._files.text(f"{CGROUP_ROOT}{cgroup}/cgroup.controllers") or "").split()
 
     def _owner_of(self, cgroup: str) -> int:
         stats = (self._files.stat(f"{root}{cgroup}") for root in (CGROUP_ROOT, f"{CGROUP_ROOT}/systemd"))

@@ -14,6 +14,7 @@ from tuitune.engine.restoring.inheritance import Inheritance, InheritedPin
 from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.model.text import printable
 from tuitune.settings.knobs.base import Outcome, VanishedError
+from tuitune.settings.knobs.cgroups.own_masks import OwnMask
 from tuitune.settings.knobs.default_irq_cpus import DefaultIrqCpus
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
 from tuitune.settings.knobs.thread_affinity import ThreadAffinity
@@ -27,7 +28,7 @@ def release_inherited_pins(system: System, journal: Journal, entry: Entry, *, is
         return []
 
     def release(held: list[Step]) -> list[ReportRow]:
-        threads = _rows_of("threads started since", _release_threads(system, Masks, entry.writes, held, is_retry))
+        threads = _rows_of("threads started since", _release_threads(system, Masks, entry.steps, held, is_retry))
         return threads + _rows_of("IRQs created since", _release_irqs(system, entry.writes, held))
 
     return _beside_other_applies(journal, entry, release)
@@ -89,12 +90,17 @@ def spent_steps(system: System, entry: Entry) -> set[int]:
 def _release_threads(
     system: System, trait: type[Heritable[Any]], steps: list[Step], held: list[Step], is_retry: bool
 ) -> Iterator[ReportRow]:
-    if not (pins := trait.pins(steps)):
+    if not (pins := trait.pins([step for step in steps if step.kept_for is None])):
         return
+    # A thread that was pinned inside a new cpuset had its true original saved before that.
+    firsts = {step.knob: step for step in reversed(steps) if isinstance(step.knob, OwnMask)}
     named = set()
     for inherited in Inheritance(system, trait, pins, trait.pins(held), is_retry=is_retry).inherited_pins():
         if not inherited.why_unsure:
-            yield from _release_thread(system, trait.knob.of(inherited.thread), inherited)
+            step = inherited.pin.step
+            if isinstance(step.knob, ThreadAffinity):
+                step = firsts.get(OwnMask(step.knob.pid, step.knob.tid, step.knob.started), step)
+            yield from _release_thread(system, trait.knob.of(inherited.thread), inherited, step)
         elif inherited.thread.pid not in named:
             named.add(inherited.thread.pid)
             detail = f"it may have inherited {_source(inherited)}, but {inherited.why_unsure}"
@@ -102,9 +108,9 @@ def _release_threads(
 
 
 def _release_thread(
-    system: System, knob: ThreadAffinity | ThreadScheduling, inherited: InheritedPin
+    system: System, knob: ThreadAffinity | ThreadScheduling, inherited: InheritedPin, step: Step
 ) -> Iterator[ReportRow]:
-    row, step = _row(inherited), inherited.pin.step
+    row = _row(inherited)
     try:
         if isinstance(knob, ThreadScheduling):
             knob.release(system, step.original)

@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 from posixpath import basename
 
+from tuitune.discover.paths import DEFAULT_ROUTE
 from tuitune.discover.vm.storage import TARGET_ADDRESS
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.recordings.capture.contents import Contents
 from tuitune.system.services import Connection
 
 _KEPT_WHOLE = re.compile(
-    r"/sys/(?!fs/cgroup/).*|/proc/(?:irq/.*|interrupts|softirqs|stat|net/dev|net/softnet_stat|sys/kernel/osrelease)",
+    r"/sys/(?!fs/cgroup/).*|/proc/(?:irq/.*|interrupts|softirqs|stat|net/dev|net/softnet_stat|sys/kernel/osrelease)"
+    r"|/proc/[0-9]+/(?:net/dev|root/sys/class/net/[^/]+/(?:ifindex|iflink))",
     re.DOTALL,
 )
 _KERNEL_ARGUMENTS = re.compile(
@@ -83,6 +85,7 @@ def _filters(aliases: Aliases) -> dict[str, Callable[[str], str]]:
     return {
         "/proc/cmdline": lambda text: " ".join(filter(_KERNEL_ARGUMENTS.fullmatch, text.split())),
         "/proc/cpuinfo": lambda text: "".join(_PROCESSOR_FACTS.findall(text.partition("\n\n")[0] + "\n")),
+        "/proc/net/route": lambda text: "".join(f"{nic}\t00000000\t0\n" for nic in DEFAULT_ROUTE.findall(text)),
         "/proc/version": lambda text: " ".join(text.split()[:3]),
         "/proc/sys/kernel/hostname": lambda text: aliases.name(text.strip()).partition(".")[0],
         "address": lambda text: "".join(f"traddr={aliases.peer(each)}" for each in TARGET_ADDRESS.findall(text)[:1]),

@@ -12,6 +12,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.topology import Topology
 from tuitune.recordings.capture.contents import Contents, Frame, difference
 from tuitune.recordings.capture.file import check_size, encode
+from tuitune.recordings.capture.group_files import CgroupPaths, add_groups
 from tuitune.recordings.capture.privacy import Aliases, own_cpuset_files, redact
 from tuitune.recordings.capture.task_files import add_irqbalance, add_thread, add_vm, bare_stat
 from tuitune.recordings.capture.tracing import TracedSystem
@@ -69,11 +70,13 @@ def _add_tasks(
     def stat(directory: str) -> Readers:
         return {f"{directory}/stat": lambda: bare_stat(files.text(f"{directory}/stat") or "", aliases)}
 
+    paths = CgroupPaths(aliases)
+    add_groups(contents, inventory, paths, aliases)
     reader, tasks, everyone = ThreadReader(files), [], []
     for process in inventory.processes:
         counters: Readers = {}
         for thread in process.threads or reader.all(process.pid):
-            add_thread(contents, thread, aliases)
+            add_thread(contents, thread, paths, aliases)
             counters |= stat(f"/proc/{process.pid}/task/{thread.tid}") | thread_counters(contents, thread, files)
             everyone.append(thread)
         tasks.append(_TaskCounters(stat(f"/proc/{process.pid}"), counters, bool(process.threads)))

@@ -11,6 +11,7 @@ from tuitune.discover.vm.vms import read_arguments
 from tuitune.model.cpus import format_cpus
 from tuitune.model.tasks import Disk, Thread, Vm
 from tuitune.recordings.capture.contents import Contents
+from tuitune.recordings.capture.group_files import CgroupPaths
 from tuitune.recordings.capture.privacy import Aliases
 from tuitune.system.files import Files
 
@@ -30,7 +31,7 @@ def _format_stat(stat: Stat) -> str:
     return f"0 ({stat.name}) {'Z' if stat.dead else 'R' if stat.runnable else 'S'} {numbers}\n"
 
 
-def add_thread(contents: Contents, thread: Thread, aliases: Aliases) -> None:
+def add_thread(contents: Contents, thread: Thread, paths: CgroupPaths, aliases: Aliases) -> None:
     directory = f"/proc/{thread.pid}/task/{thread.tid}"
     status = ["Name:"]
     if thread.uid is not None:
@@ -39,9 +40,12 @@ def add_thread(contents: Contents, thread: Thread, aliases: Aliases) -> None:
         status.append(f"Cpus_allowed_list:\t{format_cpus(thread.allowed)}")
     contents.files[f"{directory}/status"] = "\n".join(status)
     group = ""
+    for limit in thread.cpusets:
+        group = paths.public(limit.cgroup)
+        contents.files[f"/sys/fs/cgroup{group}/cpuset.cpus"] = format_cpus(limit.cpus)
     if thread.cpuset is not None:
         cpus = format_cpus(thread.cpuset)
-        group = f"/group{aliases.number(cpus)}"
+        group = group or f"/group{aliases.number(cpus)}"
         contents.files[f"/sys/fs/cgroup{group}/cpuset.cpus.effective"] = cpus
     if thread.role and not thread.movable:
         group += "/iothread0"

@@ -80,7 +80,12 @@ def _moves(key: SettingKey, cleared: CpuSet, refuge: CpuSet, inventory: Inventor
     if staying:
         names = [label_for(hop, inventory) for hop in staying[:_NAMED_IN_A_NOTE]]
         more = f" and {counted(len(staying) - len(names), 'other')}" if len(staying) > len(names) else ""
-        yield Note(f"{', '.join(names)}{more} cannot leave: kernel-managed, or held by a cpuset")
+        causes = dict.fromkeys(_why_staying(hop, refuge) for hop in staying[:_NAMED_IN_A_NOTE])
+        yield Note(f"{', '.join(names)}{more} cannot leave: {', or '.join(causes)}")
+
+
+def _why_staying(hop: Hop, refuge: CpuSet) -> str:
+    return "kernel-managed" if isinstance(hop, Irq) else why_unmovable(hop) or f"held by {hop.cpuset_against(refuge)}"
 
 
 def _is_kernels_own(hop: Hop, inventory: Inventory) -> bool:

@@ -11,6 +11,7 @@ from tuitune.model.cpus import CpuSet, format_cpus, parse_cpus
 from tuitune.model.tasks import Thread
 from tuitune.settings.knobs.base import Knob, Value, VanishedError
 from tuitune.system.base import System
+from tuitune.system.files import Files
 
 _REFUSALS = {
     errno.EINVAL: "it is held by its cpuset, or none of those CPUs is online",
@@ -34,8 +35,13 @@ class ThreadAffinity(Knob):
         return format_cpus(self._allowed(system))
 
     def write(self, system: System, value: Value) -> None:
-        self._thread(system)
-        self._request(system, parse_cpus(value))
+        thread, cpus = self._thread(system), parse_cpus(value)
+        try:
+            self._request(system, cpus)
+        except OSError as error:
+            if error.errno == errno.EINVAL and (cgroup := thread.cgroup_against(cpus)):
+                raise OSError(errno.ERANGE, f"it is held by its cpuset ({cgroup})") from None
+            raise
 
     def original(self, system: System) -> Value:
         """With its cpuset."""
@@ -177,13 +183,18 @@ def followed_cpuset(original: Value, cpuset: CpuSet, online: CpuSet) -> CpuSet |
 
 def inheritance_clues(system: System, pid: int, tid: int) -> dict[str, Value]:
     """What a revert will know the threads by that inherit from this one."""
-    uptime = float(system.files.read("/proc/uptime").split()[0])
+    ticks = ticks_since_boot(system.files)
     stat = read_thread_stat(system.files.strict, pid, tid)
     return {
-        "ticks": round(uptime * os.sysconf("SC_CLK_TCK")),
+        "ticks": ticks,
         "cgroup": read_cgroup(system, pid, tid),
         "session": stat and stat.session,
     }
+
+
+def ticks_since_boot(files: Files) -> int:
+    """On the clock of a thread's `started`."""
+    return round(float(files.read("/proc/uptime").split()[0]) * os.sysconf("SC_CLK_TCK"))
 
 
 def read_cgroup(system: System, pid: int, tid: int) -> str:

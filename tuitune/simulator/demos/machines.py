@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tuitune.simulator.demos.containers import proxmox_container
 from tuitune.simulator.demos.latency import Latencies, add_latencies
 from tuitune.simulator.demos.parts import add_basics, attach_nvme_tcp, connect
 from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
@@ -30,10 +31,12 @@ def proxmox(clock: Clock) -> Kernel:
     kernel.netdevs.bond("bond0", "802.3ad", *(port.name for port in ports))
     kernel.netdevs.stack("vmbr0", "bridge", "bond0")
     for name in ("pvedaemon", "pveproxy", "pvestatd"):
-        kernel.tasks.spawn(name, load=0.01)
+        kernel.tasks.spawn(name, load=0.01, cgroup=f"/system.slice/{name}.service")
     vcpus = (Busy(0.93, 5), Busy(0.14, 13), Busy(0.09, 6), Busy(0.11, 15))
     disk = attach_nvme_tcp(kernel, "nvme1", "vmbr0", "192.0.2.20")
     Qemu(kernel, Guest("pg", vcpus, "proxmox", 101, iothread=Busy(0.58, 10), disk=disk, bridge="vmbr0", frames=40))
+    proxmox_container(kernel, 105, "dns", "vmbr0", frames=12)
+    kernel.tasks.spawn("unbound", load=0.01, uid=100_103, cgroup="/lxc/105/ns/system.slice/unbound.service")
     return kernel
 
 
@@ -56,7 +59,9 @@ def _iperf_server(
     card = Card(speed=100_000, channels=12, mtu=9000, slot=slot, celsius=celsius, cost_per_irq=0.8, total_vfs=8)
     port = kernel.add_port("enp1s0f0np0", "0000:01:00.0", card)
     port.netdev.traffic = {6: Traffic(gigabits * 1e9 / 8 / _JUMBO, 0, _JUMBO, 8), 2: Traffic(20, 20, 200)}
-    server = kernel.tasks.spawn("iperf3", ["/usr/bin/iperf3", "-s"], load=load, home=cpu)
+    server = kernel.tasks.spawn(
+        "iperf3", ["/usr/bin/iperf3", "-s"], load=load, home=cpu, cgroup="/system.slice/iperf3.service"
+    )
     kernel.memory.allocate(server, 6 << 20, 0)
     connect(kernel, server, port.name, "198.51.100.2", 5201)
     return kernel
@@ -92,7 +97,9 @@ def _shared_card(clock: Clock, name: str, *, channels: int, gigabits: int) -> tu
     functions.enable(2)
     kernel.netdevs.stack("vxlan0", "vxlan", "bond0", mtu=9000)
     kernel.netdevs.stack("ovs-system", "openvswitch", "vxlan0", "enp3s0f0r0", "enp3s0f0r1", mtu=1500)
-    kernel.tasks.spawn("ovs-vswitchd", ["/usr/sbin/ovs-vswitchd"], load=0.02)
+    kernel.tasks.spawn(
+        "ovs-vswitchd", ["/usr/sbin/ovs-vswitchd"], load=0.02, cgroup="/system.slice/ovs-vswitchd.service"
+    )
     loads = (0.72, 0.64, 0.55, 0.31, 0.12, 0.08, *[0.03] * 10)
     vcpus = [Busy(load, (1, 10, 4, 13)[index] if index < 4 else None) for index, load in enumerate(loads)]
     held = functions.functions[0].address

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from tuitune.model.cpus import CpuSet
 from tuitune.model.memory import NodeSet
 from tuitune.simulator.kernel.activity import Activity
+from tuitune.simulator.kernel.cgroups import Systemd
 from tuitune.simulator.kernel.counters import UPTIME
 from tuitune.simulator.kernel.cpus import Cpus, Processor
 from tuitune.simulator.kernel.daemons import Irqbalance, Libvirt
@@ -56,6 +57,8 @@ class Kernel(CoreWithPorts, Control):
         self.host = Host(self, name, release)
         self.irqbalance = Irqbalance(self)
         self.libvirt = Libvirt(self)
+        self.systemd = Systemd(self.files, self.tasks.cgroups)
+        self.tasks.remembers_requests = not release.startswith("6.1.")
         self.tasks.spawn("systemd", ["/usr/lib/systemd/systemd"], cgroup="/init.scope")
         self.tasks.spawn("kthreadd", kernel=True)
         self.tasks.spawn("ksoftirqd/0", kernel=True, cpus=frozenset({0})).bound = True
@@ -86,6 +89,12 @@ class Kernel(CoreWithPorts, Control):
     def write(self, path: str, text: str) -> None:
         with self._operation("write", path, text, refusal=errno.EACCES):
             self.files.write(path, text)
+
+    def remove(self, path: str) -> None:
+        with self._operation("remove", path, refusal=errno.EACCES):
+            if self.files.names(path):
+                raise os_error(errno.ENOTEMPTY, path)
+            self.files.remove(path)
 
     def set_affinity(self, tid: int, cpus: CpuSet) -> None:
         with self._operation("set_affinity", tid, cpus, refusal=None):
@@ -168,10 +177,15 @@ class Kernel(CoreWithPorts, Control):
             yield
 
     def _systemctl(self, *arguments: str) -> None:
-        verb, unit = (word for word in arguments if not word.startswith("-"))
-        if unit.removesuffix(".service") != "irqbalance" or verb not in ("start", "stop"):
-            raise OSError(errno.ECANCELED, f"systemctl: Failed to {verb} {unit}: Unit not found.")
-        (self.irqbalance.start if verb == "start" else self.irqbalance.stop)()
+        match [word for word in arguments if not word.startswith("-")]:
+            case ["start" | "stop" as verb, "irqbalance" | "irqbalance.service"]:
+                (self.irqbalance.start if verb == "start" else self.irqbalance.stop)()
+            case ["set-property", unit, assignment]:
+                self.systemd.set_property(unit, assignment)
+            case ["daemon-reload"]:
+                self.systemd.reload()
+            case [verb, unit]:
+                raise OSError(errno.ECANCELED, f"systemctl: Failed to {verb} {unit}: Unit not found.")
 
     def _task(self, tid: int) -> Task:
         if tid not in self.tasks.by_tid:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.model.groups import is_within
+from tuitune.simulator.kernel.cgroups import Cgroups
 from tuitune.simulator.kernel.counters import UPTIME, Counter
 from tuitune.simulator.kernel.cpus import Cpus
 from tuitune.simulator.kernel.sysfs import Attribute, Entries, Later, Raw, Symlink, Sysfs
@@ -51,7 +53,8 @@ class Tasks:
         self.next_tid = 1
         self.memory_status: Callable[[Task], str] = lambda task: ""
         self._by_pid: dict[int, list[Task]] = {}
-        self._cpusets: dict[str, CpuSet] = {}
+        self.cgroups = Cgroups(files, cpus, self._pids_in, self._cpuset_written)
+        self.remembers_requests = True  # as Linux does from 6.2
         self._files = files
         self._cpus = cpus
         self._now = now
@@ -134,45 +137,38 @@ class Tasks:
             raise os_error(errno.EINVAL)
         if uid not in (0, task.uid):
             raise os_error(errno.EPERM)
-        if not cpus & self._cpuset(task.cgroup):
+        if not cpus & self.cgroups.effective(task.cgroup):
             raise os_error(errno.EINVAL)
         task.requested = cpus
         self._confine(task)
 
     def set_cpuset(self, cgroup: str, cpus: CpuSet | None) -> None:
         """Makes the cgroup if need be. None is as much as its parent has."""
-        self._cpusets.pop(cgroup, None)
+        self.cgroups.cpusets.pop(cgroup, None)
         if cpus is not None:
-            self._cpusets[cgroup] = cpus
-        self._mount_cgroup(cgroup)
+            self.cgroups.cpusets[cgroup] = cpus
+        self.cgroups.make(cgroup)
         for task in self.by_tid.values():
             if task.cgroup.startswith(cgroup):
                 self._confine(task)
 
     def move(self, task: Task, cgroup: str) -> None:
         task.cgroup = cgroup
-        self._mount_cgroup(cgroup)
+        self.cgroups.make(cgroup)
         self._confine(task)
 
-    def _mount_cgroup(self, cgroup: str) -> None:
-        self._files.mount(
-            f"/sys/fs/cgroup{cgroup}",
-            {
-                "cgroup.controllers": "cpuset cpu io memory pids",
-                "cpuset.cpus": Attribute(lambda: format_cpus(self._cpusets.get(cgroup, ()))),
-                "cpuset.cpus.effective": Attribute(lambda: format_cpus(self._cpuset(cgroup))),
-            },
-        )
+    def _pids_in(self, cgroup: str) -> list[int]:
+        return [pid for pid, tasks in self._by_pid.items() if any(task.cgroup == cgroup for task in tasks)]
 
-    def _cpuset(self, cgroup: str) -> CpuSet:
-        while cgroup and cgroup not in self._cpusets:
-            cgroup = cgroup.rpartition("/")[0]
-        online = self._cpus.online
-        return (self._cpusets[cgroup] & online or online) if cgroup else online
+    def _cpuset_written(self, cgroup: str) -> None:
+        for task in self.by_tid.values():
+            if is_within(task.cgroup, cgroup):
+                task.requested = task.requested if self.remembers_requests else self._cpus.possible
+                self._confine(task)
 
     def _confine(self, task: Task) -> None:
-        cpuset = self._cpuset(task.cgroup)
-        if cpuset == self._cpus.online and not any(task.cgroup.startswith(group) for group in self._cpusets):
+        cpuset = self.cgroups.effective(task.cgroup)
+        if cpuset == self._cpus.online and not any(task.cgroup.startswith(group) for group in self.cgroups.cpusets):
             # The root cpuset leaves offline CPUs in a mask.
             task.allowed = task.requested if task.requested & cpuset else self._cpus.possible
         else:

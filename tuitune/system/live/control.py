@@ -24,6 +24,9 @@ class LiveControl(Control):
         finally:
             os.close(descriptor)
 
+    def remove(self, path: str) -> None:
+        (os.rmdir if os.path.isdir(path) else os.unlink)(path)
+
     def set_affinity(self, tid: int, cpus: CpuSet) -> None:
         os.sched_setaffinity(tid, cpus)
 
