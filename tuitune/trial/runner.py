@@ -217,8 +217,8 @@ class Trial:
     def _in_force(self, arm: Arm, name: str, consent: Consent, lock: TrialLock) -> Iterator[Callable[[], None]]:
         """Real-time priorities roll back unless what this yields keeps being called, by an ordinary thread."""
         seconds, note = ROLLBACK_SECONDS if arm.realtime else None, f"a trial run of {name}"
+        postponed = self._system.now()  # before the apply, whose last write may already starve this thread
         entry_id = self._apply(arm.machine, note, consent, lock, seconds).entry_id if arm.machine else None
-        postponed = self._system.now()
 
         def show_life() -> None:
             nonlocal entry_id, postponed

@@ -36,10 +36,11 @@ priority() {
     [ -n "$3" ] || return 0
     set_priority "$1" "$3" "${41}" || [ ! -e "/proc/$1" ] || return
     priority "$1" "$2" ''
-    # With reset-on-fork, a child of the old policy would have been ordinary.
+    # With reset-on-fork a child starts ordinary, under the old priority as under the new.
     case $flag${old#*@} in -Rfifo:* | -Rrr:* | -Rnice:-*) inherited=nice:0 ;; *) inherited=$old ;; esac
+    case $flag${value#*@} in -Rfifo:* | -Rrr:* | -Rnice:-*) born=nice:0 ;; *) born=${value#*@} ;; esac
     pid=$(sed -n 's/^Tgid:\t//p' "/proc/$1/status" 2>/dev/null)
-    [ -n "$expected" ] || record "offspring priority ${pid:-$1} $now ${value#*@} old" "$inherited" '*'
+    [ -n "$expected" ] || record "offspring priority ${pid:-$1} $now $born old" "$inherited" '*'
 }
 
 # set_priority TID [NICE/SLACK@]POLICY:N OLD_PRIORITY. Newer kernels clear a real-time thread's timer slack.
