@@ -39,7 +39,7 @@ class Operation:
         if self.kind is OperationKind.TRIAL:
             # Nobody knows how many runs it will take.
             return f"Trial: {counted(self.progress.done if self.progress else 0, 'run')} done, T shows it"
-        return self.kind.value
+        return str(self.kind.value)
 
     @property
     def moves_memory(self) -> bool:
