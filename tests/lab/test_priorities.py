@@ -49,7 +49,8 @@ def no_safety_net(cleanup):
     """Neither real-time throttling nor, from Linux 6.12, the fair server."""
     sh("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug")
     limits = dict.fromkeys(Path("/sys/kernel/debug/sched/fair_server").glob("cpu*/runtime"), 0)
-    for path, value in {"/proc/sys/kernel/sched_rt_runtime_us": -1, **limits}.items():
+    # In the other order Linux 6.12 subtracts the servers' bandwidth twice, and may refuse to take the limit back.
+    for path, value in {**limits, "/proc/sys/kernel/sched_rt_runtime_us": -1}.items():
         cleanup.callback(write, path, read(path))
         write(path, value)
 
