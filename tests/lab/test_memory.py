@@ -106,6 +106,7 @@ def test_a_running_guest_goes_to_the_other_node_with_its_memory_and_comes_back(
 
     tune = script('[memory]\n"vm:pg" = "1"')
     sh("systemctl set-property --runtime 101.scope AllowedMemoryNodes=0")
+    masks = kernel.affinities(vm.pid)  # Linux 6.1 resets them with the cpuset
     assert "cpuset.mems holds it to node 0" in tuitune("pin", "vm:pg", "node:1", "--memory", status=1).stderr
     assert "its cpuset.mems holds it" in run(tune, status=1).stderr
     assert kernel.affinities(vm.pid) == masks
@@ -199,6 +200,24 @@ def test_hugepages_move_only_into_a_pool_and_too_little_room_is_refused(tuitune,
 
 
 @pytest.mark.exhaustive
+def test_a_user_moves_their_own_memory_and_no_other(tuitune, on_node_0, cleanup):
+    # The guest's copy of these folders only.
+    for folder in {*Path(sys.executable).resolve().parents, *Path(__file__).parents}:
+        folder.chmod(folder.stat().st_mode | 0o005)
+    nobody = {"user": 65534, "group": 65534, "env": os.environ | {"TUITUNE_STATE_DIR": "/run/tmp/nobody-memory"}}
+    program = (sys.executable, "-S", "-c", "data = b'x' * (48 << 20); print(flush=True); input()")
+    own = cleanup.enter_context(subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **nobody))
+    cleanup.callback(own.kill)
+    own.stdout.readline()
+    before, text = numastat(own.pid), 'version = 1\n[memory]\n"pid:{}" = "1"'
+    assert "needs root" in tuitune("apply", "-", input=text.format(os.getpid()), status=1, **nobody).stderr
+    tuitune("apply", "-", input=text.format(own.pid), **nobody)
+    assert_moved(own.pid, before, 48)
+    tuitune("revert", **nobody)
+    assert_back(own.pid, before)
+
+
+@pytest.mark.exhaustive
 def test_a_guest_with_a_passed_through_device_is_refused(tuitune, on_node_0, vfio_vm):
     assert "vfio" in tuitune("apply", tuitune.layout('[memory]\n"vm:router" = "1"'), status=1).stderr
 
@@ -210,7 +229,9 @@ def test_ctrl_c_during_the_progress_bar_rolls_back(tuitune, on_node_0, start, tm
     command = ("tuitune", "apply", tuitune.layout('[memory]\n"vm:guest" = "1"'))
     with subprocess.Popen(command, stderr=other_end, env={**os.environ, "TERM": "xterm", "COLUMNS": "120"}) as process:
         os.close(other_end)
-        said = os.read(terminal, 4096).decode()
+        said = ""
+        while "moving" not in said:
+            said += os.read(terminal, 4096).decode()
         process.send_signal(signal.SIGINT)
         while "rolled back" not in said:
             said += os.read(terminal, 4096).decode()

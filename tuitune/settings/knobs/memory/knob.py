@@ -52,7 +52,7 @@ class ProcessMemory(Knob):
 
     def write(self, system: System, value: Value) -> None:
         with self._alive(system):
-            Mover(system, self.pid, self.name).gather(parse_cpus(value), self.show(value))
+            Mover(system, self.pid, self.name).gather(parse_cpus(value))
 
     def original(self, system: System) -> Value:
         walk = Walk(system, self.pid, f"noting where the memory of {printable(self.name)} is", can_cancel=True)
@@ -118,7 +118,7 @@ class LibvirtMemory(ProcessMemory):
         return {**super().read(system), "numatune": self._nodeset(system)}
 
     def write(self, system: System, value: Value) -> None:
-        self._make_room_for(system, parse_cpus(value))
+        self._also_allow(system, parse_cpus(value))
         super().write(system, value)
         self._numatune(system, value)
 
@@ -130,7 +130,7 @@ class LibvirtMemory(ProcessMemory):
             return {**original, "libvirt": nodeset or format_cpus(read_allowed_nodes(system.files, self.pid))}
 
     def restore(self, system: System, original: Value) -> None:
-        self._make_room_for(system, parse_cpus(original["libvirt"]))
+        self._also_allow(system, parse_cpus(original["libvirt"]))
         super().restore(system, original)
         if self._nodeset(system) is not None:
             self._numatune(system, original["libvirt"])
@@ -145,7 +145,10 @@ class LibvirtMemory(ProcessMemory):
     def has_drifted(self, found: Value, wanted: Value, left: Value) -> bool:
         return found["numatune"] != wanted or super().has_drifted(found, wanted, left)
 
-    def _make_room_for(self, system: System, nodes: NodeSet) -> None:
+    def show(self, value: Value) -> str:
+        return f"bound to {super().show(value)}" if isinstance(value, str) else super().show(value)
+
+    def _also_allow(self, system: System, nodes: NodeSet) -> None:
         """Adding nodes to its cpuset moves nothing."""
         if (nodeset := self._nodeset(system)) is not None:
             self._numatune(system, format_cpus(parse_cpus(nodeset) | nodes))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tuitune.discover.memory.mappings import Resident, data_by_node, read_resident
 from tuitune.discover.memory.nodes import read_hugepages, read_node, spare_bytes
-from tuitune.model.memory import NodeSet
+from tuitune.model.memory import NodeSet, describe_nodes
 from tuitune.model.memory_moves import is_negligible
 from tuitune.model.text import binary_size, printable, rough_size
 from tuitune.settings.knobs.memory.origins import Origins
@@ -37,7 +37,7 @@ class Mover:
         self._system, self._pid, self._name = system, pid, printable(name)
         self._moved = self._stuck = 0
 
-    def gather(self, nodes: NodeSet, description: str) -> None:
+    def gather(self, nodes: NodeSet) -> None:
         """Pages that are on one of the nodes stay. Each batch of the others goes to the one with the most room."""
 
         def room(node: int) -> int:
@@ -47,7 +47,8 @@ class Mover:
             target = max(sorted(nodes), key=lambda node: self._room(node, batch.resident.page_size, room))
             return batch.nodes.translate(bytes(node if node in nodes else target for node in range(256)))
 
-        walk = Walk(self._system, self._pid, f"moving the memory of {self._name} to {description}", can_cancel=True)
+        doing = f"moving the memory of {self._name} to {describe_nodes(nodes)}"
+        walk = Walk(self._system, self._pid, doing, can_cancel=True)
         astray = [each for each in self._resident() if not each.by_node.keys() <= nodes]
         missed = self._move_all(walk, astray, destinations, room)
         self._sweep({node: size for node, size in missed.items() if node not in nodes}, max(nodes, key=room), room)
