@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -230,14 +231,15 @@ def test_ctrl_c_during_the_progress_bar_rolls_back(tuitune, on_node_0, start, tm
     with subprocess.Popen(command, stderr=other_end, env={**os.environ, "TERM": "xterm", "COLUMNS": "120"}) as process:
         os.close(other_end)
         said = ""
-        while "moving" not in said:
+        while not re.search(r"\d{3} of \d+ MiB[^\r]* moving", said):
             said += os.read(terminal, 4096).decode()
         process.send_signal(signal.SIGINT)
-        while "rolled back" not in said:
-            said += os.read(terminal, 4096).decode()
+        with suppress(OSError):  # until the terminal closes
+            while True:
+                said += os.read(terminal, 4096).decode()
     os.close(terminal)
     assert re.search(r"\[#*\.+\] \d+ of \d+ MiB .*moving the memory of guest to node 1", said)
-    assert process.returncode == 1
+    assert (process.returncode, "was rolled back" in said) == (1, True), said
     assert_back(vm.pid, before)
 
 
