@@ -23,7 +23,9 @@ def cases():
     def on_host(host, wanted, *marks):
         return pytest.param(range(100 * host, 100 * host + 2 * wanted + 2), wanted, id=f"host{host:02}", marks=marks)
 
-    return [on_host(0, 5), *(on_host(host, 10, pytest.mark.exhaustive) for host in range(1, 21))]
+    # Each of the lab's two kernels takes half of the hosts.
+    hosts = range(11, 21) if os.uname().release.startswith("6.1.") else range(1, 11)
+    return [on_host(0, 5), *(on_host(host, 10, pytest.mark.exhaustive) for host in hosts)]
 
 
 @pytest.mark.parametrize(("seeds", "wanted"), cases())
