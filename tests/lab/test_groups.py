@@ -5,7 +5,7 @@ from glob import glob
 
 import pytest
 
-from tests.lab import containers, kernel
+from tests.lab import containers, kernel, vms
 from tests.lab.daemons import main_pid
 from tests.lab.shell import sh
 from tests.lab.snapshot import assert_unchanged, wide_snapshot
@@ -87,7 +87,7 @@ def without_shells(snapshot):
     return {key: value for key, value in snapshot.items() if not (key.startswith("thread ") and " sh " in key)}
 
 
-@pytest.mark.both_kernels
+@pytest.mark.exhaustive
 def test_a_crun_container_and_a_service_where_cpusets_are_on_already(tuitune, cleanup, serve, tmp_path):
     cache = cleanup.enter_context(containers.podman(tmp_path, "cache"))
     db, runtime = serve("db"), serve("runtime", "Delegate=yes", "CPUAffinity=1")
@@ -101,3 +101,43 @@ def test_a_crun_container_and_a_service_where_cpusets_are_on_already(tuitune, cl
     cache.end(fork)
     assert_unchanged(before)
     assert_systemd_has_no_trace("db")
+
+
+def test_the_exported_script_does_the_same(tuitune, cleanup, serve, web, tmp_path):
+    cache = cleanup.enter_context(containers.podman(tmp_path, "cache"))
+    db, bystander = serve("db"), serve("bystander", "CPUAffinity=1")
+    os.sched_setaffinity(main_pid("db"), {2, 4})
+    layout = tuitune.pins({"unit:db": "node:1", "container:w*": "l3:0", "container:cache": "6"})
+    script = tmp_path / "layout.sh"
+    tuitune("export", layout, "-o", script)
+    before = wide_snapshot()
+    sh(f"sh {script}")
+    forks = {shell: shell.fork() for shell in (db, web, cache)}
+    assert [masks(shell) for shell in forks] == [[NODE_1] * 2, [{0, 1, 2, 3}] * 2, [{6}] * 2]
+    assert masks(bystander) == [{1}]
+    tuitune("verify", layout)
+    assert sh(f"sh {script}") == ""
+
+    sh(f"sh {script} revert")
+    assert [masks(shell) for shell in forks] == [[{2, 4}] * 2, [kernel.ALL_CPUS] * 2, [kernel.ALL_CPUS] * 2]
+    for shell, pid in forks.items():
+        shell.end(pid)
+    assert_unchanged(before)
+    assert_systemd_has_no_trace("db")
+
+
+def test_an_exported_pattern_covers_vms_that_start_later(tuitune, start, tmp_path):
+    script = tmp_path / "layout.sh"
+    layout = tuitune.layout('[pin]\n"vm:build*/vcpu" = { spread = "4-7" }\n"vm:b*" = "1"\n"vm:build2/vcpu:1" = "2"')
+    tuitune("export", layout, "-o", script)
+    guests = [*map(start, (vms.proxmox(110, "build10"), vms.plain(tmp_path, "build2"), vms.plain(tmp_path, "db")))]
+    before = kernel.affinities(*(vm.pid for vm in guests))
+    sh(f"sh {script}")
+    assert [[kernel.affinity(tid) for tid in (*vm.vcpus, vm.pid)] for vm in guests] == [
+        [{6}, {7}, {1}],
+        [{4}, {2}, {1}],
+        [kernel.ALL_CPUS] * 3,
+    ]
+    tuitune("verify", layout)
+    sh(f"sh {script} revert")
+    assert kernel.affinities(*(vm.pid for vm in guests)) == before

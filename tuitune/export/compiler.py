@@ -6,10 +6,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tuitune.export.finders import FINDERS
+from tuitune.export.groups import cpuset_lines
 from tuitune.export.library import reader_of
 from tuitune.export.lookup import Lookup
 from tuitune.export.quoting import WIDTH, comment, shell_line, shell_word
 from tuitune.export.request import ExportRequest
+from tuitune.model.assignment import breadth_of
 from tuitune.model.cpus import format_cpu_order
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
@@ -47,9 +49,16 @@ class Program(NamedTuple):
 def compile_layout(request: ExportRequest) -> Program:
     settings = list(_setting_blocks(request))
     pins = [_pin_block(selector, request) for selector in _narrowest_first(request)]
+    cpusets = [Block(selector, [line]) for selector, line in cpuset_lines(request)]
     # What places things in bulk takes only what no pin has.
     last = [block for block in settings if isinstance(block.entry, SettingKey) and _is_placement(block.entry)]
-    blocks = [*(block for block in settings if block not in last), *pins, *last, *_thread_setting_blocks(request)]
+    blocks = [
+        *(block for block in settings if block not in last),
+        *cpusets,
+        *pins,
+        *last,
+        *_thread_setting_blocks(request),
+    ]
     features = set[str]().union(*(block.features for block in blocks))
     features |= {"several"} if request.layout.settings or len(pins) > 1 else set()
     features |= {"overlaps"} if len(pins) + len(last) > 1 else set()
@@ -94,16 +103,10 @@ def _thread_setting_blocks(request: ExportRequest) -> Iterator[Block]:
     keys = {key: selector for key in settings if declaration_of(key).is_per_thread and (selector := selector_of(key))}
     for key in sorted(keys, key=lambda key: (declaration_of(key).phase, _breadth(keys[key], request.inventory))):
         # Without the pins, for which a finder may make room.
-        lookup = _look_up(keys[key], request._replace(layout=Layout()))
+        lookup = FINDERS[keys[key].kind](keys[key], request._replace(layout=Layout()))
         commands = declaration_of(key).shell(ResolvedSetting(key, key.subject, settings[key]), planning)
         lines = [line for command in commands for line in _with_ids(shell_line(command), lookup)]
         yield Block(key, [*lookup.before, *lines], lookup.features | ({lookup.kind} - {"thread"}), lookup.notices)
-
-
-def _look_up(selector: Selector, request: ExportRequest) -> Lookup:
-    if selector.kind not in FINDERS or selector.is_pattern:
-        raise InputError(f"{printable(str(selector))} cannot be exported as a script")
-    return FINDERS[selector.kind](selector, request)
 
 
 def _with_ids(start: str, lookup: Lookup) -> list[str]:
@@ -128,7 +131,12 @@ def _narrowest_first(request: ExportRequest) -> list[Selector]:
     return sorted(request.layout.pins, key=lambda selector: _breadth(selector, request.inventory))
 
 
-def _breadth(selector: Selector, inventory: Inventory) -> tuple[int, ...]:
+def _breadth(selector: Selector, inventory: Inventory) -> tuple[tuple[int, ...], ...]:
+    breadth = breadth_of(selector, 0)
+    return (breadth.is_slice, breadth.is_pattern, breadth.vagueness), _size(selector, inventory), breadth.kind
+
+
+def _size(selector: Selector, inventory: Inventory) -> tuple[int, ...]:
     """How much it matches. For what is absent now, its spelling has to tell."""
     if size := len(match(selector, inventory)):
         return 1, size
@@ -139,7 +147,8 @@ def _breadth(selector: Selector, inventory: Inventory) -> tuple[int, ...]:
 
 
 def _pin_block(selector: Selector, request: ExportRequest) -> Block:
-    lookup, place = _look_up(selector, request), request.layout.pins[selector].on(request.inventory.topology)
+    lookup = FINDERS[selector.kind](selector, request)
+    place = request.layout.pins[selector].on(request.inventory.topology)
     start = f"pin {shell_word(printable(str(selector)))} {_cpus_word(place, lookup.turns)} {lookup.kind}"
     features = lookup.features | {lookup.kind} | (set() if place.cpus else {"unpinned"})
     if selector.moves_irqs and place.cpus:

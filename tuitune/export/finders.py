@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tuitune.export.groups import find_in_group
 from tuitune.export.lookup import Lookup, listing
 from tuitune.export.patterns import exactly, glob_pattern, name_pattern
 from tuitune.export.queues import find_queues
@@ -46,4 +47,6 @@ FINDERS: dict[str, Callable[[Selector, ExportRequest], Lookup]] = {
     "irq": _find_irq,
     "vm": find_in_vm,
     "process": _find_process,
+    "unit": find_in_group,
+    "container": find_in_group,
 }

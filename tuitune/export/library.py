@@ -10,7 +10,20 @@ from functools import cache
 from importlib.resources import files
 
 # In the order in which a script shows them: from what the layout calls down to the step.
-_PARTS = ("install", "triggers", "host", "sriov", "ports", "vms", "irqs", "memory", "priorities", "threads", "steps")
+_PARTS = (
+    "install",
+    "triggers",
+    "host",
+    "sriov",
+    "ports",
+    "vms",
+    "irqs",
+    "memory",
+    "priorities",
+    "cgroups",
+    "threads",
+    "steps",
+)
 _FUNCTION = re.compile(r"^(?:#.*\n)*(\w+)\(\) \{(?: .* |\n(?:.*\n)*?)\}\n", re.MULTILINE)
 _CONDITION = re.compile(r"(.*) #(if|unless) ([\w ]+)")
 _COMMENT_OR_STRING = re.compile(r"^\s*#.*|'[^']*'", re.MULTILINE)

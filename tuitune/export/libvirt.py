@@ -14,6 +14,7 @@ from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.layout import UNPINNED, Placement
 from tuitune.model.matching import find_vm, match
+from tuitune.model.naming import selector_for
 from tuitune.model.selectors import Selector
 from tuitune.model.shape import SHAPE_WORDS
 from tuitune.model.subjects import selector_of
@@ -28,7 +29,7 @@ _UNCHECKED = "libvirt cannot check the CPU topology: use this only on a host lik
 def cputune(request: ExportRequest) -> Export:
     by_vm: dict[str, dict[Selector, Placement]] = {}
     left_out = []
-    for selector, place in request.pins.items():
+    for selector, place in _without_patterns(request).items():
         if selector.kind == "vm" and not selector.is_pattern and selector.part not in ("vhost", "vfio"):
             vm = find_vm(selector.name, request.inventory)
             by_vm.setdefault(vm.name if vm else selector.name, {})[selector] = place
@@ -42,6 +43,8 @@ def cputune(request: ExportRequest) -> Export:
     if not by_vm and not nodes:
         raise InputError("a <cputune> block pins a VM's vCPUs, IOThreads and emulator, and this layout pins none")
     notices = [*request.notices, _UNCHECKED]
+    patterns = dict.fromkeys(each.whole for each in request.pins if each.kind == "vm" and each.is_pattern)
+    notices += (f"{each}: only the VMs that run now get a block. The systemd format takes any." for each in patterns)
     if left_out := left_out + [
         str(key) for key in request.layout.settings if key not in priorities and not is_of_a_vm(key)
     ]:
@@ -58,6 +61,18 @@ def cputune(request: ExportRequest) -> Export:
     ]
     usage = tuple(f"virsh edit {shlex.quote(name)}  # and put it inside <domain>" for name in names)
     return Export("\n".join([*blocks, *_comment(about), ""]), tuple(notices), usage)
+
+
+def _without_patterns(request: ExportRequest) -> Pins:
+    """What a pattern wins among the running VMs is named thread by thread."""
+    inventory, pins = request.inventory, request.pins
+    of_vms = {each: place for each, place in pins.items() if each.kind == "vm" and each.part not in ("vhost", "vfio")}
+    won: dict[Selector, set[int]] = {}
+    for hop, cpus, winner in assign(of_vms, inventory).values():
+        if winner.is_pattern and isinstance(hop, Thread) and hop.role in ("vcpu", "iothread", "emulator"):
+            won.setdefault(selector_for(hop, inventory), set()).update(cpus if pins[winner].cpus else ())
+    others = {each: place for each, place in pins.items() if not (each.is_pattern and each in of_vms)}
+    return {selector: Placement(tuple(sorted(cpus))) for selector, cpus in won.items()} | others
 
 
 def _comment(paragraphs: Iterable[str]) -> list[str]:

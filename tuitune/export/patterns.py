@@ -2,6 +2,8 @@
 
 import re
 
+from tuitune.model.wildcards import WILDCARD
+
 _GLOB_PIECE = re.compile(r"\[(!?+)(\]?+[^\]]*)\]|.", re.DOTALL)
 _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 _HIGH_BYTE = "[^[:print:][:cntrl:]]"
@@ -13,6 +15,11 @@ def exactly(name: str) -> str:
     escaped = re.sub(r"[\\.\[*+?(){|^$]", r"\\\g<0>", name)
     # grep would take a newline for the end of the pattern.
     return escaped.replace("\n", "[[:cntrl:]]").replace(_UNDECODABLE, _HIGH_BYTE)
+
+
+def wildcard_pattern(name: str, anything: str = ".*") -> str:
+    """For the name in a selector of VMs, units or containers."""
+    return anything.join(map(exactly, name.split(WILDCARD)))
 
 
 def name_pattern(name: str) -> str:

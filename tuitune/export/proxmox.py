@@ -13,6 +13,9 @@ from tuitune.export.request import Export, ExportRequest
 from tuitune.export.script import script_text
 from tuitune.model.errors import InputError
 from tuitune.model.matching import find_vm
+from tuitune.model.selectors import Selector
+from tuitune.model.text import natural_key
+from tuitune.model.wildcards import name_matches
 from tuitune.settings.table import declaration_of
 from tuitune.system.files import Files
 
@@ -24,7 +27,10 @@ _TITLE = "A Proxmox hookscript that applies a CPU layout after a VM has started.
 def hookscript(request: ExportRequest) -> Export:
     configs = read_configs(request.files)
     nodes = vm_nodes(request)
-    named = (each.name for each in request.selectors if each.traits.names_a == "vm" and not each.is_pattern)
+    selectors = [selector for selector in request.selectors if selector.traits.names_a == "vm"]
+    named = [name for selector in selectors for name in _names_under(selector, request, configs)]
+    patterns = dict.fromkeys(selector.whole for selector in selectors if selector.is_pattern)
+    request = request.noting(*(f"{each}: give the hookscript to each VM that you add, too." for each in patterns))
     names = dict.fromkeys([*named, *nodes])
     vmids = {name: _vmid(name, request, configs) for name in names}
     request = _without_interruptions(request)
@@ -62,6 +68,16 @@ def hookscript(request: ExportRequest) -> Export:
     chain = function("earlier_hookscript", ['case "$1" in', *cases, "    *) ;;", "esac"], about)
     text = script_text(request, program, _TITLE, usage=usage, feature="hook", extra=[chain])
     return Export(text, request.notices, usage)
+
+
+def _names_under(selector: Selector, request: ExportRequest, configs: dict[str, Config]) -> list[str]:
+    """For a pattern, the ids of the VMs that it matches, running or not."""
+    if not selector.is_pattern:
+        return [selector.name]
+    known = {vmid: config.name for vmid, config in configs.items()}
+    known |= {vm.vmid: vm.name for vm in request.inventory.vms if vm.vmid}
+    matching = (vmid for vmid, name in known.items() if any(name_matches(selector.name, each) for each in (vmid, name)))
+    return sorted(matching, key=natural_key)
 
 
 def _vmid(name: str, request: ExportRequest, configs: dict[str, Config]) -> str | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tuitune.export.lookup import Lookup
-from tuitune.export.patterns import exactly
+from tuitune.export.lookup import Lookup, listing
+from tuitune.export.patterns import exactly, wildcard_pattern
 from tuitune.export.proxmox_configs import read_configs
 from tuitune.export.quoting import shell_line, shell_word
 from tuitune.export.request import ExportRequest
@@ -12,11 +12,14 @@ from tuitune.model.layout import UNPINNED
 from tuitune.model.matching import find_vm
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Vm
+from tuitune.model.wildcards import name_matches
 
 _PID = '"$vm"'
 
 
 def find_in_vm(selector: Selector, request: ExportRequest) -> Lookup:
+    if selector.is_pattern:
+        return _find_in_each_vm(selector, request)
     vm = find_vm(selector.name, request.inventory)
     manager = (vm.manager or "plain") if vm else _manager_while_stopped(selector.name, request)
     pattern = exactly(selector.name.replace(",", ",,"))
@@ -38,6 +41,17 @@ def find_in_vm(selector: Selector, request: ExportRequest) -> Lookup:
     is_nameless = vm is None or "name\0" not in (request.files.text(f"/proc/{vm.pid}/cmdline") or "")
     kind = "irq" if selector.moves_irqs else "libvirt" if may_be_libvirts else "thread"
     return Lookup(kind, ids, before, frozenset({"nameless"} if is_nameless else ()))
+
+
+def _find_in_each_vm(selector: Selector, request: ExportRequest) -> Lookup:
+    """Nothing is known of the VMs that will match, so each is looked at in every way."""
+    ids, before = _ids(selector, None, "any", is_ordered=True)
+    room = _room_for_the_emulator(selector, None, request) if selector.part in (None, "emulator", "vhost") else ()
+    # The emulator of a VM that a narrower selector has placed keeps its cpuset.
+    body = [*(f"is_claimed {_PID} || {line}" for line in room), *before, f'members="$members {ids}"']
+    start = f"for vm in {listing('vms_like', wildcard_pattern(selector.name))}; do"
+    loop = ("members=''", start, *(f"    {line}" for line in body), "done")
+    return Lookup("irq" if selector.moves_irqs else "libvirt", "$members", loop)
 
 
 def _manager_while_stopped(name: str, request: ExportRequest) -> str:
@@ -98,12 +112,20 @@ def _ask_qmp(vm: Vm | None, query: str, only: str) -> str:
 
 def _room_for_the_emulator(selector: Selector, vm: Vm | None, request: ExportRequest) -> Iterator[str]:
     names = {selector.name, *((vm.name,) if vm else ())}
-    places = {
-        each.part: frozenset(place.cpus) or request.inventory.topology.unpinned
+    pins = {
+        each: frozenset(place.cpus) or request.inventory.topology.unpinned
         for each, place in request.pins.items()
-        if each.kind == selector.kind and each.name in names
+        if each.kind == selector.kind
     }
-    emulator, vhost = (places.get(part) or places.get(None, frozenset()) for part in ("emulator", "vhost"))
+    own = {each.part: cpus for each, cpus in pins.items() if each.name in names}
+    wider = {each.part: cpus for each, cpus in pins.items() if any(name_matches(each.name, name) for name in names)}
+    emulator, vhost = (
+        own.get(part) or own.get(None) or wider.get(part) or wider.get(None, frozenset())
+        for part in ("emulator", "vhost")
+    )
+    vhost = vhost.union(
+        *(pins[each] for each in pins if each.part == "vhost" and name_matches(selector.name, each.name))
+    )
     if not emulator:
         cpuset = next((thread.cpuset for thread in vm.threads if thread.tid == vm.pid), None) if vm else None
         if not cpuset or vhost <= cpuset:

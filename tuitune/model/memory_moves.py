@@ -51,7 +51,7 @@ def why_immovable(memory: Memory, nodes: NodeSet, inventory: Inventory) -> str |
     return why_held(memory, nodes, inventory) or NodeRoom(inventory).take([memory], nodes)
 
 
-def why_held(memory: Memory, nodes: NodeSet, inventory: Inventory) -> str | None:
+def why_held(memory: Memory, nodes: NodeSet, inventory: Inventory, cgroup: str = "") -> str | None:
     """What keeps it from going there or from coming back, however much room there is."""
     if memory.has_vfio:
         return "a device is passed through with vfio, which pins all of it; it can change nodes only at a restart"
@@ -64,7 +64,7 @@ def why_held(memory: Memory, nodes: NodeSet, inventory: Inventory) -> str | None
         return f"its <numatune> has the mode {mode}, and libvirt moves a running guest only in the mode {LIVE_MODE}"
     if memory.allowed is not None and not mode:
         if not nodes <= memory.allowed:
-            return f"its cpuset.mems holds it to {describe_nodes(memory.allowed)}"
+            return f"its cpuset.mems holds it to {describe_nodes(memory.allowed)}" + (cgroup and f" ({cgroup})")
         if not is_negligible(memory.outside(memory.allowed), memory.total):
             return f"its cpuset.mems is {describe_nodes(memory.allowed)}, so what lies elsewhere could not go back"
     for pool in _pools_in_use(memory, inventory):

@@ -234,7 +234,10 @@ class _GroupKind(_ProcessesKind):
         return {process.pid: process for process in members}.values()
 
     def slots(self, name: str, part: str | None, detail: str | None, inventory: Inventory) -> list[Slot]:
-        return _thread_slots((each for process in self.processes(name, inventory) for each in process.threads), detail)
+        threads: dict[int, Thread] = {}
+        for group in self.groups(name, inventory):
+            threads |= sorted((each.tid, each) for process in inventory.groups[group] for each in process.threads)
+        return _thread_slots(threads.values(), detail)
 
     def names_of(self, process: Process) -> Iterable[str]:
         return (name for group in process.groups if group.kind == self.word for name in (group.name, group.id) if name)

@@ -20,7 +20,7 @@ from tuitune.settings.knobs.cgroups.own_masks import has_own_mask
 _INNER_CGROUPS = {"proxmox": "ns", "podman": "container"}
 
 
-class _GroupPin(NamedTuple):
+class GroupPin(NamedTuple):
     group: Group
     selector: Selector
     cpus: CpuSet
@@ -32,15 +32,11 @@ def plan_cpusets(
     """Returns the assignments with each thread as the new cpusets will leave it."""
     changes: list[Change] = []
     planned: dict[int, dict[str, CpuSet]] = {}  # for each thread, by cgroup
-    group_pins = _group_pins(pins, inventory)
-    for pin in group_pins.values():
-        label = label_for_group(pin.group)
+    for pin, cpus in group_cpusets(pins, assignments, inventory):
+        label, threads = label_for_group(pin.group), _threads_of(pin.group, inventory)
         if not pin.group.takes_cpuset:
             plan.notes.append(_why_thread_by_thread(pin.group))
             continue
-        threads = [thread for process in inventory.groups[pin.group] for thread in process.threads]
-        inner = {group_pins[each.cgroup].cpus for each in _inside(pin.group, inventory) if each.cgroup in group_pins}
-        cpus = pin.cpus.union(*inner, *{assignments[thread.key].cpus for thread in threads})
         if cpus != pin.cpus:
             plan.notes.append(
                 f"the cpuset of {label} is {format_cpus(cpus)}, to leave room for the pins inside it; "
@@ -64,13 +60,27 @@ def plan_cpusets(
     ]
 
 
-def _group_pins(pins: Mapping[Selector, Placement], inventory: Inventory) -> dict[str, _GroupPin]:
+def group_cpusets(
+    pins: Mapping[Selector, Placement], assignments: Mapping[HopKey, Assignment], inventory: Inventory
+) -> Iterator[tuple[GroupPin, CpuSet]]:
+    """Each with the cpuset that it needs, which has room for the pins inside it."""
+    group_pins = _group_pins(pins, inventory)
+    for pin in group_pins.values():
+        inner = {group_pins[each.cgroup].cpus for each in _inside(pin.group, inventory) if each.cgroup in group_pins}
+        yield pin, pin.cpus.union(*inner, *{assignments[each.key].cpus for each in _threads_of(pin.group, inventory)})
+
+
+def _threads_of(group: Group, inventory: Inventory) -> list[Thread]:
+    return [thread for process in inventory.groups[group] for thread in process.threads]
+
+
+def _group_pins(pins: Mapping[Selector, Placement], inventory: Inventory) -> dict[str, GroupPin]:
     """By cgroup, each after its parent."""
-    found: dict[str, _GroupPin] = {}
+    found: dict[str, GroupPin] = {}
     for selector in sorted((each for each in pins if each.is_whole_cgroup), key=lambda each: breadth_of(each, 0)):
         cpus = frozenset(pins[selector].cpus) or inventory.topology.unpinned
         for group in selector.traits.groups(selector.name, inventory):
-            found.setdefault(group.cgroup, _GroupPin(group, selector, cpus))
+            found.setdefault(group.cgroup, GroupPin(group, selector, cpus))
     return dict(sorted(found.items()))
 
 
@@ -79,7 +89,7 @@ def _inside(group: Group, inventory: Inventory) -> set[Group]:
     return {each for process in members for each in process.groups if is_within(each.cgroup, group.cgroup)}
 
 
-def _changes(pin: _GroupPin, cpus: CpuSet, threads: list[Thread], inventory: Inventory) -> Iterator[tuple[str, Change]]:
+def _changes(pin: GroupPin, cpus: CpuSet, threads: list[Thread], inventory: Inventory) -> Iterator[tuple[str, Change]]:
     group, topology = pin.group, inventory.topology
     written = dict(limit for thread in threads for limit in thread.cpusets)
     knobs = {CgroupCpus(group.cgroup, group.unit): label_for_group(group)}

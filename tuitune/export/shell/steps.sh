@@ -101,6 +101,8 @@ claim() {
     [ $(($claims += 1)) = 1 ]
 }
 
+is_claimed() { claims=claims_on_thread_$1 && [ $(($claims + 0)) != 0 ]; }
+
 # each FINDER KEY... lists what the finder gives for each key, with the key's + in front.
 each() {
     finder=$1

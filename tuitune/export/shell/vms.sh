@@ -29,6 +29,19 @@ any_vm() {
     proxmox_vm "$2" | grep . || libvirt_vm "$1" || plain_vm "$2"
 }
 
+# vms_like PATTERN lists the VMs whose name or VMID matches, by name. A managed one hides others of its name.
+vms_like() {
+    managed=$(proxmox_vm '[^ ]*'; grep -hs . /run/libvirt/qemu/*.pid)
+    for pid in $managed - $(plain_vm '.*'); do
+        [ "$pid" != - ] || { echo - && continue; }
+        title=$(tr '\0' '\n' <"/proc/$pid/cmdline" |
+            sed -nE '/^--?name$/{n;s/^guest=//;s/(([^,]|,,)*).*/\1/;s/,,/,/g;p}')
+        vmid=$(grep -lsx "$pid" /var/run/qemu-server/*.pid | sed 's|.*/||; s/\.pid$//')
+        ! printf '%s\n' "$title" $vmid | grep -qxE -e "$1" || printf '%s\t%s\n' "$title" "$pid"
+    done 2>/dev/null | awk -F '\t' '$0 == "-" { is_plain = 1; next }
+        !(is_plain && $1 in taken) && !seen[$2]++ { print } !is_plain { taken[$1] }' | sort -V | sed 's/.*\t//'
+}
+
 # named_threads PID PATTERN, by name. A new thread inherits its creator's name, so only the oldest of a name counts.
 named_threads() {
     find "/proc/$1/task" -maxdepth 2 -name comm -exec grep -HxE "$2" {} + 2>/dev/null |

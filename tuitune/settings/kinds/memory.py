@@ -130,7 +130,10 @@ def _is_in_place(memory: Memory, nodes: NodeSet) -> bool:
 
 
 def _why_held(process: Process, nodes: NodeSet, inventory: Inventory) -> str | None:
-    return why_held(process.memory, nodes, inventory) if process.memory else "this source does not show its memory"
+    if process.memory is None:
+        return "this source does not show its memory"
+    cgroup = next((thread.cpusets[-1].cgroup for thread in process.threads if thread.cpusets), "")
+    return why_held(process.memory, nodes, inventory, cgroup)
 
 
 def _changes(
