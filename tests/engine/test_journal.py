@@ -1,7 +1,10 @@
 import errno
 import os
+import re
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -191,3 +194,9 @@ def test_a_journal_of_each_version_opens_whole(bench, version):
     assert all(ReportRow.of_history(step).before for step in entry.writes)
     if version == VERSION:
         assert {type(step.knob) for step in entry.steps} >= set(KNOBS.values()) - {UnknownKnob}
+
+
+def test_the_guard_knows_every_kind_of_knob_in_a_process_of_its_own():
+    program = "import sys, tuitune.engine.guard, tuitune.settings.planning as p; list(map(p.knob_class, sys.argv[1:]))"
+    kinds = re.findall(r'"kind": "([\w-]+)"', Path(__file__).with_name(f"journal-v{VERSION}.jsonl").read_text())
+    subprocess.run([sys.executable, "-c", program, *kinds], check=True)

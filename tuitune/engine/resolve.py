@@ -16,9 +16,8 @@ from tuitune.model.selectors import Selector
 from tuitune.model.shape import why_different
 from tuitune.model.text import printable
 from tuitune.settings.change import Phase, Plan
-from tuitune.settings.cpusets import plan_cpusets
 from tuitune.settings.pins import plan_irqbalance, plan_pins
-from tuitune.settings.planning import plan_settings, setting_scope
+from tuitune.settings.planning import plan_groups, plan_settings, setting_scope
 from tuitune.system.files import Files
 
 _NAMED_IN_A_MESSAGE = 3
@@ -94,7 +93,7 @@ def _plan_pins(layout: Layout, inventory: Inventory, plan: Plan) -> set[int]:
     # A pin outranks the clearing of a core.
     plan.changes = [change for change in plan.changes if change.hop not in assignments]
     cleared: set[HopKey] = {change.hop for change in plan.changes if change.hop}
-    plan_pins(plan_cpusets(pins, assignments, inventory, plan), inventory, plan)
+    plan_pins(plan_groups(pins, assignments, inventory, plan), inventory, plan)
     plan.notes += [each.advice for each in left_behind(assignments, inventory, placed_memory(layout, inventory))]
     return {number for kind, number in cleared if kind == "irq"} | {
         hop.number

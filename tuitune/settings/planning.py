@@ -1,10 +1,13 @@
-"""The planner's way in. The declarations are imported only for a layout that has settings."""
+"""The planner's way in. The declarations and the cpusets are imported only for a layout that needs them."""
 
+from collections.abc import Iterable, Mapping
 from functools import reduce
 
 from tuitune.discover.scope import Scope
-from tuitune.model.inventory import Inventory
-from tuitune.model.layout import Layout
+from tuitune.model.assignment import Assignment
+from tuitune.model.inventory import HopKey, Inventory
+from tuitune.model.layout import Layout, Placement
+from tuitune.model.selectors import Selector
 from tuitune.settings.change import Plan
 from tuitune.settings.knobs.base import KNOBS, Knob
 
@@ -21,8 +24,20 @@ def knob_class(kind: str) -> type[Knob]:
     """Raises KeyError."""
     if kind not in KNOBS:
         # Each knob is known once the setting that uses it has been imported.
+        import tuitune.settings.cpusets
         import tuitune.settings.table  # noqa: F401
     return KNOBS[kind]
+
+
+def plan_groups(
+    pins: Mapping[Selector, Placement], assignments: Mapping[HopKey, Assignment], inventory: Inventory, plan: Plan
+) -> Iterable[Assignment]:
+    """Plans the cpusets of whole units and containers, and returns the assignments as those will leave them."""
+    if not any(selector.is_whole_cgroup for selector in pins):
+        return assignments.values()
+    from tuitune.settings.cpusets import plan_cpusets
+
+    return plan_cpusets(pins, assignments, inventory, plan)
 
 
 def plan_settings(layout: Layout, inventory: Inventory, plan: Plan) -> None:
