@@ -83,6 +83,17 @@ def test_delays_that_were_set_queue_by_queue_are_not_overwritten(root, script):
     assert state() == ["on", "50"] * 2
 
 
+@pytest.mark.parametrize(
+    ("table", "is_refused"),
+    [("0 1 2 3 0 1 2 3", False), ("0 0 1 1 2 2 3 3", False), ("0 1 0 1 0 1 0 1", False), ("0 0 0 1 2 3 3 3", True)],
+)
+def test_channels_change_under_any_rss_table_that_a_driver_makes(root, script, table, is_refused):
+    shown = f"table for eth0 with 4 RX ring(s):\\n    0: {table}\\nCombined: 4\\n"
+    root({"bin/ethtool": f"#!/bin/sh\nprintf '{shown}'", "sys/class/net/eth0/mtu": 1500})
+    said = script("[nic.eth0]\ncombined = 2")("--dry-run", status=int(is_refused))
+    assert ("set by hand" in said.stderr, "combined: 4 -> 2" in said.stdout) == (is_refused, not is_refused)
+
+
 def test_an_absent_port_stops_it_unless_skipped(root, script):
     tune = script("[nic.bond0]\nrx-usecs = 1")
     assert f"there is no interface {PORTS[0]}; nothing was changed" in tune(status=1).stderr

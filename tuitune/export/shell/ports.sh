@@ -120,23 +120,26 @@ requeue() {
 keep_rss_table() {
     rss_table "$1" ''
     case $value in
-    default) keep rss_table "$1" ;;
+    default | equal,*) keep rss_table "$1" ;;
     custom) fail "the RSS table of $1 was set by hand, and a revert could not restore it; ethtool -X $1 default" ;;
     esac
 }
 
-# rss_table PORT default. It reads as default, as custom, or as in-blocks, which is how igb fills it.
+# rss_table PORT default|equal,N. Some drivers hash to fewer queues than they have, and igb fills it in blocks.
 rss_table() {
-    [ -z "$2" ] || ethtool -X "$1" default || return
+    [ -z "$2" ] || ethtool -X "$1" $(echo "$2" | tr , ' ') || return
     value=$(ethtool -x "$1" 2>/dev/null | awk '
         / RX ring/ { queues = $(NF - 2) }
         /^ *[0-9]+: / { for (column = 2; column <= NF; column++) table[size++] = $column }
         END {
+            for (slot = 0; slot < size; slot++) if (table[slot] >= used) used = table[slot] + 1
             for (slot = 0; slot < size; slot++) {
-                not_in_turn += table[slot] != slot % queues
+                not_in_turn += table[slot] != slot % used
                 not_in_blocks += table[slot] != int(slot * queues / size)
             }
-            if (size && queues > 1) print not_in_turn ? (not_in_blocks ? "custom" : "in-blocks") : "default"
+            if (!size || queues == 1) exit
+            if (not_in_turn) print not_in_blocks ? "custom" : "in-blocks"
+            else print used == queues ? "default" : "equal," used
         }')
 }
 
