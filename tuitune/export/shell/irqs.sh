@@ -63,7 +63,7 @@ ban() {
 # bans PID IRQS: the list that irqbalance has. It takes one command a connection, with the sender's credentials.
 bans() {
     label='irqbalance bans' value='' && [ -O "/proc/$1" ] && grep -qsx irqbalance "/proc/$1/comm" || return 0
-    value=$(timeout 10 perl -MIO::Socket::UNIX -e '($path, $irqs) = @ARGV;
+    value=$(perl -MIO::Socket::UNIX -e 'alarm 10; ($path, $irqs) = @ARGV;
         for $request (($irqs ? "settings ban irqs " . $irqs =~ tr/,/ /r : ()), "setup") {
             sleep 1 until $socket = IO::Socket::UNIX->new($path);
             $socket->sockopt(SO_PASSCRED, 1) && $socket->send($request) and $answer = join "", <$socket> }

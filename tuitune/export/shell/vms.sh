@@ -50,7 +50,7 @@ named_threads() {
 
 # qmp_threads PID QUERY [ID] [SOCKET] asks the VM's monitor, unless that waits for its first client.
 qmp_threads() {
-    answer=$(timeout 3 perl -MIO::Socket::UNIX -e '($pid, $query, $only, $socket) = @ARGV;
+    answer=$(perl -MIO::Socket::UNIX -e 'alarm 10; ($pid, $query, $only, $socket) = @ARGV;
         chdir "/proc/$pid/cwd" and open $arguments, "<", "/proc/$pid/cmdline" or exit;
         $socket = $socket ? quotemeta $socket : qr/(?:(?<=-qmp\0unix:)|(?<=id=qmp,path=))[^,\0]+/;
         join("", <$arguments>) =~ /($socket),[^\0]*(?:wait=off|nowait)/ and $qmp = IO::Socket::UNIX->new($1) or exit 1;
