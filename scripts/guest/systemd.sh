@@ -47,7 +47,8 @@ cat >"$units/lab.service" <<'EOF'
 Description=The lab's command
 [Service]
 ExecStart=sh -c 'systemctl is-system-running --wait; sh /run/lab/run.sh'
-ExecStopPost=sh -c 'if [ -e /run/lab/reboot ]; then systemctl --no-block reboot; else busybox poweroff -f; fi'
+# SIGRTMIN+5 asks for a reboot. On a busy machine, systemctl could outlast the stop's timeout.
+ExecStopPost=sh -c 'if [ -e /run/lab/reboot ]; then kill -39 1; else busybox poweroff -f; fi'
 OOMPolicy=continue
 TasksMax=infinity
 TimeoutStopSec=5
