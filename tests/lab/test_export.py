@@ -77,9 +77,16 @@ def test_a_vms_vfio_irqs(like_apply, vfio_vm):
     like_apply('[pin]\n"vm:router/vfio" = "5"', masks)
 
 
-def test_a_libvirt_guest_goes_through_virsh(like_apply, domain):
-    layout = '[pin]\n"vm:db/vcpu" = { spread = "4-5" }\n"vm:db/iothread:1" = "6"\n"vm:db/emulator" = "2-3"'
-    like_apply(layout, lambda: (masks(domain.pid), domain.pins()))
+@pytest.mark.parametrize(
+    "pins",
+    [
+        '"vm:db/vcpu" = { spread = "4-5" }\n"vm:db/iothread:1" = "6"\n"vm:db/emulator" = "2-3"',
+        pytest.param('"vm:db" = "2-3"\n"vm:db/vcpu:1" = "7"', marks=pytest.mark.exhaustive),
+    ],
+    ids=["by role", "whole"],
+)
+def test_a_libvirt_guest_goes_through_virsh(like_apply, domain, pins):
+    like_apply(f"[pin]\n{pins}", lambda: (masks(domain.pid), domain.pins()))
 
 
 def test_revert_restores_what_the_kernel_reset_and_takes_no_other_port_for_a_renamed_one(export, igb):
