@@ -7,8 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.engine.bench import Bench, pins
+from tuitune.advice.projection import project
+from tuitune.discover.inventory import discover
 from tuitune.engine.applied import applied_layout
 from tuitune.engine.executor import Resolver, apply_layout
+from tuitune.engine.resolve import scope_for
 from tuitune.engine.revert import revert
 from tuitune.model.errors import TuituneError
 from tuitune.model.layout import SettingKey
@@ -112,6 +115,13 @@ def test_a_cpuset_that_cannot_be_emptied_gets_every_cpu():
     assert revert(host.system).ok
     assert (host.api.allowed, host.cron.allowed) == (ALL, {1})
     assert host.kernel.files.text(f"/sys/fs/cgroup{API}/cpuset.cpus") == "0-7"
+
+
+def test_a_preview_takes_a_unit_out_of_its_old_cpuset():
+    host, layout = Host(), pins({"unit:api": "0-1"})
+    apply_layout(host.system, pins({"unit:api": "5"}))
+    inventory = discover(host.system, scope_for(layout))
+    assert project(inventory, layout).hops["thread", host.api.tid].allowed == {0, 1}
 
 
 def test_a_stopped_unit_loses_its_drop_in():

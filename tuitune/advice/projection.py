@@ -15,7 +15,7 @@ from tuitune.model.tasks import Process, Thread, Vm
 from tuitune.settings.change import Plan
 from tuitune.settings.declaration import Planning, Projection, ResolvedSetting
 from tuitune.settings.overlaps import resolve
-from tuitune.settings.planning import plan_settings
+from tuitune.settings.planning import plan_groups, plan_settings
 from tuitune.settings.table import declaration_of
 
 Holder = TypeVar("Holder", Process, Vm)
@@ -25,9 +25,11 @@ def project(inventory: Inventory, layout: Layout) -> Inventory:
     """Queues that a channel change would create are not invented. Raises InputError."""
     if not layout:
         return inventory
-    masks = _placed_by_settings(layout, inventory) | {
-        key: each.cpus for key, each in assign(layout.pins, inventory).items()
-    }
+    pins = {selector: place.on(inventory.topology) for selector, place in layout.pins.items()}
+    assignments = list(plan_groups(pins, assign(pins, inventory), inventory, Plan()))
+    masks = _placed_by_settings(layout, inventory) | {each.hop.key: each.cpus for each in assignments}
+    # A pin of a whole unit or container moves the cpuset too.
+    confined = {each.hop.key: each.hop for each in assignments if isinstance(each.hop, Thread)}
     entries = resolve(layout.settings, inventory)
     if not masks:
         return _with_settings(inventory, entries)
@@ -40,8 +42,8 @@ def project(inventory: Inventory, layout: Layout) -> Inventory:
         inventory,
         host=host,
         irqs=tuple(_moved_irq(irq, masks[irq.key], inventory) if irq.key in masks else irq for irq in inventory.irqs),
-        processes=tuple(_with_threads(process, masks, inventory) for process in inventory.processes),
-        vms=tuple(_with_threads(vm, masks, inventory) for vm in inventory.vms),
+        processes=tuple(_with_threads(process, masks, confined, inventory) for process in inventory.processes),
+        vms=tuple(_with_threads(vm, masks, confined, inventory) for vm in inventory.vms),
     )
     return _with_settings(moved, entries)
 
@@ -67,8 +69,11 @@ def _moved_irq(irq: Irq, cpus: CpuSet, inventory: Inventory) -> Irq:
     return irq._replace(allowed=usable, effective=irq.effective if stays else usable if len(usable) == 1 else None)
 
 
-def _with_threads(holder: Holder, masks: dict[HopKey, CpuSet], inventory: Inventory) -> Holder:
+def _with_threads(
+    holder: Holder, masks: dict[HopKey, CpuSet], confined: dict[HopKey, Thread], inventory: Inventory
+) -> Holder:
     def moved(thread: Thread) -> Thread:
+        thread = confined.get(thread.key, thread)
         usable = masks[thread.key] & reach(thread, inventory) if thread.key in masks else None
         return thread._replace(allowed=usable) if usable and thread.movable else thread
 
