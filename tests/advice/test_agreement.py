@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.advice.support import host, port, server
-from tests.advice.test_demos import BLIND_TO_MEMORY
 from tests.advice.test_rules import CASES, balanced, bond, neighbours, poller
 from tuitune.advice.projection import project
 from tuitune.advice.request import GOALS, Request
@@ -45,7 +44,7 @@ def assert_fixes_are_sound(inventory, rates):
                 assert (after.remote_memory(owner) or 0) <= max(was, 0.25), (goal, owner.name)
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[BLIND_TO_MEMORY] * (name == "epyc")) for name in DEMOS])
+@pytest.mark.parametrize("name", DEMOS)
 def test_on_a_demo_fixes_agree_and_neither_overload_a_cpu_nor_strand_memory(name):
     assert_fixes_are_sound(*observe(open_demo(name, clock=lambda: 0.0)))
 

@@ -13,7 +13,6 @@ from tuitune.advice.suggest.planner import candidates
 from tuitune.cli.main import tuitune
 from tuitune.engine.consent import FULL_CONSENT
 from tuitune.engine.executor import apply_layout
-from tuitune.engine.resolve import make_plan
 from tuitune.latency.cache import load_cached
 from tuitune.layouts.layout_file import load_layout, parse_layout
 from tuitune.sampling.monitor import observe
@@ -40,8 +39,6 @@ RAISED = {
     ),
 }
 
-BLIND_TO_MEMORY = pytest.mark.xfail(reason="the planner does not weigh memory", strict=True)
-
 
 def demo(name):
     return open_demo(name, clock=lambda: 0.0)
@@ -63,7 +60,7 @@ def test_a_demo_raises_its_rules_at_any_moment(name):
     ("name", "goal"),
     [
         *((name, goal) for name in DEMOS for goal in GOALS if name != "epyc"),
-        pytest.param("epyc", "latency", marks=BLIND_TO_MEMORY),
+        ("epyc", "latency"),
     ],
 )
 def test_after_its_suggestion_a_demo_raises_nothing_that_a_layout_can_mend(name, goal):
@@ -72,15 +69,9 @@ def test_after_its_suggestion_a_demo_raises_nothing_that_a_layout_can_mend(name,
     assert not [each for each in find(planned.inventory, planned.rates, goal, planned.layout) if each.can_stage]
     assert apply_layout(system, planned.layout, consent=FULL_CONSENT).ok
     again = Planned(system, goal)
-    if (name, goal) == ("sriov", "latency"):
-        # Only a measurement tells whether the flows spread over the new channels, so that shorter delays are safe.
-        changes = make_plan(again.layout, again.inventory).changes
-        assert changes
-        assert all("rx-usecs" in str(each.knob) or "adaptive-rx" in str(each.knob) for each in changes)
-        assert apply_layout(system, again.layout, consent=FULL_CONSENT).ok
-        again = Planned(system, goal)
     assert not [each for each in find(again.inventory, again.rates, goal) if each.can_stage]
-    assert not make_plan(again.layout, again.inventory).changes
+    assert not again.layout
+    assert again.suggestion.notes[0].startswith("Nothing is better")
 
 
 @pytest.mark.parametrize("name", sorted(DEMOS.keys() - {"epyc"}))

@@ -194,13 +194,14 @@ def test_vcpus_that_share_a_mask_get_one_of_its_cores_each():
 
 @pytest.mark.parametrize("frames", [0, 50_000])
 @pytest.mark.parametrize("goal", GOALS)
-def test_a_vm_larger_than_the_host_leaves_a_shared_nic_two_cores(goal, frames):
+def test_a_vm_as_large_as_the_host_floats_and_leaves_a_shared_nic_its_cores(goal, frames):
     kernel = host(domains=1, cores=8)
     port(kernel, frames=frames)
     with_vm(kernel, vcpus=8)
     with_vm(kernel, "web", load=0.0)
     planned = Planned(kernel.system, goal, vm="db")
-    assert len(planned.cores("nic:eth0")) == 2
+    assert len(planned.cores("nic:eth0")) == 4
+    assert not planned.masks("vm:db")
     assert not [reason for reason in planned.layout.reasons.values() if "own" in reason]
 
 
@@ -245,7 +246,10 @@ def test_a_plan_for_an_idle_host_says_that_it_is_one():
     server(kernel, 1, nic=None)
     planned = Planned(kernel.system, "throughput")
     assert planned.masks("nic:eth0")
-    assert [note.split(",")[0] for note in planned.suggestion.notes] == ["No VM or NIC is busy"]
+    assert [note.split(",")[0] for note in planned.suggestion.notes] == [
+        "No VM or NIC is busy",
+        "This assumes the load of the last 0.5 s",
+    ]
 
 
 def test_throughput_keeps_a_nic_that_feeds_many_domains_spread_over_them():

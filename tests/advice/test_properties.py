@@ -2,12 +2,11 @@
 
 from itertools import permutations
 
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from tests.advice.support import Planned, host, port, server
 from tuitune.advice.request import GOALS
-from tuitune.advice.suggest.matching import cheapest_matching
 from tuitune.advice.suggest.planner import suggest
 from tuitune.engine.consent import FULL_CONSENT
 from tuitune.engine.executor import apply_layout
@@ -52,7 +51,7 @@ def machines(draw):
     return kernel, draw(st.sampled_from(list(GOALS))), draw(st.sampled_from(targets))
 
 
-@settings(max_examples=100)
+@settings(max_examples=100, phases=[Phase.generate])
 @given(machines())
 def test_a_suggestion_is_applicable_deterministic_and_a_no_op_the_second_time(case):
     kernel, goal, target = case
@@ -66,7 +65,7 @@ def test_a_suggestion_is_applicable_deterministic_and_a_no_op_the_second_time(ca
     # With the same load: in the simulation, threads that had to share a CPU now get more of one.
     inventory = Planned(kernel.system, goal, **target).inventory
     second = suggest(inventory, first.rates, first.request).layout
-    assert [change.label for change in make_plan(second, inventory).changes] == []
+    assert not second, dump_layout(first.layout) + dump_layout(second)
 
 
 @st.composite
@@ -82,11 +81,11 @@ def small_machines(draw):
         server(kernel, cpu, f"other{cpu}", load=0.0, nic=None)
     vcpus = draw(st.integers(1, 3))
     pins = draw(st.lists(st.sampled_from(order), max_size=vcpus, unique=True))
-    Qemu(kernel, Guest("db", [Busy(0.9)] * vcpus, "proxmox", bridge="br0")).pin_vcpus(pins)
+    Qemu(kernel, Guest("db", [Busy(0.9)] * vcpus, "proxmox", bridge="br0", mib=16)).pin_vcpus(pins)
     return kernel, node, [cpu for cpu in order if cpu not in reserved], vcpus, pins
 
 
-@settings(max_examples=150)
+@settings(max_examples=150, phases=[Phase.generate])
 @given(small_machines())
 def test_on_a_small_machine_no_placement_is_better(case):
     kernel, node, free, vcpus, pins = case
@@ -105,17 +104,3 @@ def test_on_a_small_machine_no_placement_is_better(case):
     assert len(set(chosen)) == vcpus + 1
     assert set(chosen) <= set(free)
     assert badness(chosen) == min(map(badness, permutations(free, vcpus + 1)))
-
-
-@given(
-    st.integers(1, 5).flatmap(
-        lambda n: st.lists(st.lists(st.integers(0, 9), min_size=n, max_size=n), min_size=1, max_size=n)
-    )
-)
-def test_the_matching_is_the_cheapest(costs):
-    def total(columns):
-        return sum(row[column] for row, column in zip(costs, columns, strict=True))
-
-    columns = cheapest_matching(costs)
-    assert len(set(columns)) == len(costs)
-    assert total(columns) == min(map(total, permutations(range(len(costs[0])), len(costs))))

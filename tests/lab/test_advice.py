@@ -1,9 +1,12 @@
 """Findings and suggestions under real traffic."""
 
 import os
+import time
 
-from tests.lab import kernel, network
-from tests.lab.shell import wait_until, write
+import pytest
+
+from tests.lab import kernel, network, vms
+from tests.lab.shell import read, wait_until, write
 
 PLACEMENT_RULES = {"irq-shares-core", "path-crosses-l3", "pins-overlap"}
 
@@ -30,3 +33,36 @@ def test_a_bad_placement_is_found_and_the_suggestion_clears_it(tuitune, peer, tm
         assert all(kernel.effective(number) <= {6, 7} for number in queues)
         assert not raised(tuitune)
         tuitune("revert")
+
+
+def waits(tids, seconds=3):
+    """The share of the time that each thread spends runnable and not running, by the kernel's own count."""
+
+    def nanoseconds():
+        return [int(read(f"/proc/{tid}/schedstat").split()[1]) for tid in tids]
+
+    before, start = nanoseconds(), time.monotonic_ns()
+    time.sleep(seconds)
+    return [(now - then) / (time.monotonic_ns() - start) for now, then in zip(nanoseconds(), before, strict=True)]
+
+
+@pytest.mark.real_host
+@pytest.mark.exhaustive
+def test_a_suggestion_for_two_vms_on_one_core_lowers_their_wait(tuitune, start, tmp_path):
+    engine = vms.kvm(tmp_path, busy=True)
+    guests = [start(vms.Vm(tmp_path, name, ["-name", f"{name},debug-threads=on"], engine=engine)) for name in "ab"]
+    vcpus = [guest.vcpus[0] for guest in guests]
+    for tid in vcpus:
+        os.sched_setaffinity(tid, {2})
+    before = waits(vcpus)
+    assert min(before) > 0.35
+
+    (tmp_path / "suggestion.toml").write_text(tuitune("suggest", "--goal", "throughput").stdout)
+    tuitune("apply", tmp_path / "suggestion.toml", "--yes")
+    after = waits(vcpus)
+
+    first, second = ({cpu // 2 for cpu in kernel.affinity(tid)} for tid in vcpus)
+    assert first != second or len(first) > 1
+    assert max(after) < min(before) / 3
+    tuitune("revert")
+    assert [kernel.affinity(tid) for tid in vcpus] == [{2}, {2}]

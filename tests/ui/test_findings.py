@@ -38,7 +38,7 @@ async def test_the_goal_adds_its_rules():
 async def test_a_suggestion_shows_its_reasons_and_is_only_staged():
     async with running(demo_app()) as pilot:
         text = await press(pilot, "s")
-        assert "On a core of its own in CCD 0, with the IRQs" in text
+        assert "On a core in CCD 0, with the IRQs" in text
         assert "from simulated latencies" in text
         await press(pilot, "enter")
         session = pilot.app.session
@@ -60,7 +60,7 @@ async def test_the_goal_and_the_target_can_be_clicked_and_escape_stages_nothing(
         await press(pilot, "s")
         await click(pilot, find(pilot.app, "spread", pilot.app.screen.query_one("ChoiceBar")))
         await click(pilot, find(pilot.app, "NIC bond0"))
-        assert "The queues across 15 cores in CCD 0 and CCD 1" in screen_text(pilot.app)
+        assert "Nothing is better than the present placement" in screen_text(pilot.app)
         assert "vm:pg" not in screen_text(pilot.app)
         await press(pilot, "escape")
         assert not pilot.app.session.staged

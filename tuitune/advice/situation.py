@@ -3,32 +3,37 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from tuitune.advice.feeds import NAPI_PREFIX, find_feeds
+from tuitune.advice.feeds import Feed as Feed
 from tuitune.advice.load.memory import remote_share
 from tuitune.advice.load.prediction import Load
 from tuitune.advice.load.workload import Workload
 from tuitune.advice.request import Goal, Request
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
-from tuitune.model.inventory import Hop, HopKey, Inventory, Path
+from tuitune.model.inventory import Hop, HopKey, Inventory
 from tuitune.model.memory import Memory
-from tuitune.model.naming import label_for, selector_for_vm
+from tuitune.model.naming import label_for, selector_for_process, selector_for_vm
 from tuitune.model.rates import Rates
+from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Thread, Vm
-from tuitune.model.text import natural_key
 from tuitune.model.topology import Topology
 from tuitune.wording.numbers import compact
 
 Core = tuple[int, ...]
 
-NAPI_PREFIX = "napi/"
 _IRQ_THREAD_PREFIX = "irq/"
 # An IRQ core is planned to be half full, which leaves room for bursts.
 SOFTIRQ_PER_CORE = 0.5
+# What one core takes in of a few bulk streams, and of many owners' mixed traffic.
+_MBPS_PER_CORE, _SHARED_MBPS_PER_CORE = 25_000, 12_500
 _IDLE_WEIGHT = 0.001
+# Less than this lives mostly in the caches.
+_MUCH_MEMORY = 64 << 20
 _LASTING = ("owners", "feeds", "widest_core", "widest_domain")
 
 
@@ -37,20 +42,22 @@ class Owner(NamedTuple):
 
     pid: int
     name: str
+    selector: Selector
     threads: tuple[Thread, ...]
     vm: Vm | None
-    memory: Memory | None = None
+    memory: Memory | None
 
+    @property
+    def pids(self) -> set[int]:
+        return {self.pid, *(thread.pid for thread in self.threads)}
 
-@dataclass(eq=False)
-class Feed:
-    """Ports that are tuned as one: a port alone, or those of one bond on one node."""
+    @property
+    def vcpus(self) -> int:
+        return sum(thread.vcpu is not None for thread in self.threads)
 
-    name: str
-    node: int | None
-    ports: list[str] = field(default_factory=list)
-    irqs: list[Irq] = field(default_factory=list)
-    consumers: dict[int, list[Path]] = field(default_factory=dict)  # by their owners' pids
+    @property
+    def has_much_memory(self) -> bool:
+        return self.memory is not None and self.memory.total >= _MUCH_MEMORY
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +136,15 @@ class Situation:
     @cached_property
     def owners(self) -> Mapping[int, Owner]:
         inventory = self.inventory
-        processes = (process for process in inventory.processes if process.pid not in inventory.vm_of_thread)
-        return {
-            **{one.pid: Owner(one.pid, one.name, one.threads, None, one.memory) for one in processes if one.threads},
-            **{vm.pid: Owner(vm.pid, vm.name, vm.threads, vm, vm.memory) for vm in inventory.vms},
-        }
+        owners = [
+            Owner(each.pid, each.name, selector_for_process(each, inventory), each.threads, None, each.memory)
+            for each in inventory.processes
+            if each.threads and each.pid not in inventory.vm_of_thread
+        ]
+        owners += [
+            Owner(vm.pid, vm.name, selector_for_vm(vm, inventory), vm.threads, vm, vm.memory) for vm in inventory.vms
+        ]
+        return {owner.pid: owner for owner in owners}
 
     def owner_of(self, thread: Thread) -> Owner:
         vm = self.inventory.vm_of_thread.get(thread.tid)
@@ -143,45 +154,28 @@ class Situation:
         goal = self.goal or "throughput"
         if owner.vm is None:
             return Request(goal, process=owner.name)
-        selector = selector_for_vm(owner.vm, self.inventory)
-        return Request(goal, vm=selector.name) if selector.kind == "vm" else Request(goal)
+        return Request(goal, vm=owner.selector.name) if owner.selector.kind == "vm" else Request(goal)
 
     @cached_property
     def claims(self) -> Mapping[int, set[Core]]:
-        """The cores that each pinned thread holds, by thread id. Threads that share a mask hold it together."""
-        claims: dict[int, set[Core]] = {}
-        for owner in self.owners.values():
-            threads = [thread for thread in owner.threads if self._may_claim(thread)]
-            sharing = Counter(thread.allowed for thread in threads)
-            for thread in threads:
-                cpus, count = thread.allowed, sharing[thread.allowed]
-                if cpus and len(cpus) <= count * self.widest_core and not self.topology.is_unpinned(cpus):
-                    cores = self.cores_in(cpus)
-                    if 0 < len(cores) <= (count if thread.vcpu is not None or self.is_busy(thread) else 1):
-                        claims[thread.tid] = cores
+        """The cores that each pinned thread holds, by thread id."""
+        return {tid: cores for owner in self.owners.values() for tid, cores in self.claims_among(owner.threads).items()}
+
+    def claims_among(self, threads: Iterable[Thread]) -> dict[int, set[Core]]:
+        """Of one owner's threads. Those that share a mask hold it together."""
+        claims, threads = {}, list(filter(self._may_claim, threads))
+        sharing = Counter(thread.allowed for thread in threads)
+        for thread in threads:
+            cpus, count = thread.allowed, sharing[thread.allowed]
+            if cpus and len(cpus) <= count * self.widest_core and not self.topology.is_unpinned(cpus):
+                cores = self.cores_in(cpus)
+                if 0 < len(cores) <= (count if thread.vcpu is not None or self.is_busy(thread) else 1):
+                    claims[thread.tid] = cores
         return claims
 
     @cached_property
     def feeds(self) -> list[Feed]:
-        inventory = self.inventory
-        bond_of = {port: nic for nic in inventory.nics if nic.kind == "bond" for port in nic.lower}
-        feeds: dict[tuple[str, int | None], Feed] = {}
-        feed_of: dict[str, Feed] = {}
-        for port in sorted(inventory.queues, key=natural_key):
-            irqs = [irq for irqs in inventory.queues[port].values() for irq in irqs]
-            node, bond = self.preferred_node(irqs[0]), bond_of.get(port)
-            feed = feed_of[port] = feeds.setdefault((bond.name if bond else port, node), Feed(port, node))
-            feed.ports.append(port)
-            feed.irqs += irqs
-            if bond and tuple(feed.ports) == inventory.ports_of(bond.name):
-                feed.name = bond.name
-        ports_of = {nic: inventory.ports_of(nic) for nic in {path.nic for path in inventory.paths}}
-        for path in inventory.paths:
-            last = inventory.hops.get(path.stages[-1][0]) if path.stages else None
-            if isinstance(last, Thread):
-                for feed in dict.fromkeys(feed_of[port] for port in ports_of[path.nic] if port in feed_of):
-                    feed.consumers.setdefault(self.owner_of(last).pid, []).append(path)
-        return list(feeds.values())
+        return find_feeds(self.inventory)
 
     @cached_property
     def busy_feeds(self) -> list[Feed]:
@@ -201,8 +195,7 @@ class Situation:
         return [self.owners[pid] for pid in feed.consumers if pid in self._busy_cores]
 
     def preferred_node(self, irq: Irq) -> int | None:
-        """None where the device has none, or the machine has no choice."""
-        return irq.node if len(self.nodes) > 1 and irq.node in self.nodes else None
+        return self.topology.choice_of(irq.node)
 
     @property
     def nodes(self) -> Mapping[int | None, CpuSet]:
@@ -219,14 +212,12 @@ class Situation:
 
     def softirq_load(self, irqs: Iterable[Irq]) -> float:
         """In CPUs. A CPU's softirq time is shared out among the queues that fire on it."""
-        return sum(self.predicted.workload.demands.get(irq.key, 0.0) for irq in irqs)
+        return sum(map(self.predicted.demand, irqs))
 
-    def is_shared(self, feed: Feed) -> bool:
-        """Without rates, it may be."""
-        return len(feed.consumers) > 1 or not self.rates.seconds
-
-    def irq_cores_needed(self, feed: Feed) -> int:
-        return max(2 if self.is_shared(feed) else 1, math.ceil(self.softirq_load(feed.irqs) / SOFTIRQ_PER_CORE))
+    def irq_cores_needed(self, feed: Feed, fullness: float = SOFTIRQ_PER_CORE) -> int:
+        """For its load, and however quiet it is now, for its link's speed."""
+        load, for_link = self._feed_needs[feed]
+        return min(max(for_link, math.ceil(load / fullness)), len(feed.queues))
 
     def cores_needed(self, owner: Owner) -> int:
         """For its busy threads alone."""
@@ -238,8 +229,8 @@ class Situation:
         return needed <= self.widest_domain
 
     def is_crowded(self, feed: Feed) -> bool:
-        """Whether it feeds several owners, and more than one domain holds."""
-        return len(self.busy_consumers(feed)) > 1 and not self.fits_one_domain(feed)
+        """Whether it feeds several owners, and needs more with the busy ones than one domain holds."""
+        return len(feed.consumers) > 1 and not self.fits_one_domain(feed)
 
     @cached_property
     def widest_domain(self) -> int:
@@ -260,6 +251,20 @@ class Situation:
         is_helper = thread.role in ("emulator", "vhost", "unknown")
         follows_an_irq = thread.name.startswith((NAPI_PREFIX, _IRQ_THREAD_PREFIX))
         return thread.movable and not follows_an_irq and (not is_helper or self.is_busy(thread))
+
+    @cached_property
+    def _feed_needs(self) -> Mapping[Feed, tuple[float, int]]:
+        """Its load, and the cores for its link: never more than half of those near it."""
+        needs = {}
+        for feed in self.feeds:
+            speeds = [nic.speed or 0 for nic in self.nics_of(feed)] or [0]
+            # Without rates, it may be shared.
+            is_shared = len(feed.consumers) > 1 or not self.rates.seconds
+            beside_one = min(max(speeds) // _MBPS_PER_CORE, max(2, self.widest_domain - 1))
+            cores = max(2, sum(speeds) // _SHARED_MBPS_PER_CORE) if is_shared else beside_one
+            load = self.softirq_load(feed.irqs) + sum(map(self.predicted.demand, feed.napi_threads))
+            needs[feed] = load, max(1, min(cores, len(self.cores_in(feed.cpus)) // 2))
+        return needs
 
     @cached_property
     def _busy_cores(self) -> Mapping[int, int]:

@@ -55,4 +55,4 @@ def command(goal: Goal | None, nic: str | None, vm: str | None, process: str | N
         header += [f"Predicted hops, from {basis}:", *(f"  {line}" for line in suggestion.predictions)]
     show_file("".join(f"# {line}\n" for line in header) + dump_layout(suggestion.layout))
     if not suggestion.layout:
-        say("There is nothing to place.")
+        say(suggestion.notes[0])

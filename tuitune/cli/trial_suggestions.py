@@ -37,7 +37,9 @@ def suggested(system: System, request: Request, workload: Workload) -> list[Cand
             found.append(Candidate(f"suggestion {number}", layout))
             say(f"suggestion {number}: {suggestion.title}\n{_listed(layout)}")
     if not found:
-        raise TuituneError("the planner found nothing to place; name something with --nic, --vm or --process")
+        raise TuituneError(
+            "the planner found nothing to place, or nothing better; name something with --nic, --vm or --process"
+        )
     return found
 
 

@@ -81,6 +81,11 @@ class NodeRoom:
         self._bytes = Counter({node.id: node.room for node in inventory.nodes})
         self._pages = Counter({(pool.node, pool.size_kib): pool.free for pool in inventory.host.hugepages})
 
+    def __copy__(self) -> "NodeRoom":
+        other = NodeRoom(self._inventory)
+        other._bytes, other._pages = self._bytes.copy(), self._pages.copy()
+        return other
+
     def resize_pool(self, pool: Hugepages, count: int) -> None:
         self._pages[pool.node, pool.size_kib] += count - pool.total
         self._bytes[pool.node] -= (count - pool.total) * pool.size_kib * 1024

@@ -83,6 +83,19 @@ class Topology:
             node: frozenset(cpu.id for cpu in self.cpus if cpu.node == node) for node in {cpu.node for cpu in self.cpus}
         }
 
+    def choice_of(self, node: int | None) -> int | None:
+        """A device's node, or None where it has none with CPUs or the machine has no other."""
+        return node if len(self.nodes) > 1 and node in self.nodes else None
+
+    @cached_property
+    def open_cpus(self) -> CpuSet:
+        """Someone has set the others aside for a purpose that tuitune does not know."""
+        return self.online - self.isolated - self.nohz_full - self.outside_cpuset or self.online
+
+    @cached_property
+    def slow(self) -> CpuSet:
+        return frozenset(cpu.id for cpu in self.cpus if cpu.kind == "E")
+
     @cached_property
     def low_power(self) -> CpuSet:
         """E cores outside the L3 cache that the other cores have, as on Meteor Lake."""

@@ -9,6 +9,7 @@ from tuitune.model.cpus import CpuSet
 OVERCOMMITTED = 1.1
 # The work that two busy SMT siblings do together, where one alone does 1.
 SMT_YIELD = 1.25
+_NOISE = 0.03
 
 
 class CpuLoad(NamedTuple):
@@ -51,6 +52,11 @@ def _level(loads: list[float], demand: float) -> float:
         if count == len(loads) or demand / count <= loads[count]:
             return demand / count
     return 0.0
+
+
+def newly_overloaded(before: Mapping[int, float], after: Mapping[int, float]) -> list[int]:
+    """The CPUs whose demand rises, and to more than they have."""
+    return [cpu for cpu, demand in after.items() if demand > max(1.0, before[cpu]) + _NOISE]
 
 
 def smt_losses(demands: Mapping[int, float], cores: Iterable[tuple[int, ...]]) -> dict[int, float]:

@@ -71,29 +71,28 @@ class Load:
 
     @cached_property
     def interrupts(self) -> Mapping[int, float]:
-        """By CPU. An IRQ whose CPU is unknown counts where it has counted, or else evenly over its mask."""
+        """By CPU."""
         on_cpu = dict.fromkeys(self.inventory.topology.online, 0.0)
-        unplaced: dict[CpuSet, float] = defaultdict(float)
         for number, count in self.workload.interrupts.items():
-            if count and (irq := self.inventory.hops.get(("irq", number))):
-                cpus = self.shared_over(irq)
-                counted = self.workload.rates.irq_counts.get(number, {}) if len(cpus) > 1 else {}
-                if counted and cpus.issuperset(counted):
-                    total = sum(counted.values())
-                    for cpu, part in counted.items():
-                        on_cpu[cpu] += count * part / total
-                else:
-                    unplaced[cpus] += count
-        for cpus, count in unplaced.items():
-            for cpu in cpus:
-                on_cpu[cpu] += count / len(cpus)
+            if isinstance(irq := self.inventory.hops.get(("irq", number)), Irq):
+                for cpu, share in self.shares(irq).items():
+                    on_cpu[cpu] += count * share
         return on_cpu
+
+    def shares(self, irq: Irq) -> Mapping[int, float]:
+        """Where it fires. One whose CPU is unknown does so where it has counted, or else evenly over its mask."""
+        cpus = self.shared_over(irq)
+        counted = self.workload.rates.irq_counts.get(irq.number, {}) if len(cpus) > 1 else {}
+        if counted and cpus.issuperset(counted):
+            total = sum(counted.values())
+            return {cpu: count / total for cpu, count in counted.items()}
+        return dict.fromkeys(cpus, 1 / len(cpus))
 
     @cached_property
     def overloads(self) -> list[Overload]:
         """Overcommitted CPUs that share work are one overload. The worst comes first."""
         full = frozenset(cpu for cpu, load in self.cpus.items() if load.is_overcommitted)
-        confined = [hop for hop in self._working.values() if self.shared_over(hop) <= full] if full else []
+        confined = [hop for hop in self.working.values() if self.shared_over(hop) <= full] if full else []
         groups = {cpu: frozenset({cpu}) for cpu in full}
         for mask in {self.shared_over(hop) for hop in confined}:
             merged = mask.union(*(groups[cpu] for cpu in mask))
@@ -111,13 +110,14 @@ class Load:
 
     def _by_mask(self, kind: str, others: Mapping[CpuSet, float]) -> dict[CpuSet, float]:
         demands = defaultdict(float, others)
-        for key, hop in self._working.items():
+        for key, hop in self.working.items():
             if key[0] == kind:
                 demands[self.shared_over(hop)] += self.demand(hop)
         return demands
 
     @cached_property
-    def _working(self) -> Mapping[HopKey, Hop]:
+    def working(self) -> Mapping[HopKey, Hop]:
+        """The IRQs and threads that have a demand."""
         hops = self.inventory.hops
         return {key: hops[key] for key in self.workload.demands if key in hops}
 

@@ -32,6 +32,8 @@ _MANY_CHANNELS = 4
 _ENTERED_SHARE = 0.01
 _SQUEEZES = 10
 _AFFORDABLE_SOFTIRQ = 0.8
+# In CPUs. Traffic that would cost more without a delay is bulk, and gains nothing.
+_AFFORDABLE_IN_ALL = 2.0
 _TOO_BUSY = "Keep the delay: with more interrupts at this load, the queue's core would fall behind."
 
 
@@ -79,7 +81,7 @@ def _is_affordable(situation: Situation, grown: Mapping[Irq, float]) -> bool:
     """A queue's receive and transmit IRQs are placed together, so one core must carry both."""
     queues = (situation.inventory.queues[irq.nic][irq.queue] for irq in grown if irq.nic and irq.queue is not None)
     demands = (sum(grown.get(irq, situation.predicted.demand(irq)) for irq in queue) for queue in queues)
-    return all(demand <= _AFFORDABLE_SOFTIRQ for demand in demands)
+    return sum(grown.values()) <= _AFFORDABLE_IN_ALL and all(demand <= _AFFORDABLE_SOFTIRQ for demand in demands)
 
 
 def _if_affordable(situation: Situation, found: Observation, nic: Nic, delays: Layout) -> Observation:

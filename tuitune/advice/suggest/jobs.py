@@ -1,160 +1,169 @@
-"""A job is the seats that belong under one L3 cache."""
+"""A job is what belongs under one L3 cache: an owner's threads, with the queues of a NIC that feeds it."""
 
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from tuitune.advice.situation import SOFTIRQ_PER_CORE, Core, Feed, Situation
-from tuitune.advice.suggest.seats import Need, Party, Seat, open_cpus, seats_of
-from tuitune.advice.suggest.subjects import Subjects, Tenant
+from tuitune.advice.finding import listed
+from tuitune.advice.projection import reach
+from tuitune.advice.situation import Feed, Owner, Situation
+from tuitune.advice.suggest.memory import can_run_on
 from tuitune.model.cpus import CpuSet
+from tuitune.model.naming import selector_for
+from tuitune.model.rates import BUSY_LOAD
+from tuitune.model.selectors import Selector
+from tuitune.model.tasks import Thread
+from tuitune.model.topology import Topology
 
-# What one core takes in, as a floor for a port whose traffic is about to grow.
-_MBPS_PER_CORE = 25_000
-# Cores that the queues have now will do until they are this much fuller than planned.
-_TOLERANCE = 1.4
+# Light threads are planned to fill a core this far.
+_LIGHT_LOAD_PER_CORE = 0.6
+# So many idle threads are a pool that is waiting for work, and get a core for it.
+_THREAD_POOL = 4
+# Cores that queues have will do for as long as they are between this empty and this full.
+_EMPTIEST_QUEUE_CORE, FULLEST_QUEUE_CORE = 0.2, 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class ThreadGroup:
+    """Threads that no selector tells apart, and so share a mask."""
+
+    selector: Selector
+    owner: Owner
+    threads: tuple[Thread, ...]
+    cores: int  # how many it wants; none for quiet helpers, which only follow the rest
+    busy: int  # how many of its threads are
+    usable: CpuSet
+
+    @property
+    def vcpu(self) -> int | None:
+        return self.threads[0].vcpu
+
+    def shared_in(self, cpus: CpuSet, topology: Topology) -> CpuSet:
+        """Its part of these CPUs as a mask to float in. Nothing is balanced over CPUs that are set aside."""
+        return cpus & (self.usable & topology.open_cpus or self.usable)
 
 
 @dataclass(eq=False)
 class Job:
-    name: str
-    seats: list[Seat]
-    followers: list[Party] = field(default_factory=list)
-    nodes: set[int | None] = field(default_factory=set)  # of its devices; empty where any will do
-    anchors: set[int] = field(default_factory=set)  # CPUs of pinned consumers that are not its to move
+    owners: list[Owner]
+    groups: list[ThreadGroup]
+    queue_cores: dict[Feed, int] = field(default_factory=dict)  # how many, for the NICs whose queues go with it
+    nic_nodes: set[int] = field(default_factory=set)  # empty where any node will do
+    anchors: list[int] = field(default_factory=list)  # the CPUs of pinned consumers that are not its to move
 
     @property
-    def rank(self) -> int:
-        """0 with a NIC's first core, 2 with only further ones, and otherwise 1."""
-        if any(seat.feed and seat.need == Need.FIRST for seat in self.seats):
-            return 0
-        return 1 if self.tids else 2
+    def name(self) -> str:
+        return listed([owner.name for owner in self.owners] or [feed.name for feed in self.queue_cores])
 
     @cached_property
     def tids(self) -> set[int]:
-        return {tid for seat in self.seats for tid in seat.tids}
+        return {thread.tid for owner in self.owners for thread in owner.threads}
 
 
-def planned_feeds(situation: Situation, subjects: Subjects) -> list[Feed]:
-    return [feed for feed in situation.feeds if subjects.ports.intersection(feed.ports)]
-
-
-def can_move(situation: Situation, feed: Feed) -> bool:
-    queues = situation.inventory.queues
-    return all(any(irqs[0].movable is not False for irqs in queues[port].values()) for port in feed.ports)
-
-
-def queue_count(situation: Situation, feed: Feed) -> int:
-    """With those that a channel change is about to make."""
-    nics, queues = situation.inventory.nic_by_name, situation.inventory.queues
-    counts = {port: nics[port].ethtool.get("combined", 0) if port in nics else 0 for port in feed.ports}
-    return sum(max(len(queues[port]), count) for port, count in counts.items())
-
-
-def make_jobs(situation: Situation, subjects: Subjects, feeds: list[Feed]) -> list[Job]:
-    """The largest first, since it is the hardest to fit."""
-    opened = open_cpus(situation)
-    job_of: dict[Tenant, Job] = {}
-    tenant_of = {pid: tenant for tenant in subjects.tenants for pid in tenant.pids}
-    for tenant in subjects.tenants:
-        job_of[tenant] = Job(situation.owners[tenant.pids[0]].name, *seats_of(situation, tenant, opened))
+def make_jobs(situation: Situation, owners: list[Owner], feeds: list[Feed], *, linked: bool) -> list[Job]:
+    """The busiest and largest first. With `linked`, the operator has said that these NICs feed these owners."""
+    job_of = {owner.pid: Job([owner], thread_groups(situation, owner)) for owner in owners}
     jobs = list(job_of.values())
     for feed in feeds:
-        pids = tenant_of if subjects.linked else [pid for pid in feed.consumers if pid in tenant_of]
-        fed = list(dict.fromkeys(tenant_of[pid] for pid in pids if tenant_of[pid].whole))
-        nodes = set[int | None]({feed.node}) - {None}
-        for tenant in fed:
-            job_of[tenant].nodes |= nodes
-        if can_move(situation, feed) and situation.goal == "spread":
-            jobs += [Job(feed.name, [seat], nodes=nodes) for seat in _spread_seats(situation, feed, opened)]
-        elif can_move(situation, feed):
-            seats = _queue_seats(situation, feed, opened)
-            jobs.append(job := Job(feed.name, seats, nodes=nodes, anchors=_anchors(situation, feed, set(tenant_of))))
-            for tenant in _neighbours(situation, feed, fed):
-                _absorb(job, job_of[tenant], job_of)
-    for job in jobs:
-        _put_one_first(job)
-    # Where cores are short, a NIC goes before all: its IRQs would otherwise stay on the cores that others get.
-    is_short = sum(len(job.seats) for job in jobs) > len(situation.cores_in(opened)) - len(_reserved(situation, jobs))
-    by_rank = is_short or situation.goal == "spread"
-    return sorted((job for job in jobs if job.seats), key=lambda job: (by_rank and job.rank, -len(job.seats)))
+        fed = [owner for owner in owners if linked or feed.consumers.keys() & owner.pids]
+        for owner in fed if feed.node is not None else ():
+            job_of[owner.pid].nic_nodes.add(feed.node or 0)
+        if situation.goal == "spread" or not feed.can_move or situation.is_crowded(feed):
+            continue
+        near = _near_its_queues(situation, feed, fed, linked)
+        if (anchors := _anchors(situation, feed, owners)) or near:
+            parts = list(dict.fromkeys(job_of[owner.pid] for owner in near))
+            jobs = [
+                *(job for job in jobs if job not in parts),
+                joint := _joined(parts, {feed: _queue_cores(situation, feed)}, anchors),
+            ]
+            job_of |= {owner.pid: joint for owner in joint.owners}
+    jobs = [job for job in jobs if job.anchors or any(group.cores for group in job.groups)]
+    return sorted(jobs, key=lambda job: (not _is_busy(job), not job.queue_cores, -_cores(job), job.name))
 
 
-def _reserved(situation: Situation, jobs: list[Job]) -> set[Core]:
-    planned = {tid for job in jobs for tid in job.tids}
-    return {core for tid, cores in situation.claims.items() if tid not in planned for core in cores}
+def thread_groups(situation: Situation, owner: Owner) -> list[ThreadGroup]:
+    """In the order of the path: vhost threads and IOThreads, then vCPUs."""
+    groups = []
+    for selector, threads in _by_selector(situation, owner):
+        # Without rates, any vCPU may be busy.
+        is_unknown = threads[0].vcpu is not None and not situation.rates.seconds
+        busy = [thread for thread in threads if is_unknown or situation.is_busy(thread)]
+        light = sum(situation.predicted.demand(thread) for thread in threads if thread not in busy)
+        cores = len(busy) + (math.ceil(light / _LIGHT_LOAD_PER_CORE) if light >= BUSY_LOAD else 0)
+        if threads[0].role in ("vcpu", "iothread") or (selector.part is None and not owner.vm):
+            is_pool = len(threads) - len(busy) >= _THREAD_POOL
+            cores = max(cores, 1, len(busy) + is_pool)
+        groups.append(ThreadGroup(selector, owner, threads, cores, len(busy), _usable(situation, threads)))
+    return groups
 
 
-def _queue_seats(situation: Situation, feed: Feed, opened: CpuSet) -> list[Seat]:
-    """However large one VM is, a NIC that others share keeps two cores."""
-    first = 2 if len(feed.consumers) > 1 else 1
-    later = Need.BUSY if feed in situation.busy_feeds and situation.fits_one_domain(feed) else Need.SOME
-    return [Seat(Need.FIRST if index < first else later, opened, feed=feed) for index in range(_size(situation, feed))]
+def _by_selector(situation: Situation, owner: Owner) -> Iterator[tuple[Selector, tuple[Thread, ...]]]:
+    threads = owner.threads
+    is_uniform = len({thread.allowed for thread in threads}) == 1 and not any(thread.is_pmd for thread in threads)
+    groups: dict[Selector, list[Thread]] = {}
+    for thread in sorted(threads, key=lambda thread: (thread.vcpu is not None, thread.vcpu or 0)):
+        whole = owner.selector if is_uniform and not owner.vm else None
+        groups.setdefault(whole or selector_for(thread, situation.inventory), []).append(thread)
+    for selector, group in groups.items():
+        # A selector by thread name could catch a VM's other threads too.
+        is_certain = not owner.vm or selector.kind == "vm" or len({thread.role for thread in threads}) == 1
+        if is_certain and all(thread.movable and not thread.is_pmd for thread in group):
+            yield selector, tuple(group)
 
 
-def _spread_seats(situation: Situation, feed: Feed, opened: CpuSet) -> list[Seat]:
-    """One a domain, and no fewer than its load needs. The first may leave the node, in case that is full."""
-    near = opened if feed.node is None else opened & situation.nodes[feed.node]
-    domains = [mask for domain in situation.topology.domains if (mask := domain.cpus & near)]
-    others, needed = domains[1 : queue_count(situation, feed)], _size(situation, feed)
-    masks = [opened.difference(*others), *others, *[near] * (needed - 1 - len(others))]
-    # A large VM must not leave a busy or shared NIC one core.
-    first = max(needed, 2) if feed in situation.busy_feeds or len(feed.consumers) > 1 else 1
-    first = min(first, max(1, len(situation.cores_in(near)) // 2))
-    return [Seat(Need.FIRST if index < first else Need.SOME, mask, feed=feed) for index, mask in enumerate(masks)]
+def _usable(situation: Situation, threads: Iterable[Thread]) -> CpuSet:
+    """Isolated CPUs are for those who are on them already."""
+    opened, online = situation.topology.open_cpus, situation.topology.online
+    reachable, own = online, frozenset[int]()
+    for thread in threads:
+        limit = reach(thread, situation.inventory)
+        reachable = reachable if limit is reachable else reachable & limit
+        if thread.allowed and thread.allowed.isdisjoint(opened):
+            own |= thread.allowed
+    return opened if reachable is online and not own else reachable & (opened | own) or reachable
 
 
-def _neighbours(situation: Situation, feed: Feed, fed: list[Tenant]) -> list[Tenant]:
-    """Those that should share a domain with its IRQs. A NIC that feeds more than a domain holds favours nobody."""
-    busy_pids = {owner.pid for owner in situation.busy_consumers(feed)}
-    busy = [tenant for tenant in fed if busy_pids.intersection(tenant.pids)]
-    is_sole = len(fed) == 1 and busy_pids <= set(fed[0].pids)
-    if not (is_sole or situation.fits_one_domain(feed)):
-        return []
-    return fed if len(fed) == 1 else busy
+def _near_its_queues(situation: Situation, feed: Feed, fed: list[Owner], linked: bool) -> list[Owner]:
+    """Those that should share a domain with its IRQs: the busy ones, or the only one that is being planned."""
+    busy = {owner.pid for owner in situation.busy_consumers(feed)}
+    is_sole = len(fed) == 1 and busy <= fed[0].pids
+    near = fed if is_sole else [owner for owner in fed if not busy.isdisjoint(owner.pids)]
+    return [
+        owner for owner in near if (linked or feed.delivers_to(owner.pids)) and can_run_on(situation, owner, feed.node)
+    ]
 
 
-def _absorb(job: Job, other: Job, job_of: dict[Tenant, Job]) -> None:
-    if other is not job:
-        has_threads = any(seat.parties for seat in job.seats)
-        job.name = f"{job.name} and {other.name}" if has_threads else other.name
-        job.seats += other.seats
-        job.followers += other.followers
-        job.nodes |= other.nodes
-        job.anchors |= other.anchors
-        other.seats = []
-        job_of.update({tenant: job for tenant, each in job_of.items() if each is other})
+def _anchors(situation: Situation, feed: Feed, planned: list[Owner]) -> list[int]:
+    pids = {pid for owner in planned for pid in owner.pids}
+    others = [owner for owner in situation.busy_consumers(feed) if owner.pid not in pids]
+    threads = (thread for owner in others if feed.delivers_to(owner.pids) for thread in owner.threads)
+    return [core[0] for each in threads if situation.is_busy(each) for core in situation.claims.get(each.tid, ())]
 
 
-def _put_one_first(job: Job) -> None:
-    """However few the cores, one thread and one IRQ core come before all others."""
-    job.seats.sort(key=lambda seat: seat.feed is not None)
-    if threads := [seat for seat in job.seats if seat.parties]:
-        first = max(threads, key=lambda seat: seat.need)
-        if first.need == Need.BUSY or first.parties[0].role != "vcpu":
-            job.seats[job.seats.index(first)] = replace(first, need=Need.FIRST)
+def _queue_cores(situation: Situation, feed: Feed) -> int:
+    """As many as they are pinned to, if that is about right: noise in the load must not add one or take one away."""
+    masks = {irq.allowed or situation.topology.online for irq in feed.irqs}
+    now = len(situation.cores_in(frozenset().union(*masks))) if all(len(mask) == 1 for mask in masks) else 0
+    needed = situation.irq_cores_needed(feed)
+    is_about_right = situation.irq_cores_needed(feed, FULLEST_QUEUE_CORE) <= now <= needed + 1
+    return now if is_about_right and situation.softirq_load(feed.irqs) > _EMPTIEST_QUEUE_CORE * (now - 1) else needed
 
 
-def _size(situation: Situation, feed: Feed) -> int:
-    """How many cores its IRQs must have. Throughput and spread add more once every job is seated."""
-    cores = situation.irq_cores_needed(feed)
-    if situation.goal != "latency":
-        speed = max((nic.speed or 0 for nic in situation.nics_of(feed)), default=0)
-        busy = sum(map(situation.cores_needed, situation.busy_consumers(feed)))
-        cores = max(cores, min(speed // _MBPS_PER_CORE, situation.widest_domain // 2, situation.widest_domain - busy))
-    masks = {irq.allowed for irq in feed.irqs}
-    if situation.goal == "latency" and all(mask and len(mask) == 1 for mask in masks):
-        # Noise in the load must not add a core and take it away again.
-        now = len(situation.cores_in(cpu for mask in masks for cpu in mask or ()))
-        can_cope = situation.softirq_load(feed.irqs) <= now * SOFTIRQ_PER_CORE * _TOLERANCE
-        is_enough = can_cope and (now > 1 or not situation.is_shared(feed))
-        is_near = situation.softirq_load(feed.irqs) * _TOLERANCE > (now - 1) * SOFTIRQ_PER_CORE
-        cores = now if is_enough and is_near else cores
-    return min(cores, queue_count(situation, feed))
+def _joined(jobs: list[Job], queue_cores: dict[Feed, int], anchors: list[int]) -> Job:
+    return Job(
+        [owner for job in jobs for owner in job.owners],
+        [group for job in jobs for group in job.groups],
+        {feed: count for job in jobs for feed, count in job.queue_cores.items()} | queue_cores,
+        {node for job in jobs for node in job.nic_nodes},
+        [*(cpu for job in jobs for cpu in job.anchors), *anchors],
+    )
 
 
-def _anchors(situation: Situation, feed: Feed, movable: set[int]) -> set[int]:
-    if not situation.fits_one_domain(feed):
-        return set()
-    owners = (owner for owner in situation.busy_consumers(feed) if owner.pid not in movable)
-    busy = (thread for owner in owners for thread in owner.threads if situation.is_busy(thread))
-    return {core[0] for thread in busy for core in situation.claims.get(thread.tid, ())}
+def _is_busy(job: Job) -> bool:
+    return bool(job.anchors) or any(group.busy for group in job.groups)
+
+
+def _cores(job: Job) -> int:
+    return sum(group.cores for group in job.groups)

@@ -1,44 +1,64 @@
-"""Proposes a layout for a goal. Nothing here touches a machine."""
+"""Proposes a layout for a goal, as docs/planner.md describes. Nothing here touches a machine."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from tuitune.advice.finding import joined, listed
+from tuitune.advice.load.peaks import at_recent_peak
 from tuitune.advice.projection import project
 from tuitune.advice.request import Request
+from tuitune.advice.rules.table import observe
 from tuitune.advice.situation import Situation
-from tuitune.advice.suggest.floor import Floor
-from tuitune.advice.suggest.irq_cores import irq_cores
-from tuitune.advice.suggest.jobs import can_move, make_jobs, planned_feeds
-from tuitune.advice.suggest.pins import Draft, draft_pins
+from tuitune.advice.suggest.core_order import CoreOrder
+from tuitune.advice.suggest.jobs import make_jobs
+from tuitune.advice.suggest.ledger import Ledger
+from tuitune.advice.suggest.notes import assumption, caveats, compromises
+from tuitune.advice.suggest.pins import irq_pins, pins_as_they_are, queue_pins, thread_pins
 from tuitune.advice.suggest.predictions import predict
-from tuitune.advice.suggest.seating import seat_job
-from tuitune.advice.suggest.settings import idle_settings, irqbalance_settings, port_settings
+from tuitune.advice.suggest.queues import QueuePlacer
+from tuitune.advice.suggest.review import objection
+from tuitune.advice.suggest.settings import (
+    channel_settings,
+    clearing,
+    coalescing_settings,
+    cores_to_clear,
+    idle_settings,
+    irqbalance_settings,
+)
 from tuitune.advice.suggest.subjects import Subjects, choose_subjects
-from tuitune.model.assignment import assign, overlay
-from tuitune.model.cpus import CpuSet, format_cpus
+from tuitune.advice.suggest.threads import ThreadPlacer
+from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import Inventory
-from tuitune.model.layout import Layout, SettingKey
+from tuitune.model.layout import Layout
 from tuitune.model.rates import Rates
-from tuitune.model.selectors import Selector
 from tuitune.model.text import printable
+from tuitune.model.topology import Domain
+from tuitune.sampling.history import History
 
 if TYPE_CHECKING:
     from tuitune.latency.matrix import LatencyMatrix
 
-_MOST_ROUNDS = 16
 _NOTHING = Layout()
+_NOTHING_BETTER = "Nothing is better than the present placement, so nothing is proposed."
 
 
 class Suggestion(NamedTuple):
-    """Its texts are safe to print."""
+    """Its texts are safe to print. Where its layout is empty, the first note says why."""
 
     layout: Layout
     title: str
-    notes: tuple[str, ...] = ()  # compromises, and what was left alone
+    notes: tuple[str, ...] = ()  # compromises, what was left alone, and the load that it assumes
     predictions: tuple[str, ...] = ()  # hop latencies
-    homes: frozenset[CpuSet] = frozenset()
+    homes: frozenset[CpuSet] = frozenset()  # the domains that it gives cores in
+    assumption: str = ""  # the last of the notes
+
+
+class _Draft(NamedTuple):
+    changes: Layout
+    unchanged: Layout  # the pins that stay
+    notes: list[str]
+    homes: list[Domain]
 
 
 def suggest(
@@ -49,32 +69,38 @@ def suggest(
     *,
     staged: Layout = _NOTHING,
     uid: int = 0,
+    history: History | None = None,
     shunned: Collection[CpuSet] = (),
 ) -> Suggestion:
-    """Plans on top of `staged`, away from the `shunned` domains if it can. Raises InputError for an absent target."""
-    start = Situation(project(inventory, staged), rates, request.goal, inventory)
-    subjects = choose_subjects(start, request)
-    settings = port_settings(start, subjects.ports)
-    rounds = _settle(replace(start, inventory=project(start.inventory, settings)), request, latency, shunned)
-    draft, pins, situation = rounds[-1]
-    # The first round to make a choice says why; to later ones it was there already.
-    reasons: dict[Selector | SettingKey, str] = {
-        selector: each.draft.reasons[selector]
-        for each in reversed(rounds)
-        for selector, placement in each.draft.pins.items()
-        if pins.pins.get(selector) == placement
-    }
-    placed = list(assign(pins.pins, inventory).values())
-    extras = (settings, idle_settings(start, pins, placed), irqbalance_settings(start, placed, uid))
-    pids = {pid for tenant in subjects.tenants if tenant.whole for pid in tenant.pids}
-    domains = [domain.label for domain in inventory.topology.domains if domain.cpus in draft.homes]
-    return Suggestion(
-        replace(joined([Layout(pins.pins, reasons=reasons), *extras]), goal=request.goal),
-        f"{request.goal} in {listed(domains)}" if domains else request.goal,
-        tuple(map(printable, (*dict.fromkeys(draft.notes), *_caveats(start, subjects, request)))),
-        tuple(predict(Situation(inventory, rates), situation, pids, latency)),
-        frozenset(draft.homes),
-    )
+    """Plans on top of `staged`, with no home in the `shunned` domains. Raises InputError for an absent target."""
+    rates = at_recent_peak(rates, history) if history else rates
+    before = Situation(project(inventory, staged), rates, request.goal, inventory)
+    findings = observe(before)
+    subjects = choose_subjects(before, request, findings)
+    assumed, why_not = assumption(before, subjects), None
+    general = (*caveats(before, subjects, request), assumed)
+    for draft in _drafts(before, subjects, latency, shunned):
+        after = replace(before, inventory=project(before.inventory, draft.changes))
+        changes = joined([draft.changes, idle_settings(after, subjects, draft.changes)])
+        if not changes:
+            break
+        if harm := objection(before, after, findings):
+            why_not = why_not or f"The best placement that was found would {harm}, so nothing is proposed."
+            continue
+        layout = joined([draft.unchanged, changes])
+        layout = joined([layout, irqbalance_settings(before, after, layout, uid)])
+        pids = {pid for owner in subjects.owners for pid in owner.pids}
+        return Suggestion(
+            replace(layout, goal=request.goal),
+            f"{request.goal} in {listed(domain.label for domain in draft.homes)}" if draft.homes else request.goal,
+            tuple(map(printable, (*draft.notes, *general))),
+            tuple(predict(Situation(inventory, rates), after, pids, latency)),
+            frozenset(domain.cpus for domain in draft.homes),
+            assumed,
+        )
+    notes = (why_not, *general) if why_not else (_NOTHING_BETTER, *draft.notes, *general)
+    homes = frozenset(domain.cpus for domain in draft.homes)
+    return Suggestion(_NOTHING, request.goal, tuple(map(printable, notes)), (), homes, assumed)
 
 
 def candidates(
@@ -83,86 +109,49 @@ def candidates(
     """The best layout, its pins without its settings, and the best in other domains: all different, best first."""
     best = suggest(inventory, rates, request, latency)
     kept = {
-        key: value for key, value in best.layout.settings.items() if key.section == "host" or key.name == "combined"
+        key: value
+        for key, value in best.layout.settings.items()
+        if key.section in ("host", "memory") or key.name in ("combined", "clear")
     }
     found = [best, best._replace(layout=replace(best.layout, settings=kept), title=f"{best.title}, pins only")]
     shunned = set(best.homes)
-    for _ in range(count - 1):
-        found.append(other := suggest(inventory, rates, request, latency, shunned=shunned))
+    for _ in range(count - 1 if shunned else 0):
+        other = suggest(inventory, rates, request, latency, shunned=shunned)
+        found += [other] if other.homes - shunned else []
         shunned |= other.homes
     layouts = [each.layout for each in found]
     return [each for index, each in enumerate(found) if each.layout and each.layout not in layouts[:index]][:count]
 
 
-class _Round(NamedTuple):
-    draft: Draft
-    pins: Layout  # of all rounds so far
-    situation: Situation  # as they leave it
-
-    @property
-    def masks(self) -> list[CpuSet | None]:
-        return [hop.allowed for hop in self.situation.inventory.hops.values()]
-
-
-def _settle(
-    start: Situation, request: Request, latency: "LatencyMatrix | None", shunned: Collection[CpuSet]
-) -> list[_Round]:
-    """What one job vacates may suit another, so the plan is made again on its own result until it stands.
-
-    On a host with too few cores it can go round in a circle, and is then always stopped at the same point.
-    """
-    rounds: list[_Round] = []
-    states: list[list[CpuSet | None]] = []
-    pins, situation = _NOTHING, start
-    for _ in range(_MOST_ROUNDS):
-        draft = _draft(situation, choose_subjects(situation, request), latency, shunned)
-        pins = overlay(pins, Layout(draft.pins), start.inventory) if pins else Layout(draft.pins)
-        situation = replace(start, inventory=project(start.inventory, pins))
-        rounds.append(_Round(draft, pins, situation))
-        if (masks := rounds[-1].masks) in states:
-            circle = range(states.index(masks), len(states))
-            last = circle[0] if len(circle) == 1 else min(circle, key=lambda index: _spelled(states[index]))
-            return rounds[: last + 1]
-        states.append(masks)
-    return rounds
+def _drafts(
+    before: Situation, subjects: Subjects, latency: "LatencyMatrix | None", shunned: Collection[CpuSet]
+) -> Iterator[_Draft]:
+    """The fullest plan first. Each of the others does without something that may not fit."""
+    channels, coalescing = channel_settings(before, subjects.ports), coalescing_settings(before, subjects.ports)
+    for settings in [joined([channels, coalescing]), *([channels] if coalescing else [])]:
+        situation = replace(before, inventory=project(before.inventory, settings)) if settings else before
+        for draft in _placements(situation, subjects, latency, shunned):
+            yield draft._replace(changes=joined([settings, draft.changes]))
 
 
-def _spelled(masks: list[CpuSet | None]) -> list[str]:
-    return [format_cpus(mask or ()) for mask in masks]
-
-
-def _draft(
+def _placements(
     situation: Situation, subjects: Subjects, latency: "LatencyMatrix | None", shunned: Collection[CpuSet]
-) -> Draft:
-    feeds = planned_feeds(situation, subjects)
-    jobs = make_jobs(situation, subjects, feeds)
-    floor = Floor(situation, jobs, feeds, latency)
-    seatings = [seat_job(floor, job, shunned) for job in jobs]
-    return draft_pins(floor, seatings, irq_cores(floor, seatings))
-
-
-def _caveats(situation: Situation, subjects: Subjects, request: Request) -> list[str]:
-    notes = [
-        f"The kernel manages the IRQs of {feed.name}, so they stay where they are."
-        for feed in planned_feeds(situation, subjects)
-        if not can_move(situation, feed)
+) -> Iterator[_Draft]:
+    """Threads first and then IRQs: with the threads' cores cleared where that fits, and without."""
+    feeds = subjects.feeds(situation)
+    jobs = make_jobs(situation, subjects.owners, feeds, linked=subjects.linked)
+    ledger = Ledger(situation, jobs, feeds)
+    costs = ThreadPlacer(ledger, CoreOrder(situation, latency, feeds), shunned).place(jobs, subjects)
+    queues = QueuePlacer(ledger, feeds)
+    deals = queues.place(subjects)
+    irqs = [
+        *(queue_pins(situation, feed, deal) for feed, deal in deals.items()),
+        irq_pins(situation, queues.evict(), "Out of the way of a pinned thread"),
+        irq_pins(situation, queues.follow_guests(), "The host takes this interrupt, so it goes near its guest"),
     ]
-    owners = [situation.owners[tenant.pids[0]] for tenant in subjects.tenants]
-    if vague := [owner.name for owner in owners if any(thread.role == "unknown" for thread in owner.threads)]:
-        notes.append(f"Some threads of {listed(vague)} have no name and QMP did not tell, so they are left alone.")
-    crowded = [feed.name for feed in planned_feeds(situation, subjects) if situation.is_crowded(feed)]
-    if crowded and request.goal != "spread":
-        notes.append(f"More is busy behind {listed(crowded)} than one domain holds, so the queues favour no consumer.")
-    if pollers := [owner.name for owner in owners if any(thread.is_pmd for thread in owner.threads)]:
-        notes.append(f"The PMD threads of {listed(pollers)} stay where other_config:pmd-cpu-mask puts them.")
-    if request.nic and (added := sorted(subjects.ports.difference(situation.inventory.ports_of(request.nic)))):
-        notes.append(f"{request.nic} is bonded with {listed(added)}, so they are planned together.")
-    if request.targets and not subjects.ports:
-        notes.append(f"No NIC was found that feeds {listed(owner.name for owner in owners)}, so no queues are placed.")
-    if not situation.rates.seconds:
-        notes.append("This source has no rates, so the plan rests on topology alone.")
-    elif subjects.all_idle:
-        notes.append("No VM or NIC is busy, so this plans for them all; under its usual load the plan may differ.")
-    elif not request.targets:
-        notes.append("What is idle and not wrongly pinned is left alone.")
-    return notes
+    staying = [job for job in jobs if not ledger.allocations[job].masks]
+    unchanged = pins_as_they_are(situation, staying, [feed for feed in feeds if feed not in deals])
+    notes = [note for job in jobs for note in compromises(ledger, job, costs[job])]
+    for cleared in dict.fromkeys((cores_to_clear(ledger), frozenset[int]())):
+        threads = (thread_pins(situation, job, ledger.allocations[job], cleared) for job in jobs)
+        yield _Draft(joined([*irqs, *threads, clearing(cleared)]), unchanged, notes, ledger.homes)

@@ -12,7 +12,15 @@ from tuitune.settings.values import show_value
 def plan_for(session: Session, request: Request) -> Suggestion:
     """Blocks. It plans on top of what is staged."""
     inventory, rates = session.inventory, session.rates
-    return suggest(inventory, rates, request, session.latency, staged=session.staged, uid=session.system.uid)
+    return suggest(
+        inventory,
+        rates,
+        request,
+        session.latency,
+        staged=session.staged,
+        uid=session.system.uid,
+        history=session.history,
+    )
 
 
 def summary(layout: Layout) -> str:
