@@ -90,7 +90,7 @@ async def test_the_selection_survives_changes_and_a_move_survives_its_subject():
                 kernel.tasks.spawn(name, load=1, home=2)
             kernel.set_online(11, False)
         await tick(pilot, 6)
-        assert app.tab.view.state.title == "iperf3"
+        assert app.tab.view.state.title == "iperf3.service"
         assert "1 offline" in screen_text(app)
         await mouse(pilot, "move", cpu_point(app, 4))
         rows = app.tab.view.sources.rows

@@ -118,3 +118,14 @@ async def test_the_editor_sets_the_priority_and_the_memory_of_the_selection():
         await tick(pilot, 22)
         assert {thread.priority for thread in app.session.inventory.vms[0].threads} == {0}
         assert memory_node(app) == 0
+
+
+async def test_a_priority_that_someone_else_changes_shows_as_drift():
+    kernel = two_nodes()
+    async with running(app := app_on(kernel.system)) as pilot:
+        await burst(pilot, *key_events("c", "down", "enter", *"nice:-5", "enter", "a"))
+        kernel.tasks.named("CPU 1/KVM").nice = 3
+        await tick(pilot, 22)
+        assert "Drifted: pg vCPU 1 priority" in screen_text(app)
+        await press(pilot, "D")
+        assert kernel.tasks.named("CPU 1/KVM").nice == -5

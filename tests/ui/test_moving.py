@@ -1,10 +1,12 @@
 """Moving things on the Map with the mouse and the keys."""
 
+import re
+
 import pytest
 from textual import events
 from textual.geometry import Offset
 
-from tests.ui.support import click, cpu_point, demo_app, drag, find, mouse, running, screen_text, settle, tick
+from tests.ui.support import click, cpu_point, demo_app, drag, find, mouse, press, running, screen_text, settle, tick
 
 
 @pytest.fixture
@@ -142,7 +144,7 @@ async def test_a_link_by_hand_makes_a_path(pilot):
     await pilot.press("L")
     await tick(pilot, 2)
     assert [(path.nic, path.consumer) for path in app.session.inventory.paths if "hand" in path.via] == [
-        ("bond0", "process:pveproxy")
+        ("bond0", "unit:pveproxy.service")
     ]
 
 
@@ -155,3 +157,27 @@ async def test_epyc_is_all_in_view_and_zooms_to_one_box():
         assert set(chip.arrangement.positions) == app.session.inventory.topology.domains[1].cpus
         await pilot.press("escape")
         assert len(chip.arrangement.positions) == 512
+
+
+async def test_a_vm_is_picked_up_onto_a_box_and_one_cpu_says_that_it_would_not_fit(pilot):
+    app = pilot.app
+    await select(pilot, "pg")
+    assert "Moving VM pg to CCD 0" in await press(pilot, "enter")
+    assert "✗" not in screen_text(app)
+    assert re.search(r"to CPU 0.* ✗ \d{3}% of work on 1 CPU", await press(pilot, "w"))
+    assert re.search(r"Staged: VM pg → CPU 0, but \d{3}% of work", await press(pilot, "enter"))
+    assert "to CCD 1" in await press(pilot, "u", "enter", "end")
+    await press(pilot, "enter")
+    vcpus = [each.cpus for each in app.session.assignments.values() if each.hop.role == "vcpu"]
+    assert len({app.session.inventory.topology.core_of[min(cpus)] for cpus in vcpus}) == 4
+    assert "cpu-overcommitted" not in {finding.rule for finding in app.session.findings}
+
+
+async def test_a_guests_siblings_land_on_the_hosts_and_its_memory_follows():
+    async with running(demo_app("epyc", samples=2), size=(160, 50)) as pilot:
+        app = pilot.app
+        await drag(pilot, source(app, "db02"), find(app, "CCD 2 ", app.tab.view.chip))
+        pins = {each.hop.vcpu: each.cpus for each in app.session.assignments.values() if each.hop.role == "vcpu"}
+        core_of = app.session.inventory.topology.core_of
+        assert [set(core_of[min(pins[first])]) for first in (0, 2)] == [pins[0] | pins[1], pins[2] | pins[3]]
+        assert list(app.session.staged.settings.values()) == ["0"]

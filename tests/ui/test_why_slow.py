@@ -16,9 +16,12 @@ from tests.ui.support import (
     screen_text,
     tick,
 )
+from tuitune.simulator.demos.containers import add_veth, oci_container
 from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
 from tuitune.simulator.kernel.cpus import Processor
 from tuitune.simulator.kernel.machine import Kernel
+from tuitune.simulator.kernel.netdevs import Traffic
+from tuitune.simulator.kernel.ports import Card
 
 
 async def select(pilot, text):
@@ -113,3 +116,23 @@ async def test_nodes_without_cpus_hugepages_and_estimates_are_shown():
         assert re.search(r"node 1 .* free of 32 GiB · hugepages: 512 of 2 MiB", screen)
         assert re.search(r"node 0 .* redis runs here +its memory, about [\d.]+ GiB", screen)
         assert re.search(r"node 2  no CPUs .* free of 64 GiB +its memory, about [\d.]+ GiB", screen)
+
+
+async def test_a_container_has_a_path_and_is_pinned_and_unpinned_by_name():
+    kernel = Kernel(Processor("AMD Ryzen 9", domains=2, cores=4), "one", clock=lambda: 0.0)
+    port = kernel.add_port("eth0", "0000:01:00.0", Card(channels=2))
+    port.netdev.traffic = {1: Traffic(20_000, 20_000)}
+    kernel.netdevs.stack("br0", "bridge", "eth0")
+    nginx = kernel.tasks.spawn("nginx", load=0.5, home=6, cgroup=oci_container(kernel, "docker", "web"))
+    add_veth(kernel, nginx, "veth1", "br0", frames=20_000)
+    async with running(app := app_on(kernel.system, samples=7)) as pilot:
+        screen = await select(pilot, "web")
+        assert "web container" in screen
+        assert re.search(r"eth0 q1 CPU \d .* → nginx CPU 6  via veth1", screen)
+        await burst(pilot, *key_events("t", *"l3:0", "enter"))
+        assert list(map(str, app.session.staged.pins)) == ["container:web"]
+        await press(pilot, "a")
+        assert app.session.inventory.hops["thread", nginx.tid].allowed == {0, 1, 2, 3}
+        assert "Staged: container web → l3:1  " in await burst(pilot, *key_events("t", *"l3:1", "enter"))
+        await press(pilot, "x", "a")
+        assert app.session.inventory.hops["thread", nginx.tid].allowed == set(range(8))

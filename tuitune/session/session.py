@@ -1,6 +1,6 @@
 """One operator's work on one machine."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -32,6 +32,7 @@ from tuitune.system.base import System
 if TYPE_CHECKING:
     from tuitune.advice.situation import Situation
     from tuitune.session.advice import Advisor
+    from tuitune.session.drops import Move
 
 Result = TypeVar("Result")
 
@@ -168,6 +169,13 @@ class Session:
         """How long until an unconfirmed apply rolls back."""
         deadlines = [entry.deadline for entry in self.entries if entry.deadline is not None]
         return max(0.0, deadlines[0] - self.system.now()) if deadlines else None
+
+    def begin_move(self, selectors: Sequence[Selector]) -> "Move":
+        """The planner is imported on first use, like the rules."""
+        from tuitune.advice.situation import Situation
+        from tuitune.session.drops import Move
+
+        return Move(selectors, self.situation or Situation(self.inventory, self.rates), self.history)
 
     def stage(self, layout: Layout) -> None:
         """Lays it over what is staged, as one edit. What it names is discovered at the next tick."""

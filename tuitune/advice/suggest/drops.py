@@ -137,7 +137,10 @@ def _misfits(situation: Situation, dropped: Sequence[Selector], cpus: CpuSet) ->
 def _lack_of_cpus(situation: Situation, dropped: Sequence[Selector], cpus: CpuSet) -> Iterator[str]:
     load, hops = situation.predicted, _hops(situation, dropped)
     threads = [hop for hop in hops if isinstance(hop, Thread)]
-    if held := next((each for each in threads if reach(each, situation.inventory).isdisjoint(cpus)), None):
+    # A whole unit or container takes its cpuset along.
+    bound = _hops(situation, [selector for selector in dropped if not selector.is_whole_cgroup])
+    confined = (hop for hop in bound if isinstance(hop, Thread))
+    if held := next((each for each in confined if reach(each, situation.inventory).isdisjoint(cpus)), None):
         yield f"a cpuset holds {situation.label(held)} to CPU {format_cpus(reach(held, situation.inventory))}"
     keys = {hop.key for hop in hops}
     staying = [hop for key, hop in load.working.items() if key not in keys and load.shared_over(hop) <= cpus]

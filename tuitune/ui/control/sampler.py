@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from importlib import import_module
 from threading import Event, Thread
 
 from tuitune.discover.scope import OVERVIEW
@@ -54,6 +55,8 @@ class Sampler:
 
     def _run(self) -> None:
         self._attempt(self._discover)
+        # Otherwise the first drag would wait for the planner.
+        import_module("tuitune.session.drops")
         # The collector has been off since start-up. Searching all that was loaded would stall a key for 100 ms.
         gc.freeze()
         gc.enable()

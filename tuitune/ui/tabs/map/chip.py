@@ -108,6 +108,7 @@ class ChipView(Canvas, can_focus=True):
                 len(state.keys) <= _FEW_SELECTED,
                 tuple([item for item in costs.items() if item[0] in box]),
                 targeted & box,
+                not targeted.isdisjoint(box) and state.misfit is not None,
             )
             for box in {*hops, *(domain_of[cpu].cpus for cpu in targeted)}
         }

@@ -51,6 +51,10 @@ def move_line(state: MapState, palette: Palette, width: int) -> Line:
         return line
 
     start = [(verb, palette.muted), (state.title, palette.strong), *place]
+    if misfit := state.misfit:
+        warning = [(" ✗ ", palette.error), (misfit, palette.error)]
+        lines = [start + costs(False), start + costs(True), start, place[1:]]
+        return first_that_fits([line + warning for line in lines], width)
     return first_that_fits([start + costs(False), start + costs(True), place[1:] + costs(True)], width)
 
 

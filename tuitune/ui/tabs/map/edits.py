@@ -1,17 +1,19 @@
 """The Map's ways of staging something."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import cycle, islice
 
 from tuitune.model.cpus import parse_cpus
 from tuitune.model.errors import InputError
+from tuitune.model.inventory import Inventory
 from tuitune.model.layout import UNPINNED, Layout, Link, Placement, parse_placement
+from tuitune.model.matching import match_slots
 from tuitune.model.memory import describe_nodes
 from tuitune.model.selectors import Selector
 from tuitune.session.following import Following, with_memory_following
 from tuitune.ui.control.context import Context
 from tuitune.ui.control.selection import require_online
-from tuitune.ui.tabs.map.dropping import deal, pins_for_drop
 from tuitune.ui.tabs.map.geometry import Target
 from tuitune.ui.tabs.map.view import MapView
 from tuitune.ui.toolkit.dialogs import Prompt
@@ -21,16 +23,28 @@ spread 2-5 deals them out, one each.
 any unpins."""
 
 
+def _dealt(selectors: Sequence[Selector], cpus: Sequence[int], inventory: Inventory) -> dict[Selector, Placement]:
+    """One round robin through all of them."""
+    turns, pins = cycle(cpus), {}
+    for selector in selectors:
+        slots = len(match_slots(selector, inventory)) or len(cpus)
+        dealt = tuple(islice(turns, slots))[: len(cpus)]
+        pins[selector] = Placement(dealt, spread=len(dealt) > 1)
+    return pins
+
+
 class Edits:
     def __init__(self, context: Context, view: MapView) -> None:
         self._context, self._view, self._state = context, view, view.state
 
     def drop(self, target: Target) -> None:
         state = self._state
+        if state.why_not_move():
+            self._view.end_move(target)
+            return
+        cpus, move = target.cpus(state.scene.topology), state.move
         self._view.end_move(target)
-        if not state.why_not_move():
-            pins = pins_for_drop(state.selectors, target, state.scene)
-            self._stage(pins, f"{state.title} → {state.name_target(target)}")
+        self._stage(move.pins(cpus), f"{state.title} → {state.name_target(target)}", move.misfit(cpus))
 
     def drop_at_cursor(self) -> None:
         if self._state.target:
@@ -44,9 +58,11 @@ class Edits:
         selectors, title = state.selectors, state.title
 
         def stage(placement: Placement) -> None:
-            pins = dict.fromkeys(selectors, placement._replace(spread=False))
-            dealt = deal(selectors, placement.cpus_on(state.scene.topology), state.scene) if placement.spread else {}
-            self._stage(pins | dealt, f"{title} → {placement}")
+            inventory = state.scene.inventory
+            cpus = placement.cpus_on(inventory.topology)
+            pins = _dealt(selectors, cpus, inventory) if placement.spread else dict.fromkeys(selectors, placement)
+            misfit = self._context.session.begin_move(selectors).misfit(frozenset(cpus)) if cpus else None
+            self._stage(pins, f"{title} → {placement}", misfit)
 
         self._view.end_move()
         self._context.open(Prompt(f"CPUs for {title}", _TYPING_HELP, self._parse, stage))
@@ -81,7 +97,7 @@ class Edits:
         require_online(placement.cpus_on(topology), topology)
         return placement
 
-    def _stage(self, pins: Mapping[Selector, Placement], description: str) -> None:
+    def _stage(self, pins: Mapping[Selector, Placement], description: str, misfit: str | None = None) -> None:
         """Memory follows its threads. Where it cannot, the operator is asked first."""
         context, session = self._context, self._context.session
         try:
@@ -89,21 +105,22 @@ class Edits:
         except InputError as error:
             context.complain(error)
             return
-        stage = partial(self._restage, following, description)
+        stage = partial(self._restage, following, description, misfit)
         if following.strands_memory:
             context.ask("Leave its memory behind?", [f"{each}." for each in following.remarks], "Stage the pins", stage)
         else:
             stage()
 
-    def _restage(self, following: Following, description: str) -> None:
+    def _restage(self, following: Following, description: str, misfit: str | None) -> None:
         context = self._context
         self._state.marked.clear()
         context.session.restage(following.layout)
         context.changed()
+        nodes = {node for key in following.added for node in parse_cpus(str(following.layout.settings[key]))}
+        description += f", and its memory to {describe_nodes(nodes)}" if nodes else ""
         if following.remarks:
             context.tell(f"Staged, but {following.remarks[0]}", context.palette.warning)
-        elif nodes := {node for key in following.added for node in parse_cpus(str(following.layout.settings[key]))}:
-            text = f"Staged: {description}, and its memory to {describe_nodes(nodes)}, or it would be remote"
-            context.tell(text, context.palette.staged)
+        elif misfit:
+            context.tell(f"Staged: {description}, but {misfit}; u undoes", context.palette.warning)
         else:
-            context.tell(f"Staged: {description}", context.palette.staged)
+            context.tell(f"Staged: {description}{', or it would be remote' * bool(nodes)}", context.palette.staged)

@@ -65,7 +65,7 @@ class _Sections:
             place = f"CPU {hop.cpu:<4}" + f"{scene.topology.domain_of[hop.cpu].label:8}" * is_roomy
             line = [
                 (f"{PATH.glyph} {pad(name, name_width)}", palette.path),
-                (f"{figure:>12} ", PLAIN),
+                (f"{figure:>{12 + is_roomy}} " + " " * is_roomy, PLAIN),
                 (place, palette.muted),
             ]
             if previous:

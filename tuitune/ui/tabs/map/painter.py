@@ -27,6 +27,7 @@ class Highlight(NamedTuple):
     is_selection_small: bool = False
     costs: tuple[tuple[int, Cost], ...] = ()
     targeted: CpuSet = frozenset()
+    is_misfit: bool = False  # what is being moved does not fit on `targeted`
 
 
 _NO_HIGHLIGHT = Highlight()
@@ -80,7 +81,8 @@ class Painter:
         palette, cell = self._palette, self._cell
         # Among many small boxes, only those where a step of the path ends are outlined.
         is_outlined = highlight.hops if cell.density < Density.TILES else highlight.costs
-        border = palette.accent if highlight.targeted else palette.path if is_outlined else palette.faint
+        aimed = palette.error if highlight.is_misfit else palette.accent
+        border = aimed if highlight.targeted else palette.path if is_outlined else palette.faint
         if cell.density == Density.BARE:
             rows = self._cores(box, highlight, 0, box.width - BARE_INSET)
             number = box.domain.label.rpartition(" ")[2]

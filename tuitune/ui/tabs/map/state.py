@@ -1,6 +1,7 @@
 """What is selected on the Map, what is being moved, and where it would land."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from textual.geometry import Offset
 
@@ -16,6 +17,9 @@ from tuitune.ui.tabs.map.overlays import OVERLAYS, LatencyOverlay, Overlay
 from tuitune.ui.tabs.map.route import Cost, PathHop, Route, cost_between, route_through
 from tuitune.ui.tabs.map.scene import InventoryIndex, Occupant, Scene
 from tuitune.ui.tabs.map.sources import Source, source_of
+
+if TYPE_CHECKING:
+    from tuitune.session.drops import Move
 
 
 class MapState:
@@ -33,6 +37,7 @@ class MapState:
         self.pressed_at: Offset | None = None  # the mouse button is down on something that may be dragged
         self.target: Target | None = None
         self._session = session
+        self._move: tuple[object, Move] | None = None  # with what it was begun for
         self._assignments: dict[HopKey, Assignment] = session.assignments
         self.scene = Scene(InventoryIndex(session.inventory), session.rates, self._assignments)
 
@@ -122,6 +127,21 @@ class MapState:
     @property
     def is_aiming(self) -> bool:
         return self.is_moving or self.is_armed
+
+    @property
+    def move(self) -> "Move":
+        inputs = (self.selectors, self.keys, self.scene.topology, self._session.staged)
+        if self._move is None or self._move[0] != inputs:
+            self._move = (inputs, self._session.begin_move(self.selectors))
+        return self._move[1]
+
+    def forget_move(self) -> None:
+        self._move = None
+
+    @property
+    def misfit(self) -> str | None:
+        """What is wrong with a drop at the pointer."""
+        return self.move.misfit(self.target.cpus(self.scene.topology)) if self.is_aiming and self.target else None
 
     def cost(self, one: int, other: int) -> Cost:
         return cost_between(one, other, self.scene.topology, self._session.latency)

@@ -115,8 +115,10 @@ class SourceTree(RowList):
         reading = first_that_fits(readings, room - cell_len(source.label))
         room -= width_of(reading)
         name = [((clip_middle if source.kind == "cgroup" else clip)(source.label, room), self._style_of(row))]
-        if source.note and cell_len(f"{source.label} {source.note}") <= room:
-            name.append((f" {source.note}", palette.muted))
+        # A container's note may go on to name its one process, and a process's its session.
+        notes = (source.note, source.note.split()[0]) if source.pids and source.note else (source.note,)
+        if note := next((note for note in notes if cell_len(f"{source.label} {note}") <= room), ""):
+            name.append((f" {note}", palette.muted))
         return justify([*start, *name, *marks], reading, width)
 
     def _indent(self, row: SourceRow, width: int) -> int:

@@ -175,15 +175,22 @@ class MapView(BlankContainer):
     def jump(self, index: int) -> None:
         """To the first row or box with 0, and to the last with -1."""
         if self.pane is self.chip:
-            self.point_at(Target(self.state.domains[index].cores[0][0]), None)
+            reach = self.state.target.reach if self.state.target else "thread"
+            self.point_at(Target(self.state.domains[index].cores[0][0], reach), None)
             self.redraw()
         else:
             rows = self.sources.row_count() + self.staged.row_count()
             self.step(0, rows if index else -rows)
 
     def pick_up(self) -> None:
-        self.state.is_moving, self.state.is_armed, self._came_from = True, False, self.pane
-        self.point_at(self.state.target or Target(self._start()), None)
+        """A VM or a NIC starts on the box that suits it, and anything else where it is."""
+        state = self.state
+        state.is_moving, state.is_armed, self._came_from = True, False, self.pane
+        if box := state.move.default_target():
+            state.target = Target(box.cores[0][0], "domain")
+            state.zoom = None if state.zoom is None else state.target.cpu
+            self._lay_out()
+        self.point_at(state.target or Target(self._start()), None)
         self.redraw()
 
     def end_move(self, dropped_at: Target | None = None) -> None:
@@ -191,6 +198,7 @@ class MapView(BlankContainer):
         if state.is_moving and self._came_from:
             self.focus_on(self._came_from)
         state.is_moving, state.is_armed, state.pressed_at, self._came_from = False, False, None, None
+        state.forget_move()
         if dropped_at:
             self._last_cpu = dropped_at.cpu
         target = dropped_at or state.target or Target(self._start())
