@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tuitune.model.layout import Link
-from tuitune.model.selector_kinds import KINDS, pattern_covers
+from tuitune.model.named import pattern_covers
+from tuitune.model.selector_kinds import KINDS
 from tuitune.model.selectors import Selector
 from tuitune.model.tasks import Process, Vm
 from tuitune.model.wildcards import name_matches

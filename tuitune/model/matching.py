@@ -2,9 +2,9 @@
 
 from tuitune.model.errors import InputError, did_you_mean
 from tuitune.model.inventory import Hop, HopKey, Inventory
+from tuitune.model.named import find_vm as find_vm
+from tuitune.model.named import find_vms as find_vms
 from tuitune.model.selector_kinds import Slot
-from tuitune.model.selector_kinds import find_vm as find_vm
-from tuitune.model.selector_kinds import find_vms as find_vms
 from tuitune.model.selectors import Selector
 
 
