@@ -1,4 +1,4 @@
-"""How planning the whole of the simulated epyc host grows with its VMs, and what findings cost a tick."""
+"""How planning the whole of the simulated epyc host grows with its VMs, and what findings and drops cost."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,8 +8,11 @@ from figure import Figure
 
 from tuitune.advice.request import GOALS, Request
 from tuitune.advice.rules.table import find
+from tuitune.advice.situation import Situation
+from tuitune.advice.suggest.drops import misfit, plan_drop
 from tuitune.advice.suggest.planner import suggest
 from tuitune.latency.cache import load_cached
+from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import observe
 from tuitune.simulator.demos.machines import epyc
 
@@ -28,8 +31,16 @@ def costs(guests: int) -> dict[str, float]:
     system = epyc(lambda: 0.0, guests).system
     inventory, rates = observe(system)
     matrix = load_cached(system, inventory.topology)
-    works = {f"planning for {goal}": partial(suggest, inventory, rates, Request(goal), matrix) for goal in GOALS}
-    return {name: milliseconds(work) for name, work in {**works, "findings": partial(find, inventory, rates)}.items()}
+    works: dict[str, Callable[[], object]] = {
+        f"planning for {goal}": partial(suggest, inventory, rates, Request(goal), matrix) for goal in GOALS
+    }
+    situation, dragged, box = Situation(inventory, rates), [Selector("vm", "db02")], inventory.topology.domains[3].cpus
+    works |= {
+        "findings": partial(find, inventory, rates),
+        "what would not fit a drag's target": partial(misfit, situation, dragged, box),
+        "a drop": partial(plan_drop, situation, dragged, box),
+    }
+    return {name: milliseconds(work) for name, work in works.items()}
 
 
 def figures() -> Iterator[Figure]:

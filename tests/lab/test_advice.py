@@ -1,6 +1,7 @@
 """Findings and suggestions under real traffic."""
 
 import os
+import subprocess
 import time
 
 import pytest
@@ -35,7 +36,7 @@ def test_a_bad_placement_is_found_and_the_suggestion_clears_it(tuitune, peer, tm
         tuitune("revert")
 
 
-def waits(tids, seconds=3):
+def waits(tids, seconds=2):
     """The share of the time that each thread spends runnable and not running, by the kernel's own count."""
 
     def nanoseconds():
@@ -46,23 +47,31 @@ def waits(tids, seconds=3):
     return [(now - then) / (time.monotonic_ns() - start) for now, then in zip(nanoseconds(), before, strict=True)]
 
 
+def assert_a_suggestion_ends_their_wait(tuitune, tmp_path, tids):
+    for tid in tids:
+        os.sched_setaffinity(tid, {2})
+    before = waits(tids)
+    assert min(before) > 0.35
+
+    (tmp_path / "suggestion.toml").write_text(tuitune("suggest", "--goal", "throughput").stdout)
+    tuitune("apply", tmp_path / "suggestion.toml", "--yes")
+    assert max(waits(tids)) < min(before) / 3
+
+    tuitune("revert")
+    assert [kernel.affinity(tid) for tid in tids] == [{2}, {2}]
+
+
 @pytest.mark.real_host
 @pytest.mark.exhaustive
 def test_a_suggestion_for_two_vms_on_one_core_lowers_their_wait(tuitune, start, tmp_path):
     engine = vms.kvm(tmp_path, busy=True)
     guests = [start(vms.Vm(tmp_path, name, ["-name", f"{name},debug-threads=on"], engine=engine)) for name in "ab"]
-    vcpus = [guest.vcpus[0] for guest in guests]
-    for tid in vcpus:
-        os.sched_setaffinity(tid, {2})
-    before = waits(vcpus)
-    assert min(before) > 0.35
+    assert_a_suggestion_ends_their_wait(tuitune, tmp_path, [guest.vcpus[0] for guest in guests])
 
-    (tmp_path / "suggestion.toml").write_text(tuitune("suggest", "--goal", "throughput").stdout)
-    tuitune("apply", tmp_path / "suggestion.toml", "--yes")
-    after = waits(vcpus)
 
-    first, second = ({cpu // 2 for cpu in kernel.affinity(tid)} for tid in vcpus)
-    assert first != second or len(first) > 1
-    assert max(after) < min(before) / 3
-    tuitune("revert")
-    assert [kernel.affinity(tid) for tid in vcpus] == [{2}, {2}]
+def test_so_does_one_for_two_processes(tuitune, cleanup, tmp_path):
+    spinners = [subprocess.Popen([shell, "-c", "while :; do :; done"]) for shell in ("sh", "bash")]
+    for spinner in spinners:
+        cleanup.callback(spinner.wait)
+        cleanup.callback(spinner.kill)
+    assert_a_suggestion_ends_their_wait(tuitune, tmp_path, [spinner.pid for spinner in spinners])

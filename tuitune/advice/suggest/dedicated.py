@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain
 
 from tuitune.advice.situation import Core, Feed
 from tuitune.advice.suggest.core_order import CoreOrder
@@ -91,8 +92,10 @@ class FreeCores:
         """The first that is usable, unless one that it holds now is as good."""
         if (first := next(usable, None)) is None:
             return None
-        alike = (core for core in (first, *usable) if core in held and self._class_of(core) == self._class_of(first))
-        cores.remove(core := next(alike, first) if held else first)
+        alike = (
+            core for core in chain([first], usable) if core in held and self._class_of(core) == self._class_of(first)
+        )
+        cores.remove(core := next(alike, first) if not held.isdisjoint(cores) else first)
         return core
 
     def _take_for_queues(self, feed: Feed, cores: list[Core]) -> list[Core]:

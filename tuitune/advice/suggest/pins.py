@@ -83,7 +83,8 @@ def pins_as_they_are(situation: Situation, jobs: Iterable[Job], feeds: Iterable[
         known = [frozenset().union(*(irq.allowed or () for irq in queue)) for queue in feed.queues]
         cpus = [min(each) for each in known if len(each) == 1]
         deal = Deal(tuple(dict.fromkeys(cpus)), {})
-        if feed.can_move and len(cpus) == len(known) and cpus == list(map(deal.cpu_of, range(len(cpus)))):
+        is_round_robin = len(cpus) == len(known) and cpus == list(map(deal.cpu_of, range(len(cpus))))
+        if feed.can_move and is_round_robin and feed.cpus.issuperset(cpus):
             entries.append(queue_pins(situation, feed, deal, "Left as pinned"))
     return joined(entries)
 

@@ -98,7 +98,8 @@ def suggest(
             frozenset(domain.cpus for domain in draft.homes),
             assumed,
         )
-    notes = (why_not, *general) if why_not else (_NOTHING_BETTER, *draft.notes, *general)
+    verdict = _NOTHING_BETTER if subjects.owners or subjects.ports else "There is nothing to place."
+    notes = (why_not, *general) if why_not else (verdict, *draft.notes, *general)
     homes = frozenset(domain.cpus for domain in draft.homes)
     return Suggestion(_NOTHING, request.goal, tuple(map(printable, notes)), (), homes, assumed)
 
