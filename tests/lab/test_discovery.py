@@ -164,11 +164,15 @@ def test_threaded_napi_can_be_pinned(tuitune, igb):
     wait_until(lambda: kernel.affinity(pollers[0].pid) == {2})
 
 
+# These differ from one look to the next. Which processes are listed depends on their load.
+MEASURED = ("total", "per_cpu", "rate", "rates", "free_bytes", "memory", "processes")
+
+
 def without_counters(shown):
     if isinstance(shown, list):
         return [without_counters(item) for item in shown]
     if isinstance(shown, dict):
-        return {key: without_counters(value) for key, value in shown.items() if key not in ("total", "rate", "rates")}
+        return {key: without_counters(value) for key, value in shown.items() if key not in MEASURED}
     return shown
 
 
@@ -185,3 +189,4 @@ def test_a_capture_shows_the_same_machine_once_that_is_gone(tuitune, bond, proxm
     replayed = json.loads(run("unshare", "--mount", "--net", "sh", "-ec", replay).stdout)
     assert without_counters(replayed) == without_counters(live) | {"source": "recorded"}
     assert {vm["name"] for vm in live["vms"]} == {"pg", "db"}
+    assert all(vm["memory"][0]["bytes"] > 0 for vm in replayed["vms"])
