@@ -97,15 +97,15 @@ def test_revert_restores_what_the_kernel_reset_and_takes_no_other_port_for_a_ren
     sh("ethtool -X eth0 weight 3 1")
     assert "RSS table of eth0 was set by hand" in run(script, status=1).stderr
     swap = "ip link set eth0 name spare; ip link set eth1 name eth0; ip link set spare name eth1"
-    # The kernel remembers that a port has been renamed.
-    sh(f"ethtool -X eth0 default; {swap}; {swap}")
+    # The kernel remembers that a port has been renamed. Linux 6.1 renames only one that is down.
+    sh(f"ethtool -X eth0 default; ip link set eth0 down; {swap}; {swap}; ip link set eth0 up")
 
     before = wide_snapshot()
     run(script)
     assert kernel.allowed(kernel.irq("eth0-rx-1")) == kernel.allowed(kernel.irq("eth0-tx-1")) == {5}
-    sh(swap)
+    sh(f"ip link set eth0 down; {swap}")
     assert "eth0 is gone or renamed" in run(script, "revert", status=1).stderr
-    sh(swap)
+    sh(f"{swap}; ip link set eth0 up")
     run(script, "revert")
     assert_unchanged(before)
 
