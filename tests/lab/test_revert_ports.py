@@ -20,6 +20,8 @@ SWAP = """ip link set eth0 down; ip link set eth0 name spare; ip link set eth1 n
 
 @pytest.fixture
 def tenant(igb):
+    # IPv6 takes the link's MTU when the link first comes up.
+    network.wait_for_link(igb)
     sh("ip netns add tenant")
     yield "tenant"
     sh("ip netns delete tenant")
@@ -125,7 +127,7 @@ def test_a_changed_byte_costs_one_value_and_stops_no_timed_rollback(tuitune, igb
 
 
 @pytest.mark.both_kernels
-def test_an_mtu_change_keeps_ipv6s_own_and_regrows_traffic_through_the_port(tuitune, tenant):
+def test_an_mtu_change_keeps_ipv6s_own_and_regrows_what_rides_on_the_port(tuitune, tenant):
     sh("""ip link add link eth0 name here type vlan id 4; ip link add br0 type bridge; ip link set here master br0
           ip link add link eth0 name there netns tenant type vlan id 5
           ip link add link eth0 name mac netns tenant type macvlan
