@@ -18,6 +18,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "exhaustive: a slow lab test, run only with --exhaustive")
     config.addinivalue_line("markers", "both_kernels: a lab test of something that Linux 6.1 and 6.12 do differently")
+    config.addinivalue_line("markers", "own_guest: a lab test that needs a new guest, run only with -m own_guest")
     config.addinivalue_line("markers", "real_host: a lab test that runs only with scripts/lab --machine host")
 
 
@@ -33,6 +34,8 @@ def pytest_pycollect_makemodule():
 
 def can_run(item):
     if item.get_closest_marker("real_host") and not ON_REAL_HOST:
+        return False
+    if item.get_closest_marker("own_guest") and "own_guest" not in item.config.getoption("markexpr"):
         return False
     return item.config.getoption("exhaustive") or not item.get_closest_marker("exhaustive")
 

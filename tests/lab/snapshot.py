@@ -139,8 +139,8 @@ def lasting_threads(napi_threads):
         if not (stat := re.fullmatch(r"(\d+) \((.*)\) (.*)", content(f"{task}/stat"), re.DOTALL)):
             continue
         tid, name, fields = int(stat[1]), stat[2], stat[3].split()
-        # Pool workers, the kernel's and QEMU's, come and go with the load. A zombie never runs again.
-        if name.startswith("kworker/") or name == "worker" or fields[0] == "Z":
+        # Pool workers, the kernel's, QEMU's and udev's, come and go with the load. A zombie never runs again.
+        if name.startswith("kworker/") or name in ("worker", "(udev-worker)") or fields[0] == "Z":
             continue
         if int(fields[6]) & KERNEL_THREAD:
             # Drivers start these anew, under new thread, IRQ and NAPI ids.

@@ -46,7 +46,10 @@ def fork(cleanup):
 
 @pytest.fixture
 def no_safety_net(cleanup):
-    """Neither real-time throttling nor, from Linux 6.12, the fair server."""
+    """Neither real-time throttling nor, from Linux 6.12, the fair server.
+
+    Linux 6.12 may refuse this with EBUSY in a guest that other tests have used, so its tests are marked own_guest.
+    """
     sh("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug")
     limits = dict.fromkeys(Path("/sys/kernel/debug/sched/fair_server").glob("cpu*/runtime"), 0)
     # In the other order Linux 6.12 subtracts the servers' bandwidth twice, and may refuse to take the limit back.
@@ -82,7 +85,7 @@ def spin_while_realtime():
     signal.pause()
 
 
-@pytest.mark.both_kernels
+@pytest.mark.own_guest
 @pytest.mark.parametrize("priority", ["fifo:99", pytest.param("rr:50", marks=pytest.mark.exhaustive)])
 def test_the_guard_ends_a_lock_out(tuitune, no_safety_net, journal_on_a_disk, fork, priority):
     spinners = [fork("spinner", spin_while_realtime, {cpu}) for cpu in range(os.cpu_count())]
@@ -107,6 +110,7 @@ def test_the_guard_ends_a_lock_out(tuitune, no_safety_net, journal_on_a_disk, fo
 
 
 @pytest.mark.exhaustive
+@pytest.mark.own_guest
 def test_a_trial_that_is_locked_out_rolls_back_and_says_so(tuitune, no_safety_net, fork):
     spinners = [fork("spinner", spin_while_realtime, {cpu}) for cpu in range(os.cpu_count())]
     layout = tuitune.layout('[priority]\n"process:spinner" = "fifo:50"')
@@ -190,6 +194,7 @@ def test_without_the_capability_nothing_is_changed_that_could_not_be_put_back(tu
         assert scheduling(pid) == ORDINARY
 
 
+@pytest.mark.own_guest
 def test_a_starved_thread_and_a_throttled_one_read_as_waiting(tuitune, no_safety_net, fork, cleanup):
     group = Path("/sys/fs/cgroup/limited")
     group.mkdir()
