@@ -142,6 +142,9 @@ def lasting_threads(napi_threads):
         # Pool workers, the kernel's, QEMU's and udev's, come and go with the load. A zombie never runs again.
         if name.startswith("kworker/") or name in ("worker", "(udev-worker)") or fields[0] == "Z":
             continue
+        # So do the test's own helpers, such as those that a TUI in an earlier test has left.
+        if task.startswith(f"/proc/{os.getpid()}/") and tid != os.getpid():
+            continue
         if int(fields[6]) & KERNEL_THREAD:
             # Drivers start these anew, under new thread, IRQ and NAPI ids.
             name = napi_threads.get(tid) or re.sub(r"^irq/\d+-", "irq/", name)
