@@ -252,6 +252,7 @@ def test_napi_threads_are_found_under_another_ports_name_and_after_they_were_rep
     sh(f"{swap}; {swap}")  # sysfs remembers that a port was renamed
     before = wide_snapshot()
     tuitune("pin", f"pid:{ours[2]}", 1)
+    assert kernel.affinity(int(ours[2])) == {1}
     tuitune("apply", tuitune.layout("[nic.eth0]\ncombined = 4"), "--yes")
     sh(swap)
     tuitune("revert", "--all")

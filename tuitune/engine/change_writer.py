@@ -41,7 +41,7 @@ class ChangeWriter:
                 continue
             self._write(step)
             if step.outcome != Outcome.REFUSED:
-                reinstate(self._system, kept)
+                reinstate(self._system, step, kept)
             self._kept += kept
             kept = []
             yield step
@@ -52,7 +52,7 @@ class ChangeWriter:
         self._outrank([change])
         self._journal.record(self._entry, {"event": "rewrite", "step": step.number, "wanted": change.after})
         self._write(step)
-        reinstate(self._system, kept)
+        reinstate(self._system, step, kept)
         return step
 
     def finish(self) -> None:

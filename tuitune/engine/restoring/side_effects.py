@@ -15,6 +15,7 @@ from tuitune.settings.change import Change
 from tuitune.settings.knobs.base import Kept, Knob, Outcome, VanishedError
 from tuitune.settings.knobs.irq_affinity import IrqAffinity
 from tuitune.settings.knobs.net.port_threads import napi_threads_with
+from tuitune.settings.knobs.thread_affinity import ThreadAffinity
 from tuitune.system.base import System
 
 
@@ -38,8 +39,11 @@ def save_side_effects(system: System, change: Change, inventory: Inventory, firs
     return steps
 
 
-def reinstate(system: System, kept: list[Step]) -> None:
+def reinstate(system: System, written: Step, kept: list[Step]) -> None:
     """After the write, so that what was tuned by hand stays in force where it can."""
+    # What is kept for a NAPI thread's pin holds that very mask.
+    if type(written.knob) is ThreadAffinity:
+        return
     for step in reversed(kept):
         with suppress(OSError, VanishedError):
             if step.knob.read(system) != step.before:
