@@ -57,10 +57,10 @@ def networks(deadline):
             prefix = f"netns {namespace} " if namespace else ""
             links = {link: f"{folder}/{link}" for link in os.listdir(folder) if os.path.isdir(f"{folder}/{link}")}
             found = namespace_state(links)
-            # Where a VF's address came from: a new VF draws one at random, and is then given its old one.
+            # Where a VF's address and name came from: a new VF draws them, and is then given its old ones.
             for vf in (link for link, files in links.items() if os.path.islink(f"{files}/device/physfn")):
-                found.pop(f"{vf} sysfs addr_assign_type", None)
-                found.pop(f"{vf} link permaddr", None)
+                for origin in ("sysfs addr_assign_type", "sysfs name_assign_type", "link permaddr"):
+                    found.pop(f"{vf} {origin}", None)
             state |= {prefix + key: value for key, value in found.items()}
             napi_threads |= napi_threads_by_netlink(prefix)
             for link, files in links.items():

@@ -175,6 +175,14 @@ def test_an_mtu_that_would_destroy_ipv6_state_is_refused(tuitune, tenant, setup,
     assert_refused(tuitune, f"[nic.eth0]\nmtu = {mtu}", reason)
 
 
+@pytest.mark.own_guest
+def test_a_macvlan_with_its_parents_index_is_regrown(tuitune, tenant):
+    """sysfs then shows no parent. Only in a new guest does eth0 have the first index that a namespace gives out."""
+    sh("ip link add link eth0 name twin netns tenant type macvlan")
+    assert sh("ip netns exec tenant cat /sys/class/net/twin/ifindex") == read("/sys/class/net/eth0/ifindex")
+    round_trip(tuitune, "[nic.eth0]\nmtu = 1400")
+
+
 def test_a_bridge_goes_on_following_its_ports(tuitune, igb, cleanup):
     sh("ip link add br0 type bridge; ip link set eth0 master br0")
     cleanup.callback(sh, "ip link delete br0")

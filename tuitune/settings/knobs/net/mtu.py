@@ -136,13 +136,22 @@ def _foreign_links(system: System, local: list[_Link]) -> list[_Link]:
     """Those of every other namespace in which something rides on an interface of this one."""
     parents = {link.port.index: link.port for link in local}
 
+    def with_parent(link: _Link) -> _Link:
+        # sysfs has no link to a parent in another namespace, only its index, and that may equal the link's own.
+        has_parent = link.kind in (*_SHRINK_WITH_THEIR_PARENT, *_COPY_THEIR_PARENT)
+        index = link.port.parent or link.port.index
+        return link._replace(lower=[parents[index]]) if has_parent and not link.lower and index in parents else link
+
     def stacked() -> list[_Link]:
-        if not any(port.parent in parents for port in read_identities(system)):
+        virtual = (port for port in read_identities(system) if not port.device and port.name != "lo")
+        if not any((port.parent or port.index) in parents for port in virtual):
             return []
-        # sysfs has no link to a parent in another namespace, only its index.
-        return [
-            link._replace(lower=[parents[link.port.parent]]) if link.port.parent in parents and not link.lower else link
-            for link in _local_links(system)
-        ]
+        return [with_parent(link) for link in _local_links(system)]
 
     return [link for _, links in other_namespaces(system, stacked) for link in links]
+
+
+def stacked_elsewhere(system: System, port: PortIdentity) -> list[str]:
+    """The names of the interfaces in other namespaces that are built on this one."""
+    links = _foreign_links(system, [_Link(port, None, 0, [])])
+    return [link.port.name for link in links if port in link.lower]

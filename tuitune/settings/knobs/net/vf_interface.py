@@ -11,7 +11,7 @@ from tuitune.settings.knobs.base import Kept
 from tuitune.settings.knobs.net.base import other_namespaces
 from tuitune.settings.knobs.net.driver_state import DriverOptions, LinkOptions
 from tuitune.settings.knobs.net.ethtool import Channels, Ring, channels_of, coalescing_state, queue_state, read_ethtool
-from tuitune.settings.knobs.net.mtu import Mtu
+from tuitune.settings.knobs.net.mtu import Mtu, stacked_elsewhere
 from tuitune.settings.knobs.net.port_files import Ipv6Mtu, LinkFiles, Sysctls
 from tuitune.system.base import System
 
@@ -39,10 +39,9 @@ def _uses(system: System, ports: list[PortIdentity], devices: list[str]) -> Iter
         for entry in system.files.listing(f"{NET_DIR}/{port.name}"):
             if entry.startswith("upper_"):
                 yield f"it would remove {port.name}, which {entry.removeprefix('upper_')} is built on"
-    names = {port.index: port.name for port in ports}
+        for name in stacked_elsewhere(system, port):
+            yield f"it would remove {port.name}, which {name} in another namespace is built on"
     for _, others in other_namespaces(system, partial(read_identities, system)):
         for other in others:
             if other.device in devices:
                 yield f"it would remove {other.name}, which is in use in another network namespace"
-            elif other.parent in names and not any(other.parent == each.index for each in others):
-                yield f"it would remove {names[other.parent]}, which {other.name} in another namespace is built on"
