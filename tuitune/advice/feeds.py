@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq
 from tuitune.model.inventory import Inventory, Path
-from tuitune.model.tasks import Thread
+from tuitune.model.tasks import NAPI_PREFIX, Thread
 from tuitune.model.text import natural_key
-
-NAPI_PREFIX = "napi/"
 
 Queue = tuple[Irq, ...]  # empty for one that a change of channels has yet to make
 

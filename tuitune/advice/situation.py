@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from tuitune.advice.feeds import NAPI_PREFIX, find_feeds
 from tuitune.advice.feeds import Feed as Feed
+from tuitune.advice.feeds import find_feeds
 from tuitune.advice.load.memory import remote_share
 from tuitune.advice.load.prediction import Load
 from tuitune.advice.load.workload import Workload
@@ -20,7 +20,7 @@ from tuitune.model.memory import Memory
 from tuitune.model.naming import label_for, selector_for_process, selector_for_vm
 from tuitune.model.rates import Rates
 from tuitune.model.selectors import Selector
-from tuitune.model.tasks import Thread, Vm
+from tuitune.model.tasks import NAPI_PREFIX, Thread, Vm
 from tuitune.model.topology import Topology
 from tuitune.wording.numbers import compact
 

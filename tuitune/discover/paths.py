@@ -14,7 +14,7 @@ from tuitune.model.layout import Link
 from tuitune.model.matching import match
 from tuitune.model.naming import selector_for_group, selector_for_process, selector_for_vm
 from tuitune.model.selectors import Selector
-from tuitune.model.tasks import Thread, Vm
+from tuitune.model.tasks import NAPI_PREFIX, Thread, Vm
 from tuitune.system.base import System
 
 Stages = tuple[tuple[HopKey, ...], ...]
@@ -212,7 +212,7 @@ class _Interfaces:
     def _pollers(self) -> dict[str, list[Thread]]:
         pollers: dict[str, list[Thread]] = {}
         for process in self.inventory.processes:
-            if process.kernel and process.name.startswith("napi/"):
+            if process.kernel and process.name.startswith(NAPI_PREFIX):
                 pollers.setdefault(process.name[5:].rpartition("-")[0], []).extend(process.threads)
         return pollers
 

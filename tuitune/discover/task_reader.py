@@ -8,7 +8,7 @@ from tuitune.discover.scope import Part, Scope
 from tuitune.discover.sysfs import CPU_DIR
 from tuitune.discover.tasks.threads import Stat, ThreadReader, list_ids, read_allowed, read_process_stat
 from tuitune.model.cpus import CpuSet
-from tuitune.model.tasks import Process, Thread, Vm
+from tuitune.model.tasks import NAPI_PREFIX, Process, Thread, Vm
 from tuitune.system.base import System
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class TaskReader:
 
     def _is_placed(self, pid: int, stat: Stat, unpinned: CpuSet) -> bool:
         if stat.kernel:
-            return stat.name.startswith("napi/")
+            return stat.name.startswith(NAPI_PREFIX)
         if stat.name == "ovs-vswitchd":
             return True
         allowed = read_allowed(self._system.files, pid, pid)

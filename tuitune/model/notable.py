@@ -3,14 +3,14 @@
 from tuitune.model.groups import Group
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import ACTIVE_LOAD, Rates
-from tuitune.model.tasks import Process
+from tuitune.model.tasks import NAPI_PREFIX, Process
 from tuitune.model.text import natural_key
 from tuitune.model.topology import Topology
 
 
 def is_pinned(process: Process, topology: Topology) -> bool:
     """Clearing a core narrows every process a little, which is no pin."""
-    if process.kernel and not process.name.startswith("napi/"):
+    if process.kernel and not process.name.startswith(NAPI_PREFIX):
         return False
     few = len(topology.online) // 2
     return any(thread.movable and thread.allowed and len(thread.allowed) <= few for thread in process.threads)

@@ -9,6 +9,9 @@ from tuitune.model.scheduling import REALTIME_POLICIES, Scheduling
 
 Role = Literal["vcpu", "iothread", "vhost", "emulator", "unknown"]
 
+# A port's polling threads are named napi/PORT-ID.
+NAPI_PREFIX = "napi/"
+
 
 class Thread(NamedTuple):
     tid: int

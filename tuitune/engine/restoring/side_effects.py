@@ -9,7 +9,7 @@ from tuitune.engine.report import explain
 from tuitune.model.errors import TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
-from tuitune.model.tasks import Thread
+from tuitune.model.tasks import NAPI_PREFIX, Thread
 from tuitune.model.text import printable
 from tuitune.settings.change import Change
 from tuitune.settings.knobs.base import Kept, Knob, Outcome, VanishedError
@@ -74,7 +74,7 @@ def adopt_later_changes(system: System, journal: Journal, entry: Entry) -> None:
 
 def _replacements_of(system: System, change: Change, inventory: Inventory) -> Kept:
     hop = inventory.hops.get(change.hop) if change.hop else None
-    return napi_threads_with(system, hop.tid) if isinstance(hop, Thread) and hop.name.startswith("napi/") else []
+    return napi_threads_with(system, hop.tid) if isinstance(hop, Thread) and hop.name.startswith(NAPI_PREFIX) else []
 
 
 def _irqs_of(port: str | None, inventory: Inventory) -> list[tuple[Knob, str]]:

@@ -14,6 +14,10 @@ _OWNER_MAY_READ_AND_WRITE = 0o600
 class TableKnob(Knob):
     """Its value maps names to values."""
 
+    def differing(self, system: System, value: Value) -> Value:
+        """The part of `value` that exists now and reads otherwise."""
+        return {name: value[name] for name, now in self.read(system).items() if value.get(name, now) != now}
+
     def with_later_changes(self, system: System, original: Value, left: Value) -> Value:
         now = self.read(system)
         changed = {name for name in now.keys() | left.keys() if now.get(name) != left.get(name)}

@@ -110,9 +110,8 @@ class DriverOptions(PortKnob, TableKnob):
 
     @at_port
     def write(self, system: System, nic: str, value: Value) -> None:
-        for name, now in self.read(system).items():
-            if value.get(name, now) != now:
-                system.control.set_driver_option(nic, name, value[name])
+        for name, wanted in self.differing(system, value).items():
+            system.control.set_driver_option(nic, name, wanted)
 
     def show_change(self, before: Value, after: Value) -> tuple[str, str]:
         return "the driver's defaults", "as before"
@@ -130,7 +129,7 @@ class LinkOptions(PortKnob, TableKnob):
 
     @at_port
     def write(self, system: System, nic: str, value: Value) -> None:
-        differing = {name: value[name] for name, now in self.read(system).items() if value.get(name, now) != now}
+        differing = self.differing(system, value)
         # A driver may refuse the address, and that must not cost the name.
         address = differing.pop("address", None)
         if differing:

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 from tuitune.discover.net.port_identity import read_identities
 from tuitune.discover.sysfs import NET_DIR
-from tuitune.discover.tasks.threads import list_ids, read_allowed, read_process_stat
+from tuitune.discover.tasks.threads import list_ids, parse_stat, read_allowed, read_process_stat
 from tuitune.model.cpus import format_cpus, parse_cpus
 from tuitune.settings.knobs.base import Kept, Value
 from tuitune.settings.knobs.file_table import TableKnob
 from tuitune.settings.knobs.net.base import PortKnob, at_port
 from tuitune.system.base import System
-
-# Counted from the field after a stat file's name: policy, real-time priority and nice.
-_SCHEDULING_FIELDS = (38, 37, 16)
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,9 @@ class PortThreads(PortKnob, TableKnob):
     def read(self, system: System, nic: str) -> Value:
         values = {}
         for name, tid in self.threads(system, nic).items():
-            fields = system.files.read(f"/proc/{tid}/stat").rpartition(")")[2].split()
-            values[f"{name} scheduling"] = " ".join(fields[place] for place in _SCHEDULING_FIELDS)
+            stat = parse_stat(system.files.read(f"/proc/{tid}/stat"))
+            assert stat, "the kernel wrote it"
+            values[f"{name} scheduling"] = f"{stat.policy} {stat.priority} {stat.nice}"
             # An IRQ's thread follows its IRQ.
             if name.startswith("NAPI") and (allowed := read_allowed(system.files, tid, tid)):
                 values[f"{name} CPUs"] = format_cpus(allowed)
