@@ -9,7 +9,7 @@ from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.model.tasks import Thread
-from tuitune.settings.table import declaration_of
+from tuitune.settings.planning import has_placing_setting
 
 
 def cpus_to_run_on(applied: Layout, inventory: Inventory, given: CpuSet, pid: int) -> CpuSet | None:
@@ -19,9 +19,7 @@ def cpus_to_run_on(applied: Layout, inventory: Inventory, given: CpuSet, pid: in
         assignments = assign(applied.pins, inventory).values()
     except InputError:
         return None
-    if any(declaration_of(key).is_placement for key in applied.settings) or any(
-        isinstance(hop, Thread) and hop.pid == pid for hop, _, _ in assignments
-    ):
+    if has_placing_setting(applied) or any(isinstance(hop, Thread) and hop.pid == pid for hop, _, _ in assignments):
         return None
     masks = {cpus for _, cpus, _ in assignments if not topology.is_unpinned(cpus)}
     taken = {sibling for mask in masks for cpu in mask for sibling in topology.core_of.get(cpu, ())}

@@ -20,6 +20,15 @@ def setting_scope(layout: Layout) -> Scope:
     return reduce(Scope.union, (declaration_of(key).scope(key) for key in layout.settings))
 
 
+def has_placing_setting(layout: Layout) -> bool:
+    """Whether one of its settings moves IRQs and threads."""
+    if not layout.settings:
+        return False
+    from tuitune.settings.table import declaration_of
+
+    return any(declaration_of(key).is_placement for key in layout.settings)
+
+
 def knob_class(kind: str) -> type[Knob]:
     """Raises KeyError."""
     if kind not in KNOBS:
