@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from tuitune.engine.journal.entry import Entry, Step
 from tuitune.engine.journal.store import Journal
@@ -92,5 +93,4 @@ class ChangeWriter:
             # A write of several operations may have got halfway.
             with suppress(OSError, VanishedError):
                 found = knob.read(self._system)
-        event = {"event": "outcome", "step": step.number, "outcome": outcome, "found": found, "detail": detail}
-        self._journal.remark(self._entry, event)
+        self._journal.remark(self._entry, replace(step, outcome=outcome, found=found, detail=detail).outcome_event())

@@ -11,6 +11,7 @@ from tuitune.settings.knobs.base import Kept, Value
 from tuitune.settings.knobs.file_table import TableKnob
 from tuitune.settings.knobs.net.base import PortKnob, at_port
 from tuitune.system.base import System
+from tuitune.system.files import Files
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,13 @@ class PortThreads(PortKnob, TableKnob):
 
     @at_port
     def read(self, system: System, nic: str) -> Value:
-        values = {}
-        for name, tid in self.threads(system, nic).items():
-            stat = parse_stat(system.files.read(f"/proc/{tid}/stat"))
-            assert stat, "the kernel wrote it"
-            values[f"{name} scheduling"] = f"{stat.policy} {stat.priority} {stat.nice}"
-            # An IRQ's thread follows its IRQ.
-            if name.startswith("NAPI") and (allowed := read_allowed(system.files, tid, tid)):
-                values[f"{name} CPUs"] = format_cpus(allowed)
-        return values
+        return _read_values(system.files, self.threads(system, nic))
 
     @at_port
     def write(self, system: System, nic: str, value: Value) -> None:
-        now = self.read(system)
-        for name, tid in self.threads(system, nic).items():
+        threads = self.threads(system, nic)
+        now = _read_values(system.files, threads)
+        for name, tid in threads.items():
             cpus, scheduling = (value.get(key, now.get(key)) for key in (f"{name} CPUs", f"{name} scheduling"))
             if cpus != now.get(f"{name} CPUs"):
                 system.control.set_affinity(tid, parse_cpus(cpus))
@@ -73,6 +67,18 @@ def napi_threads_with(system: System, tid: int) -> Kept:
         for table in tables
         if tid in table.threads(system, table.port.name).values()
     ]
+
+
+def _read_values(files: Files, threads: dict[str, int]) -> dict[str, str]:
+    values = {}
+    for name, tid in threads.items():
+        stat = parse_stat(files.read(f"/proc/{tid}/stat"))
+        assert stat, "the kernel wrote it"
+        values[f"{name} scheduling"] = f"{stat.policy} {stat.priority} {stat.nice}"
+        # An IRQ's thread follows its IRQ.
+        if name.startswith("NAPI") and (allowed := read_allowed(files, tid, tid)):
+            values[f"{name} CPUs"] = format_cpus(allowed)
+    return values
 
 
 def _numbered(names: dict[int, str], pattern: str) -> list[int]:
