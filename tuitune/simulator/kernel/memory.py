@@ -151,9 +151,7 @@ class Memory:
     def _status(self, task: Task) -> str:
         regions = self.regions_of(task.pid)
         kinds = {"RssAnon": False, "HugetlbPages": True} if regions else {}
-        pages = {
-            name: sum(self._pages(r for r in regions if r.hugetlb == huge).values()) for name, huge in kinds.items()
-        }
+        pages = {name: sum(len(each.nodes) for each in regions if each.hugetlb == huge) for name, huge in kinds.items()}
         sizes = "".join(f"{name}:\t{count * PAGE >> 10:8} kB\n" for name, count in pages.items())
         return f"{sizes}Mems_allowed_list:\t{format_cpus(self._allowed(task))}"
 

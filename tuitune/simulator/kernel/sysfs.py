@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from posixpath import relpath
 from typing import NamedTuple
 
@@ -116,6 +117,7 @@ def stored_number(text: str) -> int:
     return int(text)
 
 
+@lru_cache(maxsize=1024)
 def padded_mask(cpus: CpuSet, possible: int) -> str:
     """A mask as the kernel prints it: as wide as the machine."""
     digits = format_mask(cpus).replace(",", "").zfill(-(-possible // 4))
