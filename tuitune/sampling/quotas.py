@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from posixpath import dirname
 from typing import NamedTuple
 
+from tuitune.discover.cgroup_file import is_reachable, path_in
+from tuitune.model.groups import CGROUP_ROOT
 from tuitune.model.rates import ThreadRates, Throttling
 from tuitune.model.tasks import Thread
 from tuitune.system.files import Files
 
-V1_ROOT = "/sys/fs/cgroup/cpu"
-_V2_ROOT = "/sys/fs/cgroup"
-_V1_GROUP = re.compile(r"^[0-9]+:(?:[^:\n]*,)?cpu(?:,[^:\n]*)?:(/.{0,4096})$", re.MULTILINE)
-_V2_GROUP = re.compile(r"^0::(/.{0,4096})$", re.MULTILINE)
+V1_ROOT = f"{CGROUP_ROOT}/cpu"
 _LIMIT = re.compile(r"([0-9]{1,18}) ([1-9][0-9]{0,17})")
 THROTTLED = re.compile(r"nr_throttled ([0-9]{1,20})\nthrottled_(usec|time) ([0-9]{1,20})")
 
@@ -46,13 +45,12 @@ class QuotaReader:
         return self._by_thread[thread.tid]
 
     def _walk_up(self, cgroups: str) -> Iterator[Quota]:
-        in_v1 = _V1_GROUP.search(cgroups)
-        found = in_v1 or _V2_GROUP.search(cgroups)
-        if not found or ".." in found[1].split("/"):
+        in_v1 = path_in(cgroups, "cpu")
+        group, below = in_v1 or path_in(cgroups), None
+        if not group or not is_reachable(group):
             return
-        group, below = found[1], None
         while group != below:
-            folder = (V1_ROOT if in_v1 else _V2_ROOT) + group.rstrip("/")
+            folder = (V1_ROOT if in_v1 else CGROUP_ROOT) + group.rstrip("/")
             if folder not in self._by_folder:
                 names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if in_v1 else ("cpu.max",)
                 limit = _LIMIT.fullmatch(" ".join(self._files.text(f"{folder}/{name}") or "" for name in names))

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 
+from tuitune.discover.cgroup_file import is_reachable, path_in
 from tuitune.model.groups import Group, Manager, user_prefix
 
 _MAX_DEPTH = 32
-_MAX_PATH = 4096
 
 # systemd puts an underscore before a name that might clash with one of the kernel's files.
 _UNIT = re.compile(r"_?([\w:.@\\-]{1,250}\.(?:slice|service|scope|socket|mount|swap))", re.ASCII)
@@ -20,14 +20,12 @@ _CONTAINERS: tuple[tuple[Manager, re.Pattern[str]], ...] = (
     ("docker", re.compile(rf"/docker-{_ID}\.scope\Z|/docker/{_ID}\Z")),
     ("podman", re.compile(rf"/libpod-{_ID}\.scope\Z|/libpod-(?:payload-)?{_ID}\Z")),
 )
-# cgroup v1 has one line for each hierarchy, and names its units in systemd's own.
-_LINES = (re.compile(r"^[0-9]+:name=systemd:(/.*)", re.MULTILINE), re.compile(r"^0::(/.*)", re.MULTILINE))
 
 
 def cgroup_in(text: str) -> str | None:
-    """From a /proc/PID/cgroup. A path with ".." lies outside tuitune's cgroup namespace."""
-    path = next((found[1] for line in _LINES if (found := line.search(text))), None)
-    return path if path and len(path) <= _MAX_PATH and ".." not in path.split("/") else None
+    """From a /proc/PID/cgroup. Under cgroup v1, systemd names its units in a hierarchy of its own."""
+    path = path_in(text, "name=systemd") or path_in(text)
+    return path if path and is_reachable(path) else None
 
 
 def groups_on(cgroup: str, owner_of: Callable[[str], int]) -> Iterator[Group]:

@@ -9,19 +9,19 @@ from mmap import PAGESIZE
 from posixpath import dirname
 from random import Random
 
+from tuitune.discover.cgroup_file import is_reachable, path_in
 from tuitune.discover.memory.mappings import Region, parse_maps
 from tuitune.discover.memory.nodes import parse_sizes
 from tuitune.discover.vm.managers import LIBVIRT_RUN
 from tuitune.model.cpus import parse_cpus
 from tuitune.model.errors import InputError
+from tuitune.model.groups import CGROUP_ROOT
 from tuitune.model.memory import BY_GUEST_NODE, Memory, NodeSet, Numatune
 from tuitune.model.tasks import Vm
 from tuitune.system.base import System
 from tuitune.system.files import Files
 from tuitune.system.services import NO_PAGE
 
-_CGROUPS = "/sys/fs/cgroup"
-_CGROUP = re.compile(r"^0::(/.{0,4000})$", re.MULTILINE)
 _MEMS = re.compile(r"\nMems_allowed_list:[ \t]*([0-9,-]+)")
 _ON_NODE = re.compile(r"N([0-9]{1,4})=([0-9]{1,20})")
 _OWN_COUNTS = re.compile(r"^(?:anon|shmem) .*", re.MULTILINE)
@@ -102,17 +102,17 @@ def _node_list(found: re.Match[str] | None) -> NodeSet | None:
 
 def _from_cgroup(files: Files, pid: int, total: int, shared: int, hugetlb: int) -> dict[int, int]:
     """Nothing where the cgroup holds others' memory too, or the process's is charged elsewhere."""
-    found = _CGROUP.search(files.text(f"/proc/{pid}/cgroup") or "")
-    group = found[1] if found and ".." not in found[1].split("/") else "/"
+    own = path_in(files.text(f"/proc/{pid}/cgroup") or "")
+    group = own if own and is_reachable(own) else "/"
     # libvirt's threads are in groups below the one that counts memory.
-    while group.strip("/") and (counts := files.text(f"{_CGROUPS}{group}/memory.numa_stat")) is None:
+    while group.strip("/") and (counts := files.text(f"{CGROUP_ROOT}{group}/memory.numa_stat")) is None:
         group = dirname(group)
     if not group.strip("/"):
         return {}
     lines = _OWN_COUNTS.findall(counts or "")
-    for name in filter(_HUGETLB_COUNTS.fullmatch, files.names(_CGROUPS + group) if hugetlb else ()):
+    for name in filter(_HUGETLB_COUNTS.fullmatch, files.names(CGROUP_ROOT + group) if hugetlb else ()):
         # Its last line includes the groups below.
-        lines.append((files.text(f"{_CGROUPS}{group}/{name}") or "").rpartition("\n")[2])
+        lines.append((files.text(f"{CGROUP_ROOT}{group}/{name}") or "").rpartition("\n")[2])
     by_node = Counter[int]()
     for node, size in _ON_NODE.findall(" ".join(lines)):
         by_node[int(node)] += int(size)

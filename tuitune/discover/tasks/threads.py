@@ -6,6 +6,7 @@ from functools import cache
 from posixpath import dirname
 from typing import NamedTuple
 
+from tuitune.discover.cgroup_file import MAX_PATH, is_reachable, path_in
 from tuitune.model.cpus import CpuSet, parse_cpus
 from tuitune.model.errors import InputError
 from tuitune.model.groups import CGROUP_ROOT, CpusetLimit
@@ -18,9 +19,6 @@ _PF_NO_SETAFFINITY = 0x04000000
 
 _ALLOWED = re.compile(r"\nCpus_allowed_list:[ \t]*([0-9,-]+)")
 _EFFECTIVE_UID = re.compile(r"\nUid:\s+[0-9]+\s+([0-9]{1,10})")
-_CPUSET_V1 = re.compile(r"^[0-9]+:(?:[^:\n]*,)?cpuset(?:,[^:\n]*)?:(/.*)", re.MULTILINE)
-_CGROUP_V2 = re.compile(r"^0::(/.*)", re.MULTILINE)
-_MAX_PATH = 4096
 _MAX_DIGITS = 40
 
 
@@ -154,9 +152,8 @@ class ThreadReader:
         return self.by_pid[pid]
 
     def _read_limits(self, cgroups: str) -> Iterator[CpusetLimit]:
-        legacy = _CPUSET_V1.search(cgroups)
-        found, path = legacy or _CGROUP_V2.search(cgroups), ""
-        for name in filter(None, found[1][:_MAX_PATH].split("/") if found else ()):
+        legacy, path = path_in(cgroups, "cpuset"), ""
+        for name in filter(None, (legacy or path_in(cgroups) or "")[:MAX_PATH].split("/")):
             path += f"/{name}"
             cpus = None if name == ".." else self._written(f"{CGROUP_ROOT}{'/cpuset' * bool(legacy)}{path}/cpuset.cpus")
             if cpus is None:
@@ -178,15 +175,14 @@ class Cpuset(NamedTuple):
 
 
 def find_cpuset(files: Files, cgroups: str) -> Cpuset | None:
-    if found := _CPUSET_V1.search(cgroups):
-        root, name = "/sys/fs/cgroup/cpuset", "cpuset.effective_cpus"
+    if own := path_in(cgroups, "cpuset"):
+        root, name = f"{CGROUP_ROOT}/cpuset", "cpuset.effective_cpus"
     else:
-        root, name, found = "/sys/fs/cgroup", "cpuset.cpus.effective", _CGROUP_V2.search(cgroups)
-    # A path with ".." lies outside tuitune's cgroup namespace.
-    if not found or ".." in found[1].split("/") or len(found[1]) > _MAX_PATH:
+        root, name, own = CGROUP_ROOT, "cpuset.cpus.effective", path_in(cgroups)
+    if not own or not is_reachable(own):
         return None
-    group = found[1]
+    group = own
     # A group without the controller is bound by the nearest ancestor that has it.
     while (cpus := files.cpus(f"{root}{group.rstrip('/')}/{name}")) is None and group.strip("/"):
         group = dirname(group)
-    return None if cpus is None else Cpuset(root + group.rstrip("/"), cpus, group != found[1], not group.strip("/"))
+    return None if cpus is None else Cpuset(root + group.rstrip("/"), cpus, group != own, not group.strip("/"))
