@@ -16,7 +16,7 @@ from tuitune.latency.heatmap.pictures import Blocks, Numbers, whole_machine
 from tuitune.latency.heatmap.report import report
 from tuitune.latency.heatmap.styles import VIRIDIS, HeatStyles
 from tuitune.latency.heatmap.svg import render_svg
-from tuitune.latency.matrix import Group
+from tuitune.latency.matrix import CacheGroup
 
 
 def latency(*arguments, **options):
@@ -99,7 +99,7 @@ def test_the_picture_replaces_no_other_kind_of_file(saved):
 def test_names_stay_text():
     hostile = "</text><script>\x1b[2J\0"
     matrix = ideal(chiplets(model=hostile), skipped={3: hostile})
-    matrix = replace(matrix, groups=(Group(hostile, matrix.groups[0].cpus), matrix.groups[1]), group_noun=hostile)
+    matrix = replace(matrix, groups=(CacheGroup(hostile, matrix.groups[0].cpus), matrix.groups[1]), group_noun=hostile)
     assert not [node for node in ElementTree.fromstring(render_svg(matrix)).iter() if "script" in node.tag]
     assert "".join(text_of(report(matrix, HeatStyles(), 100, 0))).isprintable()
 

@@ -14,7 +14,7 @@ from tuitune.model.errors import InputError, TuituneError
 from tuitune.trial.judge import make_judge
 from tuitune.trial.metrics import METRICS
 from tuitune.trial.readers import read_output
-from tuitune.trial.workload import Run, Workload
+from tuitune.trial.workload import Run, WorkloadCommand
 
 
 def output_of(*argv, **options):
@@ -27,7 +27,8 @@ def read(output):
 
 def judged(output, *argv, errors="", **options):
     return {
-        m.name: v for m, v in make_judge(**options).read(Run(2.5, output, errors), Workload(argv or ("x",))).items()
+        m.name: v
+        for m, v in make_judge(**options).read(Run(2.5, output, errors), WorkloadCommand(argv or ("x",))).items()
     }
 
 

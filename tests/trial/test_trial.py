@@ -23,7 +23,7 @@ from tuitune.trial.budget import LOOKS
 from tuitune.trial.candidates import Candidate
 from tuitune.trial.judge import make_judge
 from tuitune.trial.runner import Procedure, Trial
-from tuitune.trial.workload import Workload
+from tuitune.trial.workload import WorkloadCommand
 
 pytestmark = needs_two_cpus
 FIRST, SECOND = CPUS[0], CPUS[-1]
@@ -102,7 +102,7 @@ def test_it_goes_on_while_the_answer_is_unclear_and_within_its_budget(bystander,
         moved=$(grep -c 'list:.{SECOND}$' {bystander.status})
         echo score $((run <= 6 ? 100 - moved * 30 : 100 + moved * 20))"""
     judge, steps = make_judge(regex="score (.*)", better="higher"), []
-    candidates, workload = [Candidate("a", load_layout(str(bystander.move)))], Workload(("sh", "-c", script))
+    candidates, workload = [Candidate("a", load_layout(str(bystander.move)))], WorkloadCommand(("sh", "-c", script))
     results = Trial(LiveSystem(), candidates, workload, Procedure(judge, warm_ups=0)).run(steps.append, lambda: False)
     assert (results.ending, results.winner) == ("settled", candidates[0])
     assert {step.total for step in steps} == {2 * look for look in LOOKS if look <= len(results.rounds)}
@@ -264,4 +264,4 @@ def test_kill_9_ends_the_command_with_all_its_children_and_reverts(bystander, tm
 
 def test_a_demo_has_no_trial():
     with pytest.raises(TuituneError, match="simulated"):
-        Trial(open_demo("proxmox"), [Candidate("a", Layout())], Workload(("true",)), Procedure())
+        Trial(open_demo("proxmox"), [Candidate("a", Layout())], WorkloadCommand(("true",)), Procedure())

@@ -5,6 +5,11 @@ import click
 from tuitune.cli.options import LAYOUT_FILE, from_option
 from tuitune.cli.output import say, show_file
 from tuitune.cli.sources import open_system
+from tuitune.discover.inventory import discover
+from tuitune.engine.applied import applied_layout
+from tuitune.export.formats import FORMATS, export_scope, render
+from tuitune.export.saving import ExistsError, name_for, save
+from tuitune.layouts.layout_file import load_layout
 from tuitune.model.errors import TuituneError
 
 _EXAMPLES = """\b
@@ -39,12 +44,6 @@ Examples:
 @from_option
 def command(file: str | None, format_name: str, output: str, force: bool, source: str | None) -> None:
     """Write the layout in FILE, or what is applied now, in a form that lasts without tuitune."""
-    from tuitune.discover.inventory import discover
-    from tuitune.engine.applied import applied_layout
-    from tuitune.export.formats import FORMATS, export_scope, render
-    from tuitune.export.saving import ExistsError, name_for, save
-    from tuitune.layouts.layout_file import load_layout
-
     system = open_system(source, read_only=True)
     layout = applied_layout(system) if file is None else load_layout(file)
     if file is None and not layout:

@@ -1,5 +1,6 @@
 """Data goes to standard output, and messages to standard error."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -52,7 +53,4 @@ def writing_output() -> Iterator[None]:
 
 
 def show_json(data: object) -> None:
-
-    import json  # noqa: PLC0415
-
     show(json.dumps(data))

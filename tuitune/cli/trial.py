@@ -30,7 +30,7 @@ from tuitune.trial.metrics import METRICS
 from tuitune.trial.report import Tones, report
 from tuitune.trial.results import Results
 from tuitune.trial.runner import Procedure, Trial
-from tuitune.trial.workload import Workload
+from tuitune.trial.workload import WorkloadCommand
 
 _EXAMPLES = """\b
 Examples:
@@ -115,7 +115,7 @@ def command(ctx: click.Context, /, files: tuple[str, ...], as_json: bool, keep: 
     system = open_system()
     judge = make_judge(options["metric"], options["regex"], options["better"])
     procedure = Procedure(judge, _budget(options), options["warm_up"], options["trivial"] / 100, options["skip_absent"])
-    workload = Workload(ctx.meta[_WORKLOAD], options["timeout"])
+    workload = WorkloadCommand(ctx.meta[_WORKLOAD], options["timeout"])
     given = _given(files, options)
     if options["suggest"]:
         # The planner watches a run, and a mistake must be found before any.
@@ -158,7 +158,7 @@ def _given(files: tuple[str, ...], options: dict[str, Any]) -> list[Candidate]:
     return [Candidate(file, layouts[file]) for file in files]
 
 
-def _suggested(system: System, workload: Workload, options: dict[str, Any]) -> list[Candidate]:
+def _suggested(system: System, workload: WorkloadCommand, options: dict[str, Any]) -> list[Candidate]:
 
     goal: Goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
     return suggested(system, Request(goal, options["nic"], options["vm"], options["process"]), workload)

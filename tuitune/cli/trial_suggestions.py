@@ -14,13 +14,13 @@ from tuitune.system.base import System
 from tuitune.system.live.system import STARTING_CPUS
 from tuitune.trial.candidates import Candidate
 from tuitune.trial.cleanup import descendants, guarded_trial
-from tuitune.trial.workload import Workload
+from tuitune.trial.workload import WorkloadCommand
 
 # For the command to start its processes and open its connections.
 _START_SECONDS = 0.5
 
 
-def suggested(system: System, request: Request, workload: Workload) -> list[Candidate]:
+def suggested(system: System, request: Request, workload: WorkloadCommand) -> list[Candidate]:
     say("Running the command once, for the planner to watch.")
     (inventory, rates), own_pids = _observe_at_work(system, request, workload)
     found = []
@@ -43,7 +43,7 @@ def suggested(system: System, request: Request, workload: Workload) -> list[Cand
     return found
 
 
-def _observe_at_work(system: System, request: Request, workload: Workload) -> tuple[Snapshot, list[int]]:
+def _observe_at_work(system: System, request: Request, workload: WorkloadCommand) -> tuple[Snapshot, list[int]]:
     """At rest, the planner would see no busy queue or thread."""
     seen: list[tuple[Snapshot, list[int]]] = []
     look_at = system.now() + _START_SECONDS

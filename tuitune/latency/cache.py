@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tuitune.discover.sysfs import CPU_DIR
-from tuitune.latency.matrix import METHODS, Cells, Group, LatencyMatrix, Method, unknown_cells
+from tuitune.latency.matrix import METHODS, CacheGroup, Cells, LatencyMatrix, Method, unknown_cells
 from tuitune.model.cpus import format_cpus
 from tuitune.model.errors import TuituneError
 from tuitune.model.topology import Topology
@@ -88,7 +88,7 @@ def parse_matrix(text: str) -> LatencyMatrix | None:
 def _restore(stored: dict[str, Any]) -> LatencyMatrix | None:
     cpus = tuple(map(int, stored["cpus"]))
     groups = tuple(
-        Group(str(label), tuple(map(int, members)), None if package is None else int(package))
+        CacheGroup(str(label), tuple(map(int, members)), None if package is None else int(package))
         for label, members, package in stored["groups"]
     )
     if (

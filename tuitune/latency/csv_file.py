@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from tuitune.latency.grouping import find_groups
-from tuitune.latency.matrix import Cells, Group, LatencyMatrix, Method, unknown_cells
+from tuitune.latency.matrix import CacheGroup, Cells, LatencyMatrix, Method, unknown_cells
 from tuitune.model.cpus import MAX_CPUS
 from tuitune.model.errors import InputError
 
@@ -50,7 +50,7 @@ def load_csv(file: IO[bytes], origin: str, method: Method | None = None) -> Late
         cpus=cpus,
         ns=ns,
         spread=unknown_cells(len(cpus)),
-        groups=tuple(Group(f"Group {number}", members) for number, members in enumerate(groups)),
+        groups=tuple(CacheGroup(f"Group {number}", members) for number, members in enumerate(groups)),
         skipped={cpu: "no values in the file" for cpu, row in zip(cpus, ns, strict=True) if np.isnan(row).all()},
     )
 

@@ -17,7 +17,7 @@ Cells = NDArray[np.float64]
 METHODS: tuple[Method, ...] = ("cas", "load-store")
 
 
-class Group(NamedTuple):
+class CacheGroup(NamedTuple):
     """CPUs that share an L3 cache."""
 
     label: str
@@ -34,7 +34,7 @@ class LatencyMatrix:
     cpus: tuple[int, ...]
     ns: Cells
     spread: Cells  # the interquartile range of a pair's samples
-    groups: tuple[Group, ...]  # every CPU is in exactly one
+    groups: tuple[CacheGroup, ...]  # every CPU is in exactly one
     cores: tuple[tuple[int, ...], ...] = ()  # SMT siblings
     group_noun: str = "group"
     model: str | None = None
@@ -72,7 +72,7 @@ class LatencyMatrix:
         return {cpu: row for row, cpu in enumerate(self.cpus)}
 
     @cached_property
-    def group_of(self) -> Mapping[int, Group]:
+    def group_of(self) -> Mapping[int, CacheGroup]:
         return {cpu: group for group in self.groups for cpu in group.cpus}
 
     @cached_property
@@ -145,7 +145,9 @@ def matrix_for(
         cpus=cpus,
         ns=unknown_cells(len(cpus)) if ns is None else np.where(np.eye(len(cpus), dtype=bool), np.nan, ns),
         spread=details.pop("spread", unknown_cells(len(cpus))),
-        groups=tuple(Group(domain.label, tuple(sorted(domain.cpus)), domain.package) for domain in topology.domains),
+        groups=tuple(
+            CacheGroup(domain.label, tuple(sorted(domain.cpus)), domain.package) for domain in topology.domains
+        ),
         cores=tuple(core for domain in topology.domains for core in domain.cores),
         group_noun="L3 domain" if topology.l3_word == "L3" else topology.l3_word,
         model=topology.model,

@@ -10,7 +10,7 @@ import numpy as np
 
 from tuitune.latency.matrix import LatencyMatrix
 from tuitune.latency.order import ordered_pairs
-from tuitune.latency.probe import Miss, Pair, Source
+from tuitune.latency.probe import Miss, Pair, PairTimer
 from tuitune.wording.progress import Progress
 
 # A pair is done when its median is known to within this share, or after this many visits.
@@ -34,7 +34,7 @@ _MAX_BATCH = 64
 
 
 class PairSampler:
-    def __init__(self, blank: LatencyMatrix, source: Source) -> None:
+    def __init__(self, blank: LatencyMatrix, source: PairTimer) -> None:
         self._blank = blank
         self._source = source
         self._ns, self._spread = blank.ns.copy(), blank.spread.copy()

@@ -37,7 +37,7 @@ class Miss(NamedTuple):
 Reading = list[float] | Miss
 
 
-class Source(Protocol):
+class PairTimer(Protocol):
     def start(self) -> None:
         """Gets ready to `sample`, if it is not."""
 

@@ -8,26 +8,25 @@ from tuitune.model.devices import Direction
 Role = Literal["switch", "delay", "frames", "channels", "ring"]
 
 
-class Group(NamedTuple):
+class FieldGroup(NamedTuple):
     """Fields that the kernel reads and sets together, as one structure of 32-bit words."""
 
-    show_option: str  # on ethtool's command line
-    set_option: str
+    set_option: str  # on ethtool's command line
     ioctl_get: int
     ioctl_set: int
     netlink_get: int
     words: int
 
 
-RING_GROUP = Group("-g", "-G", 0x10, 0x11, 15, 9)
-CHANNEL_GROUP = Group("-l", "-L", 0x3C, 0x3D, 17, 9)
-COALESCING_GROUP = Group("-c", "-C", 0x0E, 0x0F, 19, 23)
+RING_GROUP = FieldGroup("-G", 0x10, 0x11, 15, 9)
+CHANNEL_GROUP = FieldGroup("-L", 0x3C, 0x3D, 17, 9)
+COALESCING_GROUP = FieldGroup("-C", 0x0E, 0x0F, 19, 23)
 GROUPS = (RING_GROUP, CHANNEL_GROUP, COALESCING_GROUP)
 
 
 class Field(NamedTuple):
     name: str  # in a layout, and in Nic.ethtool and Nic.limits
-    group: Group
+    group: FieldGroup
     role: Role
     direction: Direction | None
     argument: str  # on ethtool's command line
@@ -53,11 +52,11 @@ FIELDS = {
 }
 
 
-def fields_of(group: Group) -> list[Field]:
+def fields_of(group: FieldGroup) -> list[Field]:
     return [field for field in FIELDS.values() if field.group == group]
 
 
-def values_in(group: Group, values: Mapping[str, int]) -> dict[str, int]:
+def values_in(group: FieldGroup, values: Mapping[str, int]) -> dict[str, int]:
     return {field.name: values[field.name] for field in fields_of(group) if field.name in values}
 
 

@@ -17,6 +17,8 @@ from tuitune.model.topology import Topology
 
 Settings = Mapping[SettingKey, SettingValue]
 
+# A VLAN or a bridge has these itself, and its neighbours on the same ports keep theirs. Its others are its ports'.
+OF_EVERY_INTERFACE = ("mtu",)
 # What the kernel allows, with the length of an alternative name.
 _INTERFACE = re.compile(r"(?!\.\.?\Z)[^/:\s\x00]{1,127}")
 
@@ -71,8 +73,7 @@ class _Interface(SubjectKind):
         nic = inventory.nic_by_name.get(key.subject)
         if nic is None:
             return (key.subject,)
-        if key.name == "mtu":
-            # A VLAN or a bridge has an MTU of its own, and its neighbours on the same ports keep theirs.
+        if key.name in OF_EVERY_INTERFACE:
             return (*inventory.ports_of(nic.name), nic.name) if nic.kind == "bond" else (nic.name,)
         return inventory.ports_of(nic.name) or (nic.name,)
 

@@ -23,7 +23,7 @@ from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.rates import Rates
 from tuitune.model.selectors import Selector
 from tuitune.sampling.monitor import Monitor
-from tuitune.session.ledger import Ledger
+from tuitune.session.applied_state import AppliedState
 from tuitune.session.staging import Staging
 from tuitune.session.tuner import Tuner
 from tuitune.settings.change import Plan
@@ -64,8 +64,8 @@ class Session:
         """A narrower `scope` opens sooner, and `watch` adds the rest."""
         self.system = system
         self.tuner = Tuner(system)
-        self._ledger = Ledger(system)
-        self.journal = self._ledger.journal
+        self._state = AppliedState(system)
+        self.journal = self._state.journal
         self._monitor = Monitor(system, scope)
         self.history = self._monitor.history
         self._staging = Staging(Layout())
@@ -93,19 +93,19 @@ class Session:
     @property
     def entries(self) -> list[Entry]:
         """The applies that can be reverted, oldest first."""
-        return self._ledger.entries
+        return self._state.entries
 
     @property
     def applied(self) -> Layout:
-        return self._ledger.applied
+        return self._state.applied
 
     @property
     def drift(self) -> list[Drift]:
-        return self._ledger.drift
+        return self._state.drift
 
     @property
     def journal_problem(self) -> str | None:
-        return self._ledger.problem
+        return self._state.problem
 
     @property
     def staged(self) -> Layout:
@@ -162,7 +162,7 @@ class Session:
     @property
     def rolled_back(self) -> frozenset[int]:
         """The applies that were waiting to be confirmed, and have been taken off since."""
-        return self._ledger.rolled_back
+        return self._state.rolled_back
 
     @property
     def seconds_to_confirm(self) -> float | None:
@@ -202,7 +202,7 @@ class Session:
                 # The guard process does this too, but a simulated machine has none.
                 roll_back_overdue(self.system, next(entry.id for entry in self.entries if entry.deadline))
                 self._monitor.refresh()
-            self._ledger.read()
+            self._state.read()
             self._widen(self._scope())
             self.inventory, self.rates = self._monitor.tick()
             self._compare()
@@ -236,7 +236,7 @@ class Session:
     ) -> Report:
         """Reverting the last apply stages it again, so that apply and revert flip between after and before."""
         with self._turn:
-            self._ledger.read()
+            self._state.read()
             known = {entry.id: entry for entry in self.entries if entry.is_in_force}
             with self._writing():
                 report = self.tuner.revert(consent, back_to=back_to, everything=everything, force=force)
@@ -262,7 +262,7 @@ class Session:
                 self._refresh()
 
     def _scope(self) -> Scope:
-        layouts = [self.staged, *self._ledger.layouts]
+        layouts = [self.staged, *self._state.layouts]
         links = frozenset(link for layout in layouts for link in layout.links)
         return reduce(Scope.union, map(scope_for, layouts), Scope(links=links))
 
@@ -272,13 +272,13 @@ class Session:
             self._monitor.watch(scope)
 
     def _refresh(self) -> None:
-        self._ledger.read()
+        self._state.read()
         self._widen(self._scope())
         self.inventory, self.rates = self._monitor.refresh()
         self._compare()
 
     def _compare(self) -> None:
-        if self._ledger.compare(self.inventory):
+        if self._state.compare(self.inventory):
             self._monitor.follow(_assign_or_nothing(self.applied, self.inventory))
 
 

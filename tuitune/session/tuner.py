@@ -11,6 +11,7 @@ from tuitune.engine.journal.store import Journal
 from tuitune.engine.reapply import reapply
 from tuitune.engine.report import Report
 from tuitune.engine.revert import confirm, revert
+from tuitune.engine.traffic import describe_interruption
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.settings.move_progress import CancelledError, MoveProgress, Observer, observing_moves
@@ -88,9 +89,6 @@ class Tuner:
 
     def describe_interruptions(self, ports: list[str], inventory: Inventory | None = None) -> dict[str, str]:
         """For each port, the end of a sentence that begins with the change."""
-
-        from tuitune.engine.traffic import describe_interruption
-
         if not ports:
             return {}
         inventory = inventory or discover(self.system)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tuitune.model.errors import InputError, TuituneError, did_you_mean
 from tuitune.trial.metrics import METRICS, WALL_TIME, Metric, Readings
 from tuitune.trial.readers import PROGRAMS, read_output
-from tuitune.trial.workload import Run, Workload
+from tuitune.trial.workload import Run, WorkloadCommand
 
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 
@@ -21,7 +21,7 @@ class Judge(NamedTuple):
     def needs_output(self) -> bool:
         return self.metric != WALL_TIME
 
-    def read(self, run: Run, workload: Workload) -> Readings:
+    def read(self, run: Run, workload: WorkloadCommand) -> Readings:
         """With the deciding metric first."""
         if self.metric == WALL_TIME:
             return {WALL_TIME: run.seconds}

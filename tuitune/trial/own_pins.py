@@ -19,10 +19,10 @@ from tuitune.model.topology import Topology
 from tuitune.system.base import System
 from tuitune.system.live.system import STARTING_CPUS
 from tuitune.trial.cleanup import descendants
-from tuitune.trial.workload import Workload
+from tuitune.trial.workload import WorkloadCommand
 
 
-def pins_of_command(layout: Layout, workload: Workload) -> dict[Selector, Placement]:
+def pins_of_command(layout: Layout, workload: WorkloadCommand) -> dict[Selector, Placement]:
     return {
         selector: placement
         for selector, placement in layout.pins.items()
@@ -30,7 +30,7 @@ def pins_of_command(layout: Layout, workload: Workload) -> dict[Selector, Placem
     }
 
 
-def names_to_watch(pins: Mapping[Selector, Placement], workload: Workload) -> set[str]:
+def names_to_watch(pins: Mapping[Selector, Placement], workload: WorkloadCommand) -> set[str]:
     """The processes that inheriting a mask does not place: those behind a wrapper, or dealt out thread by thread."""
     whole = Selector("process", workload.name)
     return {selector.name for selector, placement in pins.items() if selector != whole or placement.spread}
@@ -44,7 +44,7 @@ class OwnPins:
         system: System,
         topology: Topology,
         pins: Mapping[Selector, Placement],
-        workload: Workload,
+        workload: WorkloadCommand,
         watched: set[str],
     ) -> None:
         self._system, self._topology, self._pins, self._watched = system, topology, pins, watched

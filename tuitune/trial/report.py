@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 
-from tuitune.latency.heatmap.styles import PLAIN, Line
+from tuitune.latency.heatmap.styles import PLAIN, StyledLine
 from tuitune.model.text import counted, printable
 from tuitune.trial.comparison import Comparison, fewest_rounds, narrow
 from tuitune.trial.metrics import Metric
@@ -28,11 +28,11 @@ class Tones(NamedTuple):
         return {"better": self.better, "worse": self.worse}.get(comparison.verdict if comparison else "", PLAIN)
 
 
-def report(results: Results, tones: Tones, width: int) -> list[Line]:
+def report(results: Results, tones: Tones, width: int) -> list[StyledLine]:
     metric = results.metric
     way = f" · {'higher' if metric.higher_is_better else 'lower'} is better · {counted(len(results.rounds), 'round')}"
     rows = [(results.present.name, results.present), *_named_rows(results.layouts)]
-    sections: list[list[Line]] = [
+    sections: list[list[StyledLine]] = [
         [[(printable(metric.title), tones.strong), (way, tones.muted)]],
         _table(rows, metric, tones, width),
         _strip_plot(rows, metric, tones, width),
@@ -72,12 +72,12 @@ def _named_rows(layouts: list[Series]) -> Iterator[tuple[str, Series]]:
         yield from ((f" + {step.name}", step) for step in series.steps)
 
 
-def _table(rows: list[tuple[str, Series]], metric: Metric, tones: Tones, width: int) -> list[Line]:
+def _table(rows: list[tuple[str, Series]], metric: Metric, tones: Tones, width: int) -> list[StyledLine]:
     cells = [_cells(series, metric) for _, series in rows]
     widths = [max(map(len, column)) for column in zip(_HEADINGS, *cells, strict=True)]
     name_width = _name_width(rows, width - sum(widths) - 2 * len(widths))
 
-    def line(name: str, texts: tuple[str, ...], style: Style, verdict_style: Style) -> Line:
+    def line(name: str, texts: tuple[str, ...], style: Style, verdict_style: Style) -> StyledLine:
         numbers = "".join(f"  {text:>{size}}" for text, size in zip(texts[:-1], widths, strict=False))
         return [(_name(name, name_width) + numbers, style), (f"  {texts[-1]}", verdict_style)]
 
@@ -97,13 +97,13 @@ def _cells(series: Series, metric: Metric) -> tuple[str, ...]:
     )
 
 
-def _strip_plot(rows: list[tuple[str, Series]], metric: Metric, tones: Tones, width: int) -> list[Line]:
+def _strip_plot(rows: list[tuple[str, Series]], metric: Metric, tones: Tones, width: int) -> list[StyledLine]:
     """A mark for each run on one axis, where a median would hide bands."""
     name_width = _name_width(rows, width // 3)
     size = max(min(width - name_width - 2, _WIDEST_PLOT), 20)
     every_run = [run for _, series in rows for run in series.runs]
     low, high = min(every_run), max(every_run)
-    lines: list[Line] = []
+    lines: list[StyledLine] = []
     for name, series in rows:
         counts = Counter(round((run - low) / ((high - low) or 1) * (size - 1)) for run in series.runs)
         style = tones.of(series.comparison) or tones.strong
@@ -115,7 +115,7 @@ def _strip_plot(rows: list[tuple[str, Series]], metric: Metric, tones: Tones, wi
     return [*lines, [(" " * (name_width + 2) + axis, tones.muted)]]
 
 
-def _other_metrics(results: Results, tones: Tones) -> Iterator[Line]:
+def _other_metrics(results: Results, tones: Tones) -> Iterator[StyledLine]:
     for metric in results.metrics[1:]:
         for series in results.by(metric):
             assert series.comparison

@@ -33,7 +33,7 @@ from tuitune.trial.metrics import Readings
 from tuitune.trial.own_pins import OwnPins, names_to_watch, pins_of_command
 from tuitune.trial.report import history_note
 from tuitune.trial.results import PRESENT, Results, Round, conclude
-from tuitune.trial.workload import StoppedError, Workload
+from tuitune.trial.workload import StoppedError, WorkloadCommand
 from tuitune.wording.progress import Progress
 
 _LOCKED_OUT = f"its real-time threads kept tuitune from running for {ROLLBACK_SECONDS} s, so it was rolled back"
@@ -59,7 +59,7 @@ class Trial:
     """Creating one checks every layout, and changes nothing."""
 
     def __init__(
-        self, system: System, candidates: Sequence[Candidate], workload: Workload, procedure: Procedure
+        self, system: System, candidates: Sequence[Candidate], workload: WorkloadCommand, procedure: Procedure
     ) -> None:
         everything = [step for candidate in candidates for step in candidate.steps or (candidate,)]
         if len(everything) > MAX_LAYOUTS:

@@ -43,7 +43,7 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Workload:
+class WorkloadCommand:
     argv: tuple[str, ...]
     timeout: float | None = None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.devices import Irq, Nic, PciLink, Sriov
-from tuitune.model.ethtool import CHANNEL_GROUP, FIELDS, RING_GROUP, Group, values_in
+from tuitune.model.ethtool import CHANNEL_GROUP, FIELDS, RING_GROUP, FieldGroup, values_in
 from tuitune.model.inventory import Inventory
 from tuitune.model.rates import Rates
 from tuitune.model.text import counted
@@ -122,7 +122,7 @@ def _queues(name: str, inventory: Inventory, rates: Rates) -> str:
     return joined(f"{len(queues)}{place}", rate, polled and f"{polled} busy with polling")
 
 
-def _settings(nic: Nic, group: Group) -> str:
+def _settings(nic: Nic, group: FieldGroup) -> str:
     values = {key: value for key, value in values_in(group, nic.ethtool).items() if value}
     limits = {key: f" of {limit}" for key in values if (limit := nic.limits.get(key))}
     return joined(*(f"{FIELDS[key].argument} {value}{limits.get(key, '')}" for key, value in values.items()))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers.expat import ExpatError, ParserCreate
 
-from tuitune.discover.cpu.numbering import CpuPosition, Kind, Processor, number_machine
+from tuitune.discover.cpu.numbering import CpuModel, CpuPosition, Kind, number_machine
 from tuitune.discover.sysfs import whole_number
 from tuitune.model.cpus import MAX_CPUS, CpuSet, parse_mask
 from tuitune.model.errors import InputError
@@ -55,7 +55,7 @@ def parse_lstopo(xml: str) -> Machine:
     if not placements:
         raise InputError("it lists no CPUs")
     family, model = whole_number(facts.get("CPUFamilyNumber")), whole_number(facts.get("CPUModelNumber"))
-    processor = Processor(facts.get("CPUModel"), facts.get("CPUVendor"), family, model)
+    processor = CpuModel(facts.get("CPUModel"), facts.get("CPUVendor"), family, model)
     topology = number_machine(placements.values(), processor)
     closed = topology.online - (_mask(root, "allowed_cpuset") or topology.online)
     return Machine(replace(topology, outside_cpuset=closed), tuple(nics), facts)

@@ -32,14 +32,14 @@ class CpuPosition(NamedTuple):
     top_mhz: int | None = None
 
 
-class Processor(NamedTuple):
+class CpuModel(NamedTuple):
     name: str | None = None
     vendor: str | None = None
     family: int | None = None
     model: int | None = None
 
 
-def number_machine(placements: Iterable[CpuPosition], processor: Processor) -> Topology:
+def number_machine(placements: Iterable[CpuPosition], processor: CpuModel) -> Topology:
     by_cpu = sorted(placements, key=lambda place: place.cpu)
     packages = _package_numbers(by_cpu)
     in_order = sorted(by_cpu, key=lambda place: (packages.get(place.package, 0), place.node or 0))
@@ -69,7 +69,7 @@ def _package_numbers(placements: Sequence[CpuPosition]) -> dict[Hashable, int]:
     return known if len(known) == len(ids) else _ranks(ids)
 
 
-def _kinds(placements: Sequence[CpuPosition], processor: Processor) -> Sequence[Kind | None]:
+def _kinds(placements: Sequence[CpuPosition], processor: CpuModel) -> Sequence[Kind | None]:
     """Clock speeds are no evidence: the best cores of an ordinary processor boost higher too."""
     stated = [place.kind for place in placements]
     if {"P", "E"} <= set(stated):
@@ -85,7 +85,7 @@ def _kinds(placements: Sequence[CpuPosition], processor: Processor) -> Sequence[
     return [None] * len(placements)
 
 
-def _l3_word(processor: Processor) -> Literal["CCD", "CCX", "L3"]:
+def _l3_word(processor: CpuModel) -> Literal["CCD", "CCX", "L3"]:
     family = processor.family
     if family is None:
         # Every Zen L3 is a CCX, whether or not it is also a whole die.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tuitune.discover.cpu.numbering import CpuPosition, Kind, Processor, number_machine
+from tuitune.discover.cpu.numbering import CpuModel, CpuPosition, Kind, number_machine
 from tuitune.discover.sysfs import CPU_DIR, NODE_DIR, cpu_set, numbered, whole_number
 from tuitune.model.cpus import CpuSet
 from tuitune.model.topology import Topology
@@ -96,12 +96,12 @@ def _stated_kinds(files: Files) -> dict[int, Kind]:
     return {cpu: kind for pmu, kind in _HYBRID_PMUS.items() for cpu in files.cpus(f"/sys/devices/{pmu}/cpus") or ()}
 
 
-def _processor(files: Files) -> Processor:
+def _processor(files: Files) -> CpuModel:
     first = (files.text("/proc/cpuinfo") or "").partition("\n\n")[0]
     fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.split("\n"))}
     name = fields.get("model name") or fields.get("cpu")
     family, model = whole_number(fields.get("cpu family")), whole_number(fields.get("model"))
-    return Processor(name, fields.get("vendor_id"), family, model)
+    return CpuModel(name, fields.get("vendor_id"), family, model)
 
 
 def _own_cpuset(files: Files) -> CpuSet | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tuitune.discover.sysfs import PCI_DIR
 from tuitune.engine.journal.entry import Entry
-from tuitune.engine.journal.lines import Event, Line, decode
+from tuitune.engine.journal.lines import Event, JournalLine, decode
 from tuitune.model.errors import TuituneError
 from tuitune.model.port_identity import PortIdentity
 from tuitune.model.text import printable
@@ -68,7 +68,7 @@ def _identify_ports(entry: Entry) -> None:
             step.knob = replace(knob, port=PortIdentity(knob.port.name, device=devices[knob.port.name]))
 
 
-def _from_header(path: Path, line: Line) -> Entry | None:
+def _from_header(path: Path, line: JournalLine) -> Entry | None:
     with suppress(LookupError, TypeError):
         if header := line.event:
             if header["version"] > VERSION:
@@ -77,7 +77,7 @@ def _from_header(path: Path, line: Line) -> Entry | None:
     return None
 
 
-def _boot_in(damaged_header: Line, boot: str) -> str:
+def _boot_in(damaged_header: JournalLine, boot: str) -> str:
     """Another boot only on evidence, since that closes the entry. A revert still checks each value before a write."""
     half = len(boot) // 2
     if boot[:half] in damaged_header.text or boot[half:] in damaged_header.text:
@@ -86,7 +86,7 @@ def _boot_in(damaged_header: Line, boot: str) -> str:
     return other[0] if other else boot
 
 
-def _absorb(entry: Entry, line: Line) -> bool:
+def _absorb(entry: Entry, line: JournalLine) -> bool:
     with suppress(LookupError, TypeError, ValueError):
         if line.event:
             entry.absorb(line.event)
@@ -94,7 +94,7 @@ def _absorb(entry: Entry, line: Line) -> bool:
     return False
 
 
-def _note_damage(entry: Entry, line: Line, description: str) -> None:
+def _note_damage(entry: Entry, line: JournalLine, description: str) -> None:
     labels = iter(line.labels)
     for _ in range(line.step_count):
         entry.add_damaged_step(printable(next(labels, "a change")), description)

@@ -16,7 +16,7 @@ _STEP_KEYS = ('"knob": ', '"original": ', '"kept_for": ')
 _LABEL = re.compile(r'"label": "([^"\\]{1,200})"')
 
 
-class Line(NamedTuple):
+class JournalLine(NamedTuple):
     number: int
     text: str
     event: Event | None  # None where it does not check out
@@ -37,10 +37,10 @@ def encode(event: Event) -> str:
     return f"\n{text[:-1]}{_CHECKSUM}{zlib.crc32(text.encode())}}}"
 
 
-def decode(text: str) -> Iterator[Line]:
+def decode(text: str) -> Iterator[JournalLine]:
     """Damaged neighbours come as one. A line torn by a crash is left out, since nothing was done on its word."""
     lines = (
-        Line(number, piece, _checked(piece))
+        JournalLine(number, piece, _checked(piece))
         for number, line in enumerate(text.split("\n"), start=1)
         for piece in _LINE_START.split(line)
         if piece.strip()
@@ -50,7 +50,7 @@ def decode(text: str) -> Iterator[Line]:
         if not is_damaged:
             yield from stretch
         elif not all(_is_torn(line.text) for line in stretch):
-            yield Line(stretch[0].number, "".join(line.text for line in stretch), None)
+            yield JournalLine(stretch[0].number, "".join(line.text for line in stretch), None)
 
 
 def _checked(text: str) -> Event | None:

@@ -9,7 +9,7 @@ from rich.style import Style
 
 from tuitune.latency.heatmap.grid import Cell, Grid, at_most, by_cpu, by_group
 from tuitune.latency.heatmap.scale import Scale
-from tuitune.latency.heatmap.styles import ESTIMATE, PLAIN, SHADES, UNKNOWN, HeatStyles, Line
+from tuitune.latency.heatmap.styles import ESTIMATE, PLAIN, SHADES, UNKNOWN, HeatStyles, StyledLine
 from tuitune.latency.matrix import LatencyMatrix
 from tuitune.wording.numbers import compact
 
@@ -28,7 +28,7 @@ class Picture(ABC):
         self._label_width = max(map(len, grid.groups)) + 1
 
     @abstractmethod
-    def lines(self, cursor: Cell | None = None) -> list[Line]: ...
+    def lines(self, cursor: Cell | None = None) -> list[StyledLine]: ...
 
     @abstractmethod
     def cell_at(self, x: int, y: int) -> Cell | None: ...
@@ -78,7 +78,7 @@ class Numbers(Picture):
         self.fits = self._rows == self._columns == size
         self.corner = (0, 0)
 
-    def lines(self, cursor: Cell | None = None) -> list[Line]:
+    def lines(self, cursor: Cell | None = None) -> list[StyledLine]:
         if cursor:
             self._follow(cursor)
         (top, left), styles = self.corner, self._styles
@@ -108,7 +108,7 @@ class Numbers(Picture):
         )
         self.corner = (top, left)
 
-    def _row_label(self, row: int, cursor: Cell | None) -> Line:
+    def _row_label(self, row: int, cursor: Cell | None) -> StyledLine:
         style = self._styles.strong if cursor and row == cursor[0] else self._styles.muted
         if self._of_groups:
             return [(self.grid.groups[row].ljust(self._gutter), style)]
@@ -146,9 +146,9 @@ class Blocks(Picture):
         self._dots = [dot * size // side for dot in range(side)]
         self._shades: list[list[int]] = self.scale.steps(self.grid.ns, len(SHADES)).tolist()
 
-    def lines(self, cursor: Cell | None = None) -> list[Line]:
+    def lines(self, cursor: Cell | None = None) -> list[StyledLine]:
         header = " " * self._label_width + self._group_header(self._dots, self._dot_width)
-        lines: list[Line] = [[(header, PLAIN)]]
+        lines: list[StyledLine] = [[(header, PLAIN)]]
         named = None
         for start in range(0, len(self._dots), self._dots_a_line):
             rows = self._dots[start : start + self._dots_a_line]

@@ -1,15 +1,15 @@
 """What `tuitune latency` prints."""
 
 from tuitune.latency.heatmap.pictures import Numbers, whole_machine
-from tuitune.latency.heatmap.styles import PLAIN, HeatStyles, Line, legend
+from tuitune.latency.heatmap.styles import PLAIN, HeatStyles, StyledLine, legend
 from tuitune.latency.matrix import LatencyMatrix
 from tuitune.latency.summary import Tier, caveats, headline, nanoseconds, subject, tiers
 from tuitune.model.cpus import format_cpus
 from tuitune.model.text import printable
 
 
-def report(matrix: LatencyMatrix, styles: HeatStyles, width: int, now: float) -> list[Line]:
-    sections: list[list[Line]] = [[[(subject(matrix), styles.strong)], [(headline(matrix, now), PLAIN)]]]
+def report(matrix: LatencyMatrix, styles: HeatStyles, width: int, now: float) -> list[StyledLine]:
+    sections: list[list[StyledLine]] = [[[(subject(matrix), styles.strong)], [(headline(matrix, now), PLAIN)]]]
     if matrix.pairs_known:
         picture = whole_machine(matrix, styles, width)
         key = legend(
@@ -22,7 +22,7 @@ def report(matrix: LatencyMatrix, styles: HeatStyles, width: int, now: float) ->
     return [line for section in sections if section for line in (*section, [])][:-1]
 
 
-def _group_sections(matrix: LatencyMatrix, styles: HeatStyles, width: int) -> list[list[Line]]:
+def _group_sections(matrix: LatencyMatrix, styles: HeatStyles, width: int) -> list[list[StyledLine]]:
     if len(matrix.groups) < 2:
         return []
     table = Numbers(matrix, styles, width, None, of_groups=True)
@@ -36,7 +36,7 @@ def _group_sections(matrix: LatencyMatrix, styles: HeatStyles, width: int) -> li
     return [[[(f"Median by {printable(matrix.group_noun)}", styles.strong)], *lines]]
 
 
-def _tier_line(tier: Tier, styles: HeatStyles) -> Line:
+def _tier_line(tier: Tier, styles: HeatStyles) -> StyledLine:
     return [
         (f"{nanoseconds(tier.median):>4} ns  ", styles.strong),
         (tier.wording.ljust(24), PLAIN),

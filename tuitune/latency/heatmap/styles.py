@@ -10,7 +10,7 @@ from rich.style import Style
 from tuitune.latency.heatmap.scale import Scale
 from tuitune.latency.summary import nanoseconds
 
-Line = list[tuple[str, Style]]
+StyledLine = list[tuple[str, Style]]
 
 PLAIN = Style.null()
 _DIM, _BOLD = Style(dim=True), Style(bold=True)
@@ -51,7 +51,7 @@ def smoothed(steps: tuple[Style, ...]) -> tuple[Style, ...]:
     return tuple(fine)
 
 
-def legend(scale: Scale, styles: HeatStyles, *, numbers: bool, estimates: bool) -> Line:
+def legend(scale: Scale, styles: HeatStyles, *, numbers: bool, estimates: bool) -> StyledLine:
     if styles.half_blocks:
         swatches = [(" " if len(styles.heat) > 12 else "  ", style) for style in styles.heat]
     else:

@@ -5,6 +5,7 @@ that has closed. Here the screen on top finishes with each event before the next
 """
 
 import os
+from abc import abstractmethod
 from collections.abc import Sequence
 from traceback import format_exc
 
@@ -25,16 +26,16 @@ class TerminalScreen(Screen[None]):
         super().__init__(name, id, classes)
         self._compositor = RowCompositor()
 
-    async def take_key(self, event: events.Key) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    async def take_key(self, event: events.Key) -> None: ...
 
+    @abstractmethod
     def take_text(self, text: str) -> bool:
         """Typed or pasted. Returns whether anything wanted it."""
-        raise NotImplementedError
 
+    @abstractmethod
     def take_mouse(self, event: events.MouseEvent) -> bool:
         """True keeps it from the widget under the pointer."""
-        raise NotImplementedError
 
     async def run_binding(self, key: str) -> None:
         """Textual's own: of the focused widget, or else of the nearest around it that has one."""

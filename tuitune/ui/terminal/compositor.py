@@ -4,6 +4,8 @@ For any change, Textual renders every widget near it, and cuts each of their row
 frames are a few rows of canvases that nothing covers, and those need neither step.
 """
 
+from abc import abstractmethod
+
 from rich.console import Console
 from textual._compositor import ChopsUpdate, Compositor
 from textual.geometry import Region
@@ -12,9 +14,9 @@ from textual.geometry import Region
 class RowSource:
     """A widget that can give its rows as the terminal's text."""
 
+    @abstractmethod
     def finished_rows(self, regions: set[Region]) -> dict[Region, str] | None:
         """None unless each region is one row of its content, to which Textual would add nothing."""
-        raise NotImplementedError
 
 
 class _Rows(ChopsUpdate):

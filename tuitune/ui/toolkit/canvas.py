@@ -1,5 +1,6 @@
 """A Line API widget that repaints only the rows that changed."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import zip_longest
@@ -33,9 +34,9 @@ class Canvas(Themed, RowSource, Widget):
         self._strips: dict[int, Strip] = {}
         self._drawn_for: tuple[Size, Palette] | None = None
 
+    @abstractmethod
     def draw(self, width: int, height: int) -> list[Line]:
         """The rows in view. They are cut or padded to the width."""
-        raise NotImplementedError
 
     def redraw(self) -> None:
         """Call when what `draw` shows may have changed. A new size or theme needs no call."""

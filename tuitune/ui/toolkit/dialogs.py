@@ -1,5 +1,6 @@
 """The frame that every dialog shares, and the plain ones: a notice, a question, a line of input."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import ClassVar, Generic, Self, TypeVar
@@ -43,8 +44,8 @@ class Dialog(ModalScreen[None], BaseScreen):
         super().__init__()
         self._heading = title
 
-    def body(self) -> ComposeResult:
-        raise NotImplementedError
+    @abstractmethod
+    def body(self) -> ComposeResult: ...
 
     def shortcuts(self) -> Shortcuts:
         """Esc closes it, unless it is among these."""

@@ -1,5 +1,7 @@
 """A list with a cursor for the Map, which handles the keys and the mouse for it."""
 
+from abc import abstractmethod
+
 from rich.style import Style
 
 from tuitune.ui.toolkit.canvas import Canvas
@@ -14,15 +16,15 @@ class RowList(Canvas, can_focus=True):
     def highlight(self) -> Style:
         return self.palette.cursor if self.has_focus else self.palette.resting_cursor
 
-    def row_count(self) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def row_count(self) -> int: ...
 
+    @abstractmethod
     def row(self, index: int, width: int) -> Line:
         """Exactly `width` cells."""
-        raise NotImplementedError
 
-    def when_empty(self, width: int) -> list[Line]:
-        raise NotImplementedError
+    @abstractmethod
+    def when_empty(self, width: int) -> list[Line]: ...
 
     def draw(self, width: int, height: int) -> list[Line]:
         count = self.row_count()

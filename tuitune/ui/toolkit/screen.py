@@ -1,5 +1,6 @@
 """Where a key or a click goes, on the main screen and in dialogs alike."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -21,9 +22,9 @@ def ignore(*_: object) -> None:
 class Clickable:
     """A widget that gets its clicks at once. A message could arrive after the keys that followed it."""
 
+    @abstractmethod
     def clicked(self, offset: Offset, is_double: bool) -> None:
         """`offset` is within its content."""
-        raise NotImplementedError
 
 
 class LineInput(Input):
@@ -62,8 +63,8 @@ class BaseScreen(Themed, TerminalScreen):
     def update_status(self) -> None:
         """Called when only the message or the status line has changed."""
 
-    def take_shortcut(self, key: str) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def take_shortcut(self, key: str) -> bool: ...
 
     async def take_key(self, event: events.Key) -> None:
         if event.is_printable and self.take_text(event.character or ""):

@@ -5,7 +5,7 @@ from socket import if_nameindex, if_nametoindex
 
 from pyroute2.netlink.exceptions import NetlinkError
 
-from tuitune.model.ethtool import GROUPS, Group, fields_of
+from tuitune.model.ethtool import GROUPS, FieldGroup, fields_of
 from tuitune.system.live.netlink.sockets import Attributes, message_type, open_family
 from tuitune.system.network import Ethtool, QueueIrq
 
@@ -13,7 +13,7 @@ _HEADER: Attributes = {1: ("header", {2: ("name", "asciiz")})}
 _LIMIT = "most "
 
 
-def _ethtool_attributes(group: Group) -> dict[int, tuple[str, str]]:
+def _ethtool_attributes(group: FieldGroup) -> dict[int, tuple[str, str]]:
     """The kernel leaves out what a driver does not support."""
     attributes = {}
     for field in fields_of(group):

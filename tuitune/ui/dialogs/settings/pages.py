@@ -10,7 +10,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout, SettingKey, SettingValue
 from tuitune.model.matching import match
 from tuitune.model.selectors import Selector, parse_selector
-from tuitune.model.subjects import Settings, overlay_settings, selector_key, selector_of, targets_of
+from tuitune.model.subjects import OF_EVERY_INTERFACE, Settings, overlay_settings, selector_key, selector_of, targets_of
 from tuitune.model.text import natural_key, printable
 from tuitune.settings.change import Plan
 from tuitune.settings.changes import describe
@@ -98,9 +98,8 @@ def _keys(page: SettingsPage, inventory: Inventory) -> Iterator[tuple[SettingKey
     if page.section == THREADS:
         yield from _thread_keys(parse_selector(page.subject), inventory)
         return
-    # The rest of a VLAN's or a bridge's settings are its ports'.
-    only_mtu = page.section == "nic" and inventory.nic_by_name[page.subject].kind in ("vlan", "bridge")
-    for name in ["mtu"] if only_mtu else SECTIONS[page.section]:
+    is_above_ports = page.section == "nic" and inventory.nic_by_name[page.subject].kind in ("vlan", "bridge")
+    for name in OF_EVERY_INTERFACE if is_above_ports else SECTIONS[page.section]:
         yield SettingKey(page.section, page.subject, name), name
     if page.section != "host":
         return

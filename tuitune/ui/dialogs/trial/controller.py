@@ -11,7 +11,7 @@ from tuitune.trial.judge import Judge, make_judge
 from tuitune.trial.report import outcome
 from tuitune.trial.results import Results
 from tuitune.trial.runner import Procedure, Trial
-from tuitune.trial.workload import Workload
+from tuitune.trial.workload import WorkloadCommand
 from tuitune.ui.control.applier import Applier
 from tuitune.ui.control.context import Context
 from tuitune.ui.control.workers import Operation, OperationKind
@@ -93,7 +93,7 @@ class TrialController:
         self._context.tell("The trial failed; T shows why.", self._context.palette.error)
 
 
-def _workload(command: str) -> Workload:
+def _workload(command: str) -> WorkloadCommand:
     command = command.strip().removeprefix("$ ")
     try:
         words = shlex.split(command)
@@ -102,7 +102,7 @@ def _workload(command: str) -> Workload:
     if not words:
         raise InputError("type the command that puts the machine to work")
     needs_shell = re.search(r"[|&;<>$`*?~(]|^\w+=|^cd ", command)
-    return Workload(("sh", "-c", command) if needs_shell else tuple(words))
+    return WorkloadCommand(("sh", "-c", command) if needs_shell else tuple(words))
 
 
 def _judge(text: str) -> Judge:

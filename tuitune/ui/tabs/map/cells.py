@@ -9,7 +9,7 @@ from rich.style import Style
 from tuitune.model.rates import ACTIVE_LOAD, CpuRates
 from tuitune.ui.tabs.map.geometry import CellFormat, Density
 from tuitune.ui.tabs.map.marks import FLOATING, PATH, STAGED, STARVED, Mark
-from tuitune.ui.tabs.map.route import Cost
+from tuitune.ui.tabs.map.route import CrossingCost
 from tuitune.ui.tabs.map.scene import Occupant
 from tuitune.ui.toolkit.lines import PLAIN, Line, Span, clip, fit, level, meter, over, under
 from tuitune.ui.toolkit.palette import Palette
@@ -26,7 +26,7 @@ class CpuAppearance(NamedTuple):
     number: int
     rates: CpuRates | None
     heat: float | None
-    cost: Cost | None  # shown in place of the rate
+    cost: CrossingCost | None  # shown in place of the rate
     is_cost_of_path: bool
     alert: Mark | None
     trait: Mark | None

@@ -13,7 +13,7 @@ from tuitune.ui.tabs.map.marks import FLOATING, MARKS, PATH, STAGED, Alerts, Mar
 from tuitune.ui.tabs.map.memory import NodeRows, shown_nodes
 from tuitune.ui.tabs.map.overlays import Overlay, RateOverlay
 from tuitune.ui.tabs.map.painter import Highlight, Painter
-from tuitune.ui.tabs.map.route import MOST_HIGHLIGHTED, Cost
+from tuitune.ui.tabs.map.route import MOST_HIGHLIGHTED, CrossingCost
 from tuitune.ui.tabs.map.scene import Occupant
 from tuitune.ui.tabs.map.state import MapState
 from tuitune.ui.toolkit.canvas import Canvas
@@ -113,7 +113,7 @@ class ChipView(Canvas, can_focus=True):
             for box in {*hops, *(domain_of[cpu].cpus for cpu in targeted)}
         }
 
-    def _costs(self) -> dict[int, Cost]:
+    def _costs(self) -> dict[int, CrossingCost]:
         """Of each step along the path, and of the move under the pointer."""
         state = self.state
         steps = () if state.is_moving else pairwise(state.route.hops)

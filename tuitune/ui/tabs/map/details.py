@@ -9,7 +9,7 @@ from tuitune.model.devices import Irq
 from tuitune.model.text import counted, printable
 from tuitune.ui.tabs.map.geometry import Target
 from tuitune.ui.tabs.map.marks import traits_of
-from tuitune.ui.tabs.map.route import Cost, PathHop
+from tuitune.ui.tabs.map.route import CrossingCost, PathHop
 from tuitune.ui.tabs.map.state import MapState
 from tuitune.ui.tabs.map.vitals import vitals
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, width_of
@@ -27,7 +27,7 @@ def _facts(title: str, facts: Iterable[str], palette: Palette) -> Line:
     ]
 
 
-def style_of(cost: Cost, palette: Palette) -> Style:
+def style_of(cost: CrossingCost, palette: Palette) -> Style:
     return palette.warning if cost.shares_a_core else palette.glow(cost.share)
 
 

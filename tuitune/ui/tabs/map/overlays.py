@@ -8,7 +8,7 @@ from tuitune.latency.matrix import LatencyMatrix
 from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.topology import Distance
 from tuitune.ui.tabs.map.cells import bar_glyph
-from tuitune.ui.tabs.map.route import Cost, cost_between, cost_of, scale_of
+from tuitune.ui.tabs.map.route import CrossingCost, cost_between, cost_of, scale_of
 from tuitune.ui.tabs.map.scene import FULL_RATE, Scene
 from tuitune.ui.toolkit.lines import PLAIN, Line
 from tuitune.ui.toolkit.palette import Palette
@@ -31,7 +31,7 @@ class LatencyOverlay(NamedTuple):
     anchors: tuple[int, ...] = ()  # the CPUs that it is counted from
     matrix: LatencyMatrix | None = None
 
-    def costs(self, scene: Scene) -> dict[int, Cost]:
+    def costs(self, scene: Scene) -> dict[int, CrossingCost]:
         return {
             cpu: max(cost_between(cpu, anchor, scene.topology, self.matrix) for anchor in self.anchors)
             for cpu in scene.topology.by_id

@@ -13,7 +13,7 @@ from tuitune.ui.tabs.map.geometry import BARE_INSET, Arrangement, Box, Density, 
 from tuitune.ui.tabs.map.marks import Alerts, traits_of
 from tuitune.ui.tabs.map.memory import NodeRows, shown_nodes
 from tuitune.ui.tabs.map.overlays import LatencyOverlay, Overlay
-from tuitune.ui.tabs.map.route import Cost
+from tuitune.ui.tabs.map.route import CrossingCost
 from tuitune.ui.tabs.map.scene import Occupant, Scene
 from tuitune.ui.toolkit.lines import PLAIN, Line, first_that_fits, fit, framed, pad
 from tuitune.ui.toolkit.palette import Palette
@@ -25,7 +25,7 @@ class Highlight(NamedTuple):
     hops: frozenset[tuple[int, HopKey]] = frozenset()  # with their CPUs
     selected: frozenset[HopKey] = frozenset()
     is_selection_small: bool = False
-    costs: tuple[tuple[int, Cost], ...] = ()
+    costs: tuple[tuple[int, CrossingCost], ...] = ()
     targeted: CpuSet = frozenset()
     is_misfit: bool = False  # what is being moved does not fit on `targeted`
 
@@ -48,7 +48,7 @@ class Painter:
             self._costs, self._heat = {}, overlay.heat(scene)
         self._digits = len(str(max(scene.topology.online)))
         self._plain_cores: dict[tuple[int, ...], list[Line]] = {}
-        self._threads: dict[tuple[int, bool, bool, Cost | None], Line] = {}
+        self._threads: dict[tuple[int, bool, bool, CrossingCost | None], Line] = {}
         self._captions: dict[CpuSet, tuple[Line, Line]] = {}
         self._boxes: dict[CpuSet, dict[Highlight, list[Line]]] = {}
 
@@ -169,7 +169,7 @@ class Painter:
             self._threads[state] = thread_row(self._appearance(*state), self._cell, self._digits, self._palette)
         return self._threads[state]
 
-    def _appearance(self, cpu: int, is_on_path: bool, is_targeted: bool, cost: Cost | None) -> CpuAppearance:
+    def _appearance(self, cpu: int, is_on_path: bool, is_targeted: bool, cost: CrossingCost | None) -> CpuAppearance:
         scene, traits = self._scene, traits_of(self._scene.index)
         return CpuAppearance(
             cpu,

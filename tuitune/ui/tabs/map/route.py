@@ -15,7 +15,7 @@ from tuitune.ui.tabs.map.scene import Scene
 MOST_HIGHLIGHTED = 16
 
 
-class Cost(NamedTuple):
+class CrossingCost(NamedTuple):
     share: float  # from 0 for the nearest to 1 for the farthest
     text: str
     shares_a_core: bool = False  # near, but two busy hops there starve each other
@@ -28,25 +28,25 @@ class Cost(NamedTuple):
 
 
 _DISTANCES = (
-    Cost(0, "same CPU", True),
-    Cost(0, "same core", True),
-    Cost(0.2, "same L3"),
-    Cost(0.7, "same node"),
-    Cost(1, "remote"),
+    CrossingCost(0, "same CPU", True),
+    CrossingCost(0, "same core", True),
+    CrossingCost(0.2, "same L3"),
+    CrossingCost(0.7, "same node"),
+    CrossingCost(1, "remote"),
 )
 scale_of = lru_cache(maxsize=1)(Scale.of)
 
 
-def cost_between(one: int, other: int, topology: Topology, matrix: LatencyMatrix | None) -> Cost:
+def cost_between(one: int, other: int, topology: Topology, matrix: LatencyMatrix | None) -> CrossingCost:
     """Nanoseconds only where there is a measurement."""
     ns = matrix.between(one, other) if matrix else None
     if matrix is None or ns is None:
         return cost_of(topology.distance(one, other))
     text = f"{'~' if matrix.is_estimate(one, other) else ''}{ns:.0f} ns"
-    return Cost(scale_of(matrix).share(ns), text, other in topology.core_of[one], ns)
+    return CrossingCost(scale_of(matrix).share(ns), text, other in topology.core_of[one], ns)
 
 
-def cost_of(distance: Distance) -> Cost:
+def cost_of(distance: Distance) -> CrossingCost:
     return _DISTANCES[distance]
 
 

@@ -14,7 +14,7 @@ from tuitune.session.session import Session
 from tuitune.ui.tabs.map.geometry import Target
 from tuitune.ui.tabs.map.memory import Footprint, footprint_of
 from tuitune.ui.tabs.map.overlays import OVERLAYS, LatencyOverlay, Overlay
-from tuitune.ui.tabs.map.route import Cost, PathHop, Route, cost_between, route_through
+from tuitune.ui.tabs.map.route import CrossingCost, PathHop, Route, cost_between, route_through
 from tuitune.ui.tabs.map.scene import InventoryIndex, Occupant, Scene
 from tuitune.ui.tabs.map.sources import Source, source_of
 
@@ -143,10 +143,10 @@ class MapState:
         """What is wrong with a drop at the pointer."""
         return self.move.misfit(self.target.cpus(self.scene.topology)) if self.is_aiming and self.target else None
 
-    def cost(self, one: int, other: int) -> Cost:
+    def cost(self, one: int, other: int) -> CrossingCost:
         return cost_between(one, other, self.scene.topology, self._session.latency)
 
-    def cost_at(self, target: Target, neighbour: int) -> Cost:
+    def cost_at(self, target: Target, neighbour: int) -> CrossingCost:
         """In a box, the cost of a core other than the neighbour's own."""
         topology = self.scene.topology
         others = (core[0] for core in topology.domain_of[target.cpu].cores if neighbour not in core)

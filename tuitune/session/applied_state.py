@@ -11,7 +11,7 @@ from tuitune.model.layout import Layout
 from tuitune.system.base import System
 
 
-class Ledger:
+class AppliedState:
     """Follows the journal, whoever writes it. Cheap for as long as neither it nor the inventory changes."""
 
     def __init__(self, system: System) -> None:
