@@ -93,6 +93,21 @@ def test_each_managers_cgroups_are_named_and_a_capture_keeps_only_the_names(kern
         assert container or replayed[pids[cgroup]].unit == unit
 
 
+@pytest.mark.parametrize(
+    ("config", "listing"),
+    [
+        ("transient_store = true", "/run/containers/storage/overlay-containers/volatile-containers.json"),
+        ('transient_store = true\nrunroot = "/run/c"', "/run/c/overlay-containers/volatile-containers.json"),
+        ("# graphroot = \"/old\"\ngraphroot\t= '/tank/c'", "/tank/c/zfs-containers/containers.json"),
+    ],
+)
+def test_podmans_store_is_found_where_its_configuration_puts_it(kernel, config, listing):
+    kernel.files.put("/etc/containers/storage.conf", f"[storage]\n{config}\n")
+    kernel.files.put(listing, json.dumps([{"id": "5" * 64, "names": ["queue"]}]))
+    pid = kernel.tasks.spawn("app", cgroup=f"/machine.slice/libpod-{'5' * 64}.scope/container").pid
+    assert pids_of("container:queue", kernel) == [pid]
+
+
 def test_a_user_cannot_capture_roots_selector(kernel):
     real = kernel.tasks.spawn("app", cgroup=f"/docker/{ID}").pid
     service = "/system.slice/runner.service"

@@ -17,11 +17,12 @@ CPU_MANAGER_STATE = "/var/lib/kubelet/cpu_manager_state"
 SHORT_ID = 12
 
 _SNAP_DOCKER_DIR = "/var/snap/docker/common/var-lib-docker"
+_PODMAN_RUN_DIR = "/run/containers/storage"
 _PODMAN_DRIVERS = ("overlay", "btrfs", "zfs", "vfs")
 _MAX_BYTES = 4 << 20
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,252}", re.ASCII)
 _HOSTNAME = re.compile(r"^lxc\.uts\.?name *= *(\S+)", re.MULTILINE)
-_GRAPH_ROOT = re.compile(r'^[ \t]*graphroot *= *"(/[^"\n\0]*)"', re.MULTILINE)
+_PODMAN_ROOT = re.compile(r"""^[ \t]*(graphroot|runroot)[ \t]*=[ \t]*["'](/[^"'\n\0]*)["']""", re.MULTILINE)
 
 
 class ContainerNames:
@@ -77,11 +78,12 @@ class ContainerNames:
         return [chosen] if isinstance(chosen, str) and chosen.startswith("/") else [DOCKER_DIR, _SNAP_DOCKER_DIR]
 
     def _read_podman_names(self, uid: int) -> dict[str, str | None]:
-        """Those that were run with --rm are in a list of their own."""
+        """Those that were run with --rm are in a list of their own, which a transient store keeps under `runroot`."""
         if uid:
             folders = [f"{home}/.local/share/containers/storage" for home in self._homes(uid)]
         else:
-            folders = _GRAPH_ROOT.findall(self._text("/etc/containers/storage.conf"))[:1] or [PODMAN_DIR]
+            chosen = dict(_PODMAN_ROOT.findall(self._text("/etc/containers/storage.conf")))
+            folders = [chosen.get("graphroot", PODMAN_DIR), chosen.get("runroot", _PODMAN_RUN_DIR)]
         paths = (
             f"{folder}/{driver}-containers/{name}"
             for folder in folders
