@@ -70,6 +70,11 @@ def test_libvirt_gets_a_numatune_for_each_guest_even_where_nothing_could_move_no
             "numa0: cpus=0-1,hostnodes=0,memory=256,policy=preferred",
             "--numa0 cpus=0-1,memory=256,hostnodes=1,policy=bind",
         ),
+        (
+            "sockets: 2\ncores: 2\nmemory: 257\nhotplug: disk,network",
+            "--numa0 cpus=0-1,hostnodes=1,memory=129,policy=bind --numa1 cpus=2-3,hostnodes=1,memory=128,policy=bind",
+        ),
+        ("memory: 256\nhugepages: 2", "--numa0 cpus=0,hostnodes=1,memory=256,policy=bind"),
         (None, "--numa0 cpus=0-1,hostnodes=1,memory=MEMORY,policy=bind"),
     ],
 )
@@ -78,3 +83,14 @@ def test_proxmox_gets_its_hostnodes(host, config, options):
     exported = export(host, "proxmox", memory(vm_pg=1))
     assert exported.usage[-1] == f"qm set 101 --numa 1 {options}"
     assert f"numa0: {options.split()[1]}" in exported.notices[-1]
+
+
+@pytest.mark.parametrize(
+    ("config", "nodes", "reason"),
+    [("hotplug: disk,memory", "1", "memory hotplug"), ("hugepages: 2", "0-1", "one node")],
+)
+def test_proxmox_gets_no_hostnodes_that_would_keep_the_vm_from_starting(host, config, nodes, reason):
+    host.kernel.files.put(CONFIG, f"name: pg\nnuma: 1\n{config}\n")
+    exported = export(host, "proxmox", memory(vm_pg=nodes))
+    assert "--numa" not in exported.text + "".join(exported.usage)
+    assert reason in exported.notices[-1]

@@ -36,6 +36,15 @@ def numatune(nodes: str) -> list[str]:
     return ["<numatune>", f'  <memory mode="{LIVE_MODE}" nodeset="{nodes}"/>', "</numatune>"]
 
 
+def why_no_numa_options(nodes: str, options: Mapping[str, str]) -> str | None:
+    """Proxmox would store them, and then refuse to start the VM."""
+    if "memory" in re.split("[,;]", options.get("hotplug", "")):
+        return "it has memory hotplug"
+    if "hugepages" in options and not re.fullmatch("[0-9]", nodes):
+        return "with hugepages it takes just one node, from 0 to 9"
+    return None
+
+
 def numa_options(nodes: str, options: Mapping[str, str], vm: Vm | None) -> dict[str, str]:
     """Proxmox's numaN options: those that the VM has, or else one for each socket, as `numa: 1` makes them."""
     binding = f"hostnodes={nodes.replace(',', ';')}"
@@ -44,9 +53,14 @@ def numa_options(nodes: str, options: Mapping[str, str], vm: Vm | None) -> dict[
         return {name: f"{value},{binding},policy=bind" for name, value in kept.items()}
     running = sum(thread.role == "vcpu" for thread in vm.threads) if vm and not options else 1
     sockets, cores = _number(options, "sockets") or 1, _number(options, "cores") or running or 1
-    mib = (_number(options, "memory") or _DEFAULT_MIB) // sockets if options else "MEMORY"
-    cpus = ("-".join(dict.fromkeys((str(first), str(first + cores - 1)))) for first in range(0, sockets * cores, cores))
-    return {f"numa{socket}": f"cpus={each},{binding},memory={mib},policy=bind" for socket, each in enumerate(cpus)}
+    # The sizes must add up to the VM's.
+    mib, odd = divmod(_number(options, "memory") or _DEFAULT_MIB, sockets)
+    added = {}
+    for socket in range(sockets):
+        cpus = f"{socket * cores}-{(socket + 1) * cores - 1}" if cores > 1 else socket
+        size = mib + (socket < odd) if options else "MEMORY"
+        added[f"numa{socket}"] = f"cpus={cpus},{binding},memory={size},policy=bind"
+    return added
 
 
 def qm_set(vmid: str, options: Mapping[str, str]) -> str:

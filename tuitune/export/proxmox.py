@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tuitune.export.compiler import compile_layout
 from tuitune.export.library import function
-from tuitune.export.memory_binding import numa_options, qm_set, vm_nodes
+from tuitune.export.memory_binding import numa_options, qm_set, vm_nodes, why_no_numa_options
 from tuitune.export.proxmox_configs import Config, read_configs
 from tuitune.export.quoting import comment
 from tuitune.export.request import Export, ExportRequest
@@ -50,9 +50,11 @@ def hookscript(request: ExportRequest) -> Export:
     )
     for name, listed in nodes.items():
         vmid = vmids[name] or "VMID"
-        options = numa_options(
-            listed, configs[vmid].options if vmid in configs else {}, find_vm(name, request.inventory)
-        )
+        present = configs[vmid].options if vmid in configs else {}
+        if reason := why_no_numa_options(listed, present):
+            request = request.noting(f"vm:{name} gets no numa0 option, as Proxmox would not start it: {reason}.")
+            continue
+        options = numa_options(listed, present, find_vm(name, request.inventory))
         usage += (qm_set(vmid, options),)
         lines = " and ".join(f"{option}: {value}" for option, value in options.items())
         size = "" if vmid in configs else " MEMORY is its size in MiB."
