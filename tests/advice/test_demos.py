@@ -1,6 +1,7 @@
 """The field cases, end to end: found, planned, applied and gone."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -112,6 +113,17 @@ def test_candidates_differ_and_begin_with_the_best():
     found = candidates(inventory, rates, Request("latency", vm="pg"), load_cached(system, inventory.topology))
     assert [each.title for each in found] == ["latency in CCD 0", "latency in CCD 0, pins only", "latency in CCD 1"]
     assert not found[1].layout.settings
+
+
+@pytest.mark.parametrize("channels", ["combined", "rx-channels"])
+def test_every_candidate_has_the_channels_that_its_pins_need(channels):
+    inventory, rates = observe(demo("newbuild"))
+    port = inventory.nic_by_name["enp1s0f0np0"]
+    changed = port._replace(ethtool={**port.ethtool, "combined": 0, channels: 1}, limits={**port.limits, channels: 16})
+    inventory = replace(inventory, nics=tuple(changed if nic is port else nic for nic in inventory.nics))
+    found = candidates(inventory, rates, Request("latency"))
+    assert any(each.title.endswith("pins only") for each in found)
+    assert all(("nic", port.name, channels) in each.layout.settings for each in found)
 
 
 def test_suggest_prints_a_layout_with_a_reason_above_each_entry():

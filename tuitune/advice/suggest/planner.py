@@ -35,6 +35,8 @@ from tuitune.model.rates import Rates
 from tuitune.model.text import printable
 from tuitune.model.topology import Domain
 from tuitune.sampling.history import History
+from tuitune.settings.declaration import Topic
+from tuitune.settings.table import declaration_of
 
 if TYPE_CHECKING:
     from tuitune.latency.matrix import LatencyMatrix
@@ -112,7 +114,7 @@ def candidates(
     kept = {
         key: value
         for key, value in best.layout.settings.items()
-        if key.section in ("host", "memory") or key.name in ("combined", "clear")
+        if key.section in ("host", "memory") or declaration_of(key).topic in (Topic.CHANNELS, Topic.CLEARING)
     }
     found = [best, best._replace(layout=replace(best.layout, settings=kept), title=f"{best.title}, pins only")]
     shunned = set(best.homes)
