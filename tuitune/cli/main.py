@@ -11,6 +11,9 @@ from tuitune.cli.options import from_option, screen_options
 from tuitune.cli.output import say
 from tuitune.model.errors import TuituneError, did_you_mean
 
+# With Python's 700, a short command spends a tenth of its time in search of garbage, and a large apply a third.
+GC_THRESHOLD = 20_000
+
 # The summaries are here so that --help imports no command.
 COMMANDS = {
     "demo": "Open the map of a simulated machine.",
@@ -137,8 +140,8 @@ def tuitune(ctx: click.Context, /, **options: Any) -> None:
 def main() -> None:
     # Otherwise numpy starts a thread for each core, and tuitune multiplies no matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A short command otherwise spends a tenth of its time searching its modules for garbage, and again at exit.
-    gc.set_threshold(20_000)
+    gc.set_threshold(GC_THRESHOLD)
+    # Or it would search all its modules for garbage at exit.
     atexit.register(gc.freeze)
     if "_TUITUNE_COMPLETE" in os.environ:
         from tuitune.cli import completion  # noqa: F401 - it replaces click's script for bash
