@@ -62,6 +62,18 @@ def test_the_toolkit_knows_nothing_of_machines():
     assert outside == {"tuitune.model.errors", "tuitune.model.text"}
 
 
+def test_the_first_frame_loads_no_setting_no_rule_and_no_reader_of_memory():
+    script = """
+import sys, tuitune.ui.run
+from tuitune.cli.tui import Part, Scope, Session, open_system
+Session(open_system(read_only=True), Scope(Part.TOPOLOGY))
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "tuitune.ui.tabs.map.tab" in loaded
+    assert not {"tuitune.settings.table", "tuitune.advice.rules", "tuitune.discover.memory.reader"} & set(loaded)
+
+
 def test_the_first_frame_loads_no_dialog_and_no_tab_but_the_map():
     script = """
 import sys

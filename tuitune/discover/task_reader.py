@@ -68,9 +68,10 @@ class TaskReader:
         self._threads.update(threads.by_pid)
         return self.memory.added_to(*self._tasks(), scope, pids) if Part.MEMORY in scope.parts else self._tasks()
 
-    def unsettled(self) -> set[int]:
+    def unsettled(self, scope: Scope) -> set[int]:
         """VMs with threads of unknown role, whose monitors are due to be asked again, and memory in flux."""
-        return self.memory.due() | (self._vm_reader.due() if self._vms else set())
+        in_flux = self.memory.due() if Part.MEMORY in scope.parts else set()
+        return in_flux | (self._vm_reader.due() if self._vms else set())
 
     @cached_property
     def memory(self) -> "MemoryReader":

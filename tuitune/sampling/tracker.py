@@ -71,7 +71,7 @@ class Tracker:
         self, tasks: TaskSample, moved_irqs: Iterable[int], followed: Collection[HopKey], *, reshaped: bool
     ) -> None:
         now = self._system.now()
-        pids = tasks.stale_pids | self._follow_active(tasks.demands, now) | self._discoverer.tasks.unsettled()
+        pids = tasks.stale_pids | self._follow_active(tasks.demands, now) | self._discoverer.tasks.unsettled(self.scope)
         pids |= self._detector.list_processes() ^ self.inventory.process_by_pid.keys()
         settling = self._detector.settling
         if reshaped or now >= self._next_discovery or self._detector.hardware_changed(self.inventory):
@@ -130,7 +130,8 @@ class Tracker:
     def _update_tasks(self, pids: set[int], tids: set[int]) -> None:
         if pids:
             processes, vms = self._discoverer.tasks.update(self._full_scope(), pids, tids)
-            self._change(processes=processes, vms=vms, nodes=self._discoverer.tasks.memory.nodes)
+            nodes = self._discoverer.tasks.memory.nodes if Part.MEMORY in self.scope.parts else self.inventory.nodes
+            self._change(processes=processes, vms=vms, nodes=nodes)
 
     def _update_paths(self, sockets_of: Iterable[int] = ()) -> None:
         if Part.PATHS in self.scope.parts:
