@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from tuitune.cli.move_bar import showing_moves
-from tuitune.cli.options import FiniteRange, option_group
+from tuitune.cli.options import FiniteRange, option_group, skip_absent_option
 from tuitune.cli.output import say, show
 from tuitune.cli.reporting import finish_despite_hangup, mention_interrupted, print_report
 from tuitune.engine.consent import FULL_CONSENT, NO_CONSENT, ROLLBACK_SECONDS, Consent, InterruptionError
@@ -35,7 +35,7 @@ change_options = option_group(
         metavar="S",
         help="Roll back S seconds after the last write, unless `tuitune confirm` is run.",
     ),
-    click.option("--skip-absent", is_flag=True, help="Skip selectors that match nothing."),
+    skip_absent_option,
     click.option("--stop-irqbalance", is_flag=True, help="Stop irqbalance until this is reverted."),
 )
 

@@ -45,6 +45,7 @@ from_option = click.option(
     "/proc/interrupts instead of this machine.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+skip_absent_option = click.option("--skip-absent", is_flag=True, help="Skip selectors that match nothing.")
 
 screen_options = option_group(
     click.option("--layout", "layout_file", type=LAYOUT_FILE, help="Open with this layout staged."),

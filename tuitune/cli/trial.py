@@ -8,7 +8,7 @@ import click
 
 from tuitune.advice.request import Goal, Request
 from tuitune.cli.changing import ask_to_keep, is_waiting
-from tuitune.cli.options import LAYOUT_FILE, FiniteRange, json_option
+from tuitune.cli.options import LAYOUT_FILE, FiniteRange, json_option, skip_absent_option
 from tuitune.cli.output import say, show_json
 from tuitune.cli.reporting import mention_interrupted
 from tuitune.cli.sources import open_system
@@ -99,7 +99,7 @@ class _TrialCommand(click.Command):
     metavar="PERCENT",
     help="Too small to matter; 1 by default.",
 )
-@click.option("--skip-absent", is_flag=True, help="Skip selectors that match nothing.")
+@skip_absent_option
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before interrupting traffic.")
 @json_option
 @click.pass_context

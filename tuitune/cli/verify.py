@@ -1,6 +1,6 @@
 import click
 
-from tuitune.cli.options import LAYOUT_FILE, from_option
+from tuitune.cli.options import LAYOUT_FILE, from_option, skip_absent_option
 from tuitune.cli.output import say, show
 from tuitune.cli.reporting import mention_interrupted
 from tuitune.cli.sources import open_system
@@ -19,7 +19,7 @@ Example:
 
 @click.command("verify", epilog=_EXAMPLES)
 @click.argument("file", type=LAYOUT_FILE)
-@click.option("--skip-absent", is_flag=True, help="Skip selectors that match nothing.")
+@skip_absent_option
 @from_option
 @click.pass_context
 def command(ctx: click.Context, file: str, skip_absent: bool, source: str | None) -> None:

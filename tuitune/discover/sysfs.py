@@ -10,6 +10,7 @@ from tuitune.system.files import Files
 CPU_DIR = "/sys/devices/system/cpu"
 NODE_DIR = "/sys/devices/system/node"
 NET_DIR = "/sys/class/net"
+KVM_DIR = "/sys/kernel/debug/kvm"
 PCI_DIR = "/sys/bus/pci/devices"
 
 PCI_ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"

@@ -78,13 +78,16 @@ class Link(NamedTuple):
     consumer: Selector
 
 
+LayoutKey = Selector | SettingKey
+
+
 @dataclass(frozen=True)
 class Layout:
     pins: Mapping[Selector, Placement] = field(default_factory=dict)
     settings: Mapping[SettingKey, SettingValue] = field(default_factory=dict)
     links: tuple[Link, ...] = ()
     # Why each entry is there; a layout file has them as comments.
-    reasons: Mapping[Selector | SettingKey, str] = field(default_factory=dict, compare=False)
+    reasons: Mapping[LayoutKey, str] = field(default_factory=dict, compare=False)
     # The shape of the topology that an export was made for. It is refused on any other.
     made_for: Mapping[str, str] = field(default_factory=dict, compare=False)
     # What it was planned for, and so whose rules judge it.

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from tuitune.discover.round_robin import RoundRobin
+from tuitune.discover.sysfs import KVM_DIR
 from tuitune.model.rates import ThreadRates, VmRates
 from tuitune.model.tasks import Vm
 from tuitune.system.files import Files
 
-_KVM = "/sys/kernel/debug/kvm"
 _COUNTERS = ("exits", "halt_attempted_poll", "halt_successful_poll")
 _VMS_A_TICK = 16
 
@@ -36,7 +36,7 @@ class GuestSampler:
 
     def _find_folders(self, pids: Sequence[int]) -> None:
         """Each is named PID-DESCRIPTOR."""
-        named = {name.partition("-")[0]: f"{_KVM}/{name}" for name in self._files.names(_KVM)}
+        named = {name.partition("-")[0]: f"{KVM_DIR}/{name}" for name in self._files.names(KVM_DIR)}
         self._folders = {pid: named.get(str(pid)) for pid in pids}
         self._last = {pid: last for pid, last in self._last.items() if self._folders.get(pid)}
         self._rates = {pid: rates for pid, rates in self._rates.items() if pid in self._last}

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tuitune.model.errors import InputError, did_you_mean
-from tuitune.model.layout import Layout, SettingKey, parse_placement
+from tuitune.model.layout import Layout, LayoutKey, SettingKey, parse_placement
 from tuitune.model.selectors import Selector, parse_selector
 from tuitune.model.subjects import SUBJECT_KINDS, parse_subject
 from tuitune.settings.declaration import Topic
 from tuitune.settings.table import SECTIONS, declaration_of, find_setting
 
 MAX_LAYOUTS = 32
-
-Key = Selector | SettingKey
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,7 @@ def count_comparisons(candidates: Sequence[Candidate]) -> int:
 
 def in_steps(candidate: Candidate) -> Candidate:
     layout = candidate.layout
-    keys: list[Key] = [*layout.pins, *layout.settings]
+    keys: list[LayoutKey] = [*layout.pins, *layout.settings]
     topics = {key: _topic_of(key) for key in keys}
     kinds = [topic.value for topic in Topic if topic in topics.values()]
     earlier = []
@@ -66,7 +64,7 @@ def swept(candidates: Sequence[Candidate], sweep: str) -> list[Candidate]:
         raise InputError(f"--sweep {name}: {error}") from None
 
 
-def _topic_of(key: Key) -> Topic | None:
+def _topic_of(key: LayoutKey) -> Topic | None:
     if isinstance(key, Selector):
         return Topic.IRQ_PINS if key.moves_irqs else Topic.THREAD_PINS
     return declaration_of(key).topic

@@ -12,9 +12,8 @@ from random import Random
 from tuitune.discover.cgroup_file import is_reachable, path_in
 from tuitune.discover.memory.mappings import Region, parse_maps
 from tuitune.discover.memory.nodes import parse_sizes
+from tuitune.discover.tasks.threads import list_in
 from tuitune.discover.vm.managers import LIBVIRT_RUN
-from tuitune.model.cpus import parse_cpus
-from tuitune.model.errors import InputError
 from tuitune.model.groups import CGROUP_ROOT
 from tuitune.model.memory import BY_GUEST_NODE, Memory, NodeSet, Numatune
 from tuitune.model.tasks import Vm
@@ -70,14 +69,14 @@ def read_memory(system: System, pid: int, nodes: NodeSet, vm: Vm | None = None) 
         hugetlb,
         pinned=total if has_vfio else min(total, sizes.get("VmPin", 0)),
         has_vfio=has_vfio,
-        allowed=_node_list(_MEMS.search(status)),
+        allowed=list_in(_MEMS.search(status)),
         numatune=read_numatune(files, vm.name) if vm and vm.manager == "libvirt" and len(nodes) > 1 else None,
     )
 
 
 def read_allowed_nodes(files: Files, pid: int) -> NodeSet:
     """Raises OSError."""
-    return _node_list(_MEMS.search(files.read(f"/proc/{pid}/status"))) or NodeSet()
+    return list_in(_MEMS.search(files.read(f"/proc/{pid}/status"))) or NodeSet()
 
 
 def read_numatune(files: Files, domain: str) -> Numatune:
@@ -89,15 +88,8 @@ def read_numatune(files: Files, domain: str) -> Numatune:
     if "<memnode" in element[1]:
         return Numatune(BY_GUEST_NODE, guest_size=guest_size)
     mode = re.search(r"""\bmode=['"](\w{1,20})""", element[1])
-    nodes = _node_list(re.search(r"""\bnodeset=['"]([0-9,-]+)""", element[1]))
+    nodes = list_in(re.search(r"""\bnodeset=['"]([0-9,-]+)""", element[1]))
     return Numatune(mode[1] if mode else "strict", nodes or NodeSet(), guest_size)
-
-
-def _node_list(found: re.Match[str] | None) -> NodeSet | None:
-    try:
-        return parse_cpus(found[1]) if found else None
-    except InputError:
-        return None
 
 
 def _from_cgroup(files: Files, pid: int, total: int, shared: int, hugetlb: int) -> dict[int, int]:

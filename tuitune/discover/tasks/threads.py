@@ -94,11 +94,11 @@ def has_unknown_threads(files: Files, pids: Iterable[int], known: Container[tupl
 
 
 def read_allowed(files: Files, pid: int, tid: int) -> CpuSet | None:
-    return _parse_allowed(files.text(f"/proc/{pid}/task/{tid}/status") or "")
+    return list_in(_ALLOWED.search(files.text(f"/proc/{pid}/task/{tid}/status") or ""))
 
 
-def _parse_allowed(status: str) -> CpuSet | None:
-    found = _ALLOWED.search(status)
+def list_in(found: re.Match[str] | None) -> frozenset[int] | None:
+    """The CPUs or nodes in its first group."""
     try:
         return parse_cpus(found[1]) if found else None
     except InputError:
@@ -134,7 +134,7 @@ class ThreadReader:
             pid=pid,
             name=stat.name,
             started=stat.started,
-            allowed=_parse_allowed(status),
+            allowed=list_in(_ALLOWED.search(status)),
             cpuset=self._cpusets[cgroups],
             cpusets=self._limits[cgroups],
             movable=stat.movable,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
+from tuitune.discover.sysfs import KVM_DIR
 from tuitune.discover.vm.qemu_command import QemuCommand
 from tuitune.model.tasks import Thread
 from tuitune.system.files import Files
@@ -12,7 +13,6 @@ _VCPU_NAME = re.compile(r"CPU ([0-9]+)/[A-Z]+|ALL CPUs/TCG")
 _VHOST_NAME = re.compile(r"vhost-[0-9]+")
 _OWN_CGROUP = re.compile(r"/(?:vcpu|iothread)[0-9]+$", re.MULTILINE)
 _MONITOR_IOTHREAD = "mon_iothread"
-_KVM_DEBUGFS = "/sys/kernel/debug/kvm"
 
 
 def threads_by_name(threads: Sequence[Thread]) -> QemuThreads:
@@ -32,11 +32,11 @@ def threads_by_name(threads: Sequence[Thread]) -> QemuThreads:
 
 def vcpus_in_debugfs(files: Files, pid: int) -> Mapping[int, int]:
     """KVM lists vCPUs by APIC id, which has gaps but rises with QEMU's index."""
-    for vm in files.names(_KVM_DEBUGFS):
+    for vm in files.names(KVM_DIR):
         if vm.startswith(f"{pid}-"):
-            names = [name for name in files.names(f"{_KVM_DEBUGFS}/{vm}") if name.startswith("vcpu")]
+            names = [name for name in files.names(f"{KVM_DIR}/{vm}") if name.startswith("vcpu")]
             names.sort(key=lambda name: (len(name), name))
-            tids = [files.integer(f"{_KVM_DEBUGFS}/{vm}/{name}/pid") for name in names]
+            tids = [files.integer(f"{KVM_DIR}/{vm}/{name}/pid") for name in names]
             if any(tids):
                 return {index: tid for index, tid in enumerate(tids) if tid}
     return {}

@@ -6,7 +6,7 @@ from rich.style import Style
 
 from tuitune.engine.report import ReportRow
 from tuitune.model.cpus import format_cpus
-from tuitune.model.layout import SettingKey
+from tuitune.model.layout import LayoutKey, SettingKey
 from tuitune.model.selectors import Selector
 from tuitune.model.subjects import selector_of
 from tuitune.model.text import printable
@@ -21,7 +21,6 @@ from tuitune.ui.toolkit.lines import PLAIN, Line, clip, first_that_fits, justify
 from tuitune.ui.toolkit.rows import RowList
 from tuitune.wording.numbers import compact
 
-LayoutKey = Selector | SettingKey
 StagedRow = tuple[LayoutKey | None, Line, Line]  # the layout's entry, and the row's left and right ends
 
 
