@@ -119,6 +119,9 @@ class RandomHost:
                 room[end], wanted = room[end] - amount, wanted - amount
         return full
 
+    def has_room(self):
+        return sum(self._wants.values()) + sum(self._softirq().values()) < 0.85 * len(self._everywhere)
+
     def stranded(self):
         """For each owner, the share of its memory on nodes where none of its vCPUs, or its threads, may run."""
         shares = {}

@@ -12,6 +12,7 @@ from tuitune.advice.projection import project
 from tuitune.advice.request import GOALS, Request
 from tuitune.advice.suggest.planner import suggest
 from tuitune.model.assignment import assign
+from tuitune.model.errors import InputError
 from tuitune.model.layout import SettingKey
 from tuitune.model.rates import Rates
 from tuitune.recordings.opening import open_recording
@@ -168,3 +169,33 @@ def test_no_cpu_of_a_real_machine_gets_more_of_its_recorded_interrupts(machines,
     layout = suggest(inventory, rates, Request(goal)).layout
     assert layout.pins
     assert busiest(project(inventory, layout)) <= busiest(inventory)
+
+
+def two_services():
+    kernel = host()
+    for name, home in (("one", 1), ("two", 2)):
+        main = kernel.tasks.spawn("postgres", load=0.9, home=home)
+        kernel.tasks.move(main, f"/system.slice/{name}.service")
+        kernel.tasks.fork(main, "helper")
+    return kernel
+
+
+def test_a_unit_is_planned_as_one_and_apart_from_its_namesakes():
+    planned = Planned(two_services().system, "throughput", unit="two")
+    assert list(map(str, planned.layout.pins)) == ["unit:two.service"]
+    assert len(planned.cores("unit:two.service")) == 1
+    assert planned.request.command.endswith("--unit two")
+
+
+@pytest.mark.parametrize(
+    ("target", "error"),
+    [
+        ({"unit": "system.slice"}, "holds other units"),
+        ({"unit": "three"}, "matches nothing"),
+        ({"container": "two"}, "matches nothing"),
+        ({"unit": "two", "process": "postgres"}, "overlaps another target"),
+    ],
+)
+def test_a_group_that_cannot_be_planned_is_refused(target, error):
+    with pytest.raises(InputError, match=error):
+        Planned(two_services().system, "throughput", **target)

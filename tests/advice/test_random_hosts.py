@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     stranded: list
     concentration: float
     raises_worse: bool
-    is_cramped: bool
+    is_stuck: bool
     proposes_again: bool
 
 
@@ -45,7 +45,7 @@ def outcome_of(seed):
         [name for name, share in host.stranded().items() if share > stranded[name]],
         host.most_interrupts() / interrupts if interrupts and not host.has_rates else 1.0,
         bool(raised) and (not mended or min(raised) < min(mended)),
-        any("not enough free cores" in note for note in suggestion.notes),
+        not (suggestion.layout or host.target) and host.has_rates and host.has_room() and bool(host.overloaded(1.1)),
         bool(suggestion.layout and suggest(*host.observe(), request).layout),
     )
 
@@ -81,10 +81,13 @@ def test_doing_nothing_would_not_pass(outcomes):
     assert len(seeds_where(outcomes, lambda each: each.concentration < 1)) > 30
 
 
-def test_a_second_suggestion_is_empty_where_cores_suffice_and_rare_where_they_do_not(outcomes):
+def test_an_overloaded_cpu_on_a_host_with_room_gets_a_suggestion(outcomes):
+    assert seeds_where(outcomes, lambda each: each.is_stuck) == []
+
+
+def test_a_second_suggestion_is_empty(outcomes):
     """The second is for a fresh measurement, in which what floats has moved."""
-    assert seeds_where(outcomes, lambda each: each.proposes_again and not each.is_cramped) == []
-    assert len(seeds_where(outcomes, lambda each: each.proposes_again)) <= 20
+    assert seeds_where(outcomes, lambda each: each.proposes_again) == []
 
 
 def test_the_judge_sees_what_it_looks_for():

@@ -89,6 +89,10 @@ async def test_two_instances_of_one_program_are_told_apart_and_move_as_units():
         ] == [(4, 5, 6, 7)]
         await press(pilot, "x")
         assert [str(placement) for placement in app.session.staged.pins.values()] == ["any"]
+        assert "unit postgresql@16" in await press(pilot, "s")
+        await press(pilot, "enter")
+        [(selector, placement)] = app.session.staged.pins.items()
+        assert (str(selector), len(placement.cpus)) == ("unit:postgresql@16-main.service", 2)
 
 
 async def test_a_fourth_vm_folds_the_others_but_not_the_one_with_the_cursor():

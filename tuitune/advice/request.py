@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tuitune.discover.scope import OVERVIEW, Scope
 from tuitune.model.layout import Goal as Goal
+from tuitune.model.selector_kinds import KINDS
 from tuitune.model.selectors import Selector
 
 GOALS: dict[Goal, str] = {
@@ -15,21 +16,28 @@ GOALS: dict[Goal, str] = {
 
 
 class Request(NamedTuple):
-    """With no NIC, VM or process, it is for the whole host."""
+    """With no target, it is for the whole host."""
 
     goal: Goal
     nic: str | None = None
     vm: str | None = None
     process: str | None = None
+    unit: str | None = None
+    container: str | None = None
 
     @property
     def targets(self) -> dict[str, str]:
-        named = {"nic": self.nic, "vm": self.vm, "process": self.process}
-        return {kind: name for kind, name in named.items() if name is not None}
+        return {kind: name for kind, name in self._asdict().items() if kind != "goal" and name is not None}
+
+    @property
+    def processes(self) -> list[Selector]:
+        """The targets that are neither a NIC nor a VM."""
+        named = ((KINDS[kind], name) for kind, name in self.targets.items())
+        return [Selector(kind.word, kind.parse_name(name)) for kind, name in named if kind.names_a == "process"]
 
     @property
     def scope(self) -> Scope:
-        return OVERVIEW._replace(selectors=frozenset([Selector("process", self.process)] if self.process else []))
+        return OVERVIEW._replace(selectors=frozenset(self.processes))
 
     @property
     def command(self) -> str:

@@ -12,10 +12,12 @@ from tuitune.advice.feeds import find_feeds
 from tuitune.advice.load.memory import remote_share
 from tuitune.advice.load.prediction import Load
 from tuitune.advice.load.workload import Workload
+from tuitune.advice.projection import project
 from tuitune.advice.request import Goal, Request
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq, Nic
 from tuitune.model.inventory import Hop, HopKey, Inventory
+from tuitune.model.layout import Layout
 from tuitune.model.memory import Memory
 from tuitune.model.naming import label_for, selector_for_process, selector_for_vm
 from tuitune.model.rates import Rates
@@ -79,6 +81,11 @@ class Situation:
         vars(situation).update({name: vars(self)[name] for name in _LASTING if name in vars(self)})
         return situation
 
+    def changed(self, layout: Layout) -> "Situation":
+        """As this layout would leave it, under the same load."""
+        inventory, observed = project(self.inventory, layout), self.observed or self.inventory
+        return replace(self, inventory=inventory, observed=observed) if layout else self
+
     @cached_property
     def predicted(self) -> Load:
         """The load model's answer for this inventory."""
@@ -109,6 +116,13 @@ class Situation:
 
     def cpu_of(self, hop: Hop) -> int | None:
         return self.predicted.cpu_of(hop)
+
+    def is_as_measured(self, hop: Hop) -> bool:
+        """Whether no layout has moved it since."""
+        seen = (self.observed or self.inventory).hops.get(hop.key)
+        if isinstance(seen, Irq) and isinstance(hop, Irq):
+            return seen.effective == hop.effective
+        return seen == hop
 
     def cores_in(self, cpus: Iterable[int]) -> set[Core]:
         core_of = self.topology.core_of
@@ -200,6 +214,11 @@ class Situation:
     @property
     def nodes(self) -> Mapping[int | None, CpuSet]:
         return self.topology.nodes
+
+    def crosses_nodes(self, threads: Iterable[Hop]) -> bool:
+        """Whether any of them may run on more than one."""
+        masks = set(map(self.predicted.shared_over, threads))
+        return any(not any(mask <= cpus for cpus in self.nodes.values()) for mask in masks)
 
     def remote_memory(self, owner: Owner) -> float | None:
         """From 0 to 1, with its threads where they run now or would be pinned."""

@@ -29,21 +29,23 @@ request_options = option_group(
     click.option("--nic", metavar="NAME", help="Plan for this port, bond, bridge or VLAN."),
     click.option("--vm", metavar="NAME", help="Plan for this VM and the NICs that feed it."),
     click.option("--process", metavar="NAME", help="Plan for this process and the NICs that feed it."),
+    click.option("--unit", metavar="NAME", help="The same for a systemd service or scope."),
+    click.option("--container", metavar="NAME", help="The same for a container."),
 )
 
 
 @click.command("suggest", epilog=_EXAMPLES)
 @request_options
 @from_option
-def command(goal: Goal | None, nic: str | None, vm: str | None, process: str | None, source: str | None) -> None:
+def command(goal: Goal | None, source: str | None, **targets: str | None) -> None:
     """Print a layout for a goal, with the reason for each choice. Needs no root and changes nothing.
 
-    Without --nic, --vm or --process it plans for whatever is busy on the whole host.
+    Without a target it plans for whatever is busy on the whole host.
     """
     if goal is None:
         raise click.UsageError(f"Say what to plan for: --goal {'|'.join(GOALS)}.")
 
-    request, system = Request(goal, nic, vm, process), open_system(source, read_only=True)
+    request, system = Request(goal, **targets), open_system(source, read_only=True)
     inventory, rates = observe(system, request.scope)
     matrix = load_cached(system, inventory.topology)
     suggestion = suggest(inventory, rates, request, matrix, uid=system.uid)

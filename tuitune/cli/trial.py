@@ -64,7 +64,7 @@ class _TrialCommand(click.Command):
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=LAYOUT_FILE)
 @click.option("--each", is_flag=True, help="Add a layout's changes one kind at a time, and show what each earned.")
 @click.option("--sweep", metavar="KEY=V1,V2", help="Try these values of a setting or a selector, on top of each FILE.")
-@click.option("--suggest", is_flag=True, help="Try the planner's best few layouts, for the next four options.")
+@click.option("--suggest", is_flag=True, help="Try the planner's best few layouts, for --goal and a target.")
 @request_options
 @click.option("--keep", is_flag=True, help="Leave the winner applied, if it is better.")
 @click.option("--metric", metavar="NAME", help=f"What decides: {', '.join(METRICS)}. By default the output tells.")
@@ -149,7 +149,7 @@ def _budget(options: dict[str, Any]) -> Budget:
 def _given(files: tuple[str, ...], options: dict[str, Any]) -> list[Candidate]:
 
     if not options["suggest"]:
-        if stray := [name for name in ("goal", "nic", "vm", "process") if options[name] is not None]:
+        if stray := [name for name in Request._fields if options[name] is not None]:
             raise click.UsageError(f"--{stray[0]} goes with --suggest.")
         if not files and options["sweep"] is None:
             raise click.UsageError("Give a layout file, --sweep or --suggest.")
@@ -161,7 +161,7 @@ def _given(files: tuple[str, ...], options: dict[str, Any]) -> list[Candidate]:
 def _suggested(system: System, workload: WorkloadCommand, options: dict[str, Any]) -> list[Candidate]:
 
     goal: Goal = options["goal"] or ("throughput" if "iperf3" in workload.names else "latency")
-    return suggested(system, Request(goal, options["nic"], options["vm"], options["process"]), workload)
+    return suggested(system, Request(goal, *(options[kind] for kind in Request._fields[1:])), workload)
 
 
 def _candidates(given: list[Candidate], options: dict[str, Any]) -> list[Candidate]:

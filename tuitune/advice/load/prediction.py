@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tuitune.advice.load.cpus import CpuLoad, balance, smt_losses
+from tuitune.advice.load.cpus import OVERCOMMITTED, CpuLoad, balance, smt_losses
 from tuitune.advice.load.workload import Workload
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq
@@ -29,7 +29,8 @@ class Load:
     def demand(self, hop: Hop) -> float:
         """In CPUs. A queue's follows the coalescing that the layout gives its port."""
         measured = self.workload.demands.get(hop.key, 0.0)
-        if measured and isinstance(hop, Irq) and (nic := self.inventory.nic_by_name.get(hop.nic or "")):
+        is_retuned = self.inventory.nics is not self.workload.inventory.nics
+        if is_retuned and measured and isinstance(hop, Irq) and (nic := self.inventory.nic_by_name.get(hop.nic or "")):
             return measured * self.workload.growth(hop, nic)
         return measured
 
@@ -38,7 +39,7 @@ class Load:
         rates, topology = self.workload.rates, self.inventory.topology
         if isinstance(hop, Irq):
             is_single = hop.effective and len(hop.effective) == 1
-            seen = min(hop.effective or ()) if is_single else rates.irq_cpu.get(hop.number)
+            seen = next(iter(hop.effective or ())) if is_single else rates.irq_cpu.get(hop.number)
         else:
             seen = thread.cpu if (thread := rates.threads.get(hop.tid)) else None
         if seen in topology.online and (hop.allowed is None or seen in hop.allowed):
@@ -59,15 +60,22 @@ class Load:
     @cached_property
     def cpus(self) -> Mapping[int, CpuLoad]:
         """For every online CPU."""
-        topology = self.inventory.topology
-        unowned = {cpu: self.workload.unowned_softirq.get(cpu, 0.0) for cpu in topology.online}
-        softirq = balance(unowned, self._by_mask("irq", {}))
-        demands = balance(softirq, self._by_mask("thread", self.workload.background))
+        topology, softirq, demands = self.inventory.topology, self._softirq, self.demands
         losses = smt_losses(demands, set(topology.core_of.values()))
         return {
             cpu: CpuLoad(demands[cpu] - softirq[cpu], softirq[cpu], losses.get(cpu, 0.0), self.interrupts[cpu])
             for cpu in sorted(topology.online)
         }
+
+    @cached_property
+    def demands(self) -> Mapping[int, float]:
+        """By CPU."""
+        return balance(self._softirq, self._by_mask("thread", self.workload.background))
+
+    @cached_property
+    def _softirq(self) -> Mapping[int, float]:
+        unowned = self.workload.unowned_softirq
+        return balance({cpu: unowned.get(cpu, 0.0) for cpu in self.inventory.topology.online}, self._by_mask("irq", {}))
 
     @cached_property
     def interrupts(self) -> Mapping[int, float]:
@@ -91,7 +99,7 @@ class Load:
     @cached_property
     def overloads(self) -> list[Overload]:
         """Overcommitted CPUs that share work are one overload. The worst comes first."""
-        full = frozenset(cpu for cpu, load in self.cpus.items() if load.is_overcommitted)
+        full = frozenset(cpu for cpu, demand in self.demands.items() if demand > OVERCOMMITTED)
         confined = [hop for hop in self.working.values() if self.shared_over(hop) <= full] if full else []
         groups = {cpu: frozenset({cpu}) for cpu in full}
         for mask in {self.shared_over(hop) for hop in confined}:
@@ -101,7 +109,7 @@ class Load:
         found = [
             Overload(
                 cpus,
-                sum(self.cpus[cpu].demand for cpu in cpus),
+                sum(self.demands[cpu] for cpu in cpus),
                 tuple(hop for hop in confined if self.shared_over(hop) <= cpus),
             )
             for cpus in set(groups.values())

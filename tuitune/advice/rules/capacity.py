@@ -92,7 +92,8 @@ def thread_starved(situation: Situation) -> Iterator[Observation]:
         worst = max(threads, key=lambda thread: _wait(situation, thread))
         cpu = situation.rates.threads[worst.tid].cpu
         ahead = [hop for hop in users.get(cpu, ()) if hop.key != worst.key]
-        if all(_is_as_measured(situation, hop, cpu) for hop in (worst, *ahead[:1])):
+        # A wait says nothing once a layout, staged or just applied, has moved either side of it.
+        if all(situation.is_as_measured(hop) and situation.cpu_of(hop) == cpu for hop in (worst, *ahead[:1])):
             mask = situation.predicted.shared_over(worst)
             blamed.update(hop for hop in ahead if situation.predicted.shared_over(hop) == mask)
             yield _about_starving(situation, situation.owners[pid], worst, threads, ahead)
@@ -110,12 +111,6 @@ def _matters(situation: Situation, thread: Thread) -> bool:
     if thread.role or not situation.topology.is_unpinned(situation.predicted.shared_over(thread)):
         return True
     return not any(situation.topology.is_unpinned(each.cpus) for each in situation.predicted.overloads)
-
-
-def _is_as_measured(situation: Situation, hop: Hop, cpu: int) -> bool:
-    """A wait says nothing once a layout, staged or just applied, has moved either side of it."""
-    is_changed = situation.observed is not None and situation.observed.hops.get(hop.key) != hop
-    return not is_changed and situation.cpu_of(hop) == cpu
 
 
 def _users_by_cpu(situation: Situation) -> dict[int, list[Hop]]:

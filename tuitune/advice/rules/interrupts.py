@@ -92,7 +92,7 @@ def _if_affordable(situation: Situation, found: Observation, nic: Nic, delays: L
     added: Counter[int | None] = Counter()
     for irq, demand in grown.items():
         added.update({situation.cpu_of(irq): demand - load.demand(irq)})
-    fits = all(cpu is None or load.cpus[cpu].demand + more <= 1 for cpu, more in added.items())
+    fits = all(cpu is None or load.demands[cpu] + more <= 1 for cpu, more in added.items())
     return found._replace(fix=delays if fits else Request("latency", nic=nic.name))
 
 

@@ -29,8 +29,7 @@ def memory_remote(situation: Situation) -> Iterator[Observation]:
             continue
         busy = situation.busy_among(thread.key for thread in owner.threads)
         working = busy or [thread for thread in owner.threads if thread.role == "vcpu"]
-        masks = {situation.predicted.shared_over(thread) for thread in working}
-        floats = any(len(nodes_of(mask, inventory)) > 1 for mask in masks)
+        floats = situation.crosses_nodes(working)
         if not working or (floats and not busy):
             continue
         share = situation.remote_memory(owner) or 0.0

@@ -12,7 +12,7 @@ from tuitune.model.devices import Irq
 from tuitune.model.inventory import Hop, Path
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.memory_moves import why_immovable
-from tuitune.model.naming import selector_for
+from tuitune.model.naming import group_of, selector_for
 from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.tasks import Thread
 from tuitune.model.text import counted
@@ -32,9 +32,8 @@ def irq_shares_core(situation: Situation) -> Iterator[Observation]:
         if (cpu := situation.cpu_of(irq)) is not None:
             on_core.setdefault(situation.topology.core_of[cpu], []).append(irq)
     for owner in situation.owners.values() if on_core else ():
-        clashes = [
-            (thread, irq) for thread in owner.threads for irq in _irqs_sharing_its_core(situation, thread, on_core)
-        ]
+        working = (each for each in owner.threads if each.tid in situation.claims or situation.is_busy(each))
+        clashes = [(thread, irq) for thread in working for irq in _irqs_sharing_its_core(situation, thread, on_core)]
         if clashes:
             thread, irq = max(clashes, key=lambda pair: (situation.is_busy(pair[1]), situation.load(pair[0])))
             is_full = situation.load(thread) + situation.softirq_load([irq]) >= _STARVED_LOAD
@@ -62,6 +61,9 @@ def _irqs_sharing_its_core(situation: Situation, thread: Thread, on_core: dict[C
         return []
     cores = situation.claims[thread.tid] if is_pinned else situation.cores_in(situation.cpus_of(thread))
     irqs = [irq for core in sorted(cores) for irq in on_core.get(core, ())] if is_pinned or len(cores) == 1 else []
+    if not is_pinned:
+        # One that floats was seen beside the IRQs that were there then, and need not stay beside one that arrives.
+        irqs = [irq for irq in irqs if situation.is_as_measured(irq) and situation.is_as_measured(thread)]
     if not irqs or (is_pinned and is_busy):
         return irqs
     pid = situation.owner_of(thread).pid
@@ -201,12 +203,23 @@ def pins_overlap(situation: Situation) -> Iterator[Observation]:
             continue
         threads.sort(key=lambda thread: (not thread.is_pmd, -situation.load(thread)))
         active = [each for each in threads if each.vcpu is not None or situation.load(each) >= ACTIVE_LOAD]
+        if len(active) < 2 and not has_pmd and _are_one_service(situation, threads):
+            continue
         busy = {situation.owner_of(each).pid for each in threads if each.is_pmd or situation.is_busy(each)}
         severity: Severity = "critical" if len(busy) > 1 else "warning" if has_pmd or active else "info"
         mover = situation.owner_of(next(thread for thread in reversed(threads) if not thread.is_pmd))
         evidence = f"{listed(map(situation.describe, threads))} are pinned to one core, CPU {format_cpus(core)}"
         found = _about(situation, severity, f"CPU {format_cpus(core)}", evidence, replan(situation, mover), threads)
         yield found._replace(explained_by=() if has_pmd else ("thread-starved",))
+
+
+def _are_one_service(situation: Situation, threads: list[Thread]) -> bool:
+    """A pin of a unit, a container or a name puts its quiet processes with the one that works."""
+    if any(thread.role for thread in threads):
+        return False
+    processes = [situation.inventory.process_by_pid[thread.pid] for thread in threads]
+    groups = set(map(group_of, processes))
+    return len({each.name for each in processes}) == 1 or (len(groups) == 1 and None not in groups)
 
 
 def smt_mismatch(situation: Situation) -> Iterator[Observation]:

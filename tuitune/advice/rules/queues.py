@@ -143,7 +143,7 @@ def spread_near(situation: Situation, irqs: Iterable[Irq]) -> Layout:
     """Each on the quietest CPU of its device's node that is not isolated, away from pinned threads if it can be."""
     topology, load = situation.topology, situation.predicted
     claimed = {cpu for cores in situation.claims.values() for core in cores for cpu in core} | topology.nohz_full
-    demands = {cpu: each.demand for cpu, each in load.cpus.items()}
+    demands = dict(load.demands)
     given: Counter[tuple[int, ...]] = Counter()
     pins = {}
     for irq in irqs:

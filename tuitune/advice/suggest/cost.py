@@ -34,9 +34,13 @@ class Cost(NamedTuple):
     on_lesser_cores: bool = False  # threads under a smaller L3 than there is, or queues on E cores or CPU 0
 
     @property
+    def capacity(self) -> tuple[float, ...]:
+        return self.overload, self.short_of_cores
+
+    @property
     def harm(self) -> tuple[float, ...]:
         """All but distance."""
-        return self.overload, self.short_of_cores, self.remote_memory, self.disturbed
+        return *self.capacity, self.remote_memory, self.disturbed
 
 
 def job_cost(ledger: Ledger, job: Job, allocation: Allocation) -> Cost:

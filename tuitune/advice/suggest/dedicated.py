@@ -27,13 +27,14 @@ class FreeCores:
         self._ledger, self._job, self._order, self._others = ledger, job, order, ledger.confined_demand(but=job)
         self._situation, self._topology = ledger.situation, ledger.situation.topology
         self._ranked: dict[CpuSet, list[Core]] = {}
+        self._classes: dict[Core, tuple[CpuSet, bool, float]] = {}
         self._reserved = ledger.queue_cores
         claims = self._situation.claims
         self._held = {
             group: {core for thread in group.threads for core in claims.get(thread.tid, ())} for group in job.groups
         }
         self._queues_on = {
-            feed: self._situation.cores_in(cpu for cpu in map(self._cpu, feed.irqs) if cpu is not None)
+            feed: self._situation.cores_in(cpu for cpu in map(self._situation.cpu_of, feed.irqs) if cpu is not None)
             for feed in job.queue_cores
         }
 
@@ -141,13 +142,13 @@ class FreeCores:
         cores_of = {group: self._situation.cores_in(allocation.masks[group]) for group in allocation.dedicated}
         cores = set().union(*cores_of.values(), *allocation.queue_cores.values())
         domains = {self._topology.domain_of[core[0]].cpus: self._topology.domain_of[core[0]] for core in cores}
-        queues = sum(self._situation.softirq_load([irq]) for irq in self._busy_queues if self._cpu(irq) in home.cpus)
+        at_home = (irq for irq in self._busy_queues if self._situation.cpu_of(irq) in home.cpus)
         return (
             sum(self._order.between(home, domain) for domain in domains.values() if domain is not home),
             sum(bool(self._held[group]) and not own <= self._held[group] for group, own in cores_of.items()),
             len(cores & self._ledger.pinned_before - self._own),
             any(0 in core for core in cores),
-            -round(queues, 1),
+            -round(self._situation.softirq_load(at_home), 1),
             -sum(cpu in home.cpus for cpu in self._threads_on),
             -self._topology.top_mhz.get(home.cores[0][0], 0),
             -len(self._free_in(home)),
@@ -181,7 +182,7 @@ class FreeCores:
         on_node = Counter(self._topology.by_id[core[0]].node for core in usable)
         spare = self._spare_for_threads
         room = sum(min(count, spare.get(node, count)) for node, count in on_node.items())
-        return min(room, spare[None]) if self._usable <= self._situation.topology.open_cpus else len(usable)
+        return min(room, spare[None]) if self._usable <= self._topology.open_cpus else len(usable)
 
     def _drawn_from(self, core: Core) -> set[int | None]:
         """Whose spare cores it is one of. No queue can use one that is set aside."""
@@ -203,7 +204,7 @@ class FreeCores:
 
     @cached_property
     def _open(self) -> CpuSet:
-        return self._usable | self._situation.topology.open_cpus
+        return self._usable | self._topology.open_cpus
 
     @cached_property
     def _own(self) -> set[Core]:
@@ -219,15 +220,8 @@ class FreeCores:
             *(each for each in threads if self._situation.weight(each) >= ACTIVE_LOAD),
             *self._busy_queues[:1],
         ]
-        return [cpu for cpu in map(self._cpu, hops) if cpu is not None]
+        return [cpu for cpu in map(self._situation.cpu_of, hops) if cpu is not None]
 
     @cached_property
     def _busy_queues(self) -> list[Irq]:
         return [irq for feed in self._job.queue_cores for irq in feed.irqs if self._situation.is_busy(irq)]
-
-    def _cpu(self, hop: Hop) -> int | None:
-        return self._situation.cpu_of(hop)
-
-    @cached_property
-    def _classes(self) -> dict[Core, tuple[CpuSet, bool, float]]:
-        return {}

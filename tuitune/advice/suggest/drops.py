@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tuitune.advice.finding import joined
 from tuitune.advice.load.cpus import OVERCOMMITTED
-from tuitune.advice.projection import project, reach
+from tuitune.advice.projection import reach
 from tuitune.advice.situation import Feed, Owner, Situation
 from tuitune.advice.suggest.core_order import CoreOrder
 from tuitune.advice.suggest.dedicated import FreeCores
@@ -108,7 +108,7 @@ def _with_irqs_dealt(situation: Situation, dropped: Sequence[Selector], cpus: Cp
     if sum(map(len, slots.values())) < 2:
         return layout
     threads = Layout({selector: each for selector, each in layout.pins.items() if selector not in irqs})
-    after = replace(situation, inventory=project(situation.inventory, threads)) if threads else situation
+    after = situation.changed(threads)
     ledger = Ledger(after, [], None)
     free = ledger.unpinned(cpus) or cpus
     placer = QueuePlacer(

@@ -83,12 +83,8 @@ class Ledger:
     def home_of(self, feed: Feed) -> CpuSet:
         """The domains in which cores are kept for it beside its consumers, or else all."""
         topology = self.situation.topology
-        for job, allocation in self.allocations.items():
-            held = (
-                [core[0] for core, holders in self.pinned.items() if holders & job.tids]
-                if feed in job.queue_cores
-                else []
-            )
+        for job, allocation in (each for each in self.allocations.items() if feed in each[0].queue_cores):
+            held = [core[0] for core, holders in self.pinned.items() if holders & job.tids]
             domains = [topology.domain_of[core[0]].cpus for core in allocation.queue_cores.get(feed, ())]
             if domains and all(cpus.intersection([*held, *job.anchors]) for cpus in domains):
                 return frozenset().union(*domains)

@@ -69,9 +69,18 @@ def remote_now(situation: Situation, owner: Owner) -> float:
     share = situation.remote_memory(owner) if owner.has_much_memory and len(situation.nodes) > 1 else None
     if not share or share <= REMOTE_SHARE:
         return 0.0
-    masks = {situation.predicted.shared_over(thread) for thread in owner.threads if thread.role in (None, "vcpu")}
-    floats = any(not any(mask <= cpus for cpus in situation.nodes.values()) for mask in masks)
+    floats = situation.crosses_nodes(thread for thread in owner.threads if thread.role in (None, "vcpu"))
     return 0.0 if floats and (share < _MOSTLY or not situation.rates.seconds) else share
+
+
+def remote_as_allowed(situation: Situation, owner: Owner) -> float:
+    """By its masks, as a move is costed. Where a floating thread was seen is chance, and must not decide a plan."""
+    if not situation.rates.seconds:
+        return round(remote_now(situation, owner), 1)
+    threads = [thread for thread in owner.threads if thread.role in (None, "vcpu", "unknown")]
+    work = [(situation.predicted.shared_over(thread), situation.weight(thread)) for thread in threads]
+    share = remote_share(memory_of(situation, owner), work, situation.topology) or 0.0
+    return round(share, 1) if share > REMOTE_SHARE else 0.0
 
 
 def node_changes(situation: Situation, owner: Owner, move_to: int | None) -> int:

@@ -32,8 +32,9 @@ def compromises(ledger: Ledger, job: Job, cost: Cost) -> Iterator[str]:
     if not allocation.dedicated and (cost.floating or any(cost.harm)):
         aside = format_cpus(situation.topology.online - situation.topology.open_cpus)
         fate = "is spread over shared ones" if allocation.masks else "is left as it is"
+        near = " near its memory" if any(memory_of(situation, owner) for owner in job.owners) else ""
         yield (
-            f"There are not enough free cores for {job.name}, so it {fate}."
+            f"There are not enough free cores for {job.name}{near}, so it {fate}."
             + (f" CPU {aside} is set aside, so only threads that are pinned there use it." if aside else "")
         )
     for owner in job.owners if (cpus or not cost.floating) and cost.off_nic_node else ():
@@ -58,9 +59,9 @@ def caveats(situation: Situation, subjects: Subjects, request: Request) -> Itera
         yield f"{request.nic} is bonded with {listed(added)}, so they are planned together."
     if request.targets and not subjects.ports:
         yield f"No NIC was found that feeds {listed(owner.name for owner in owners)}, so no queues are placed."
-    if subjects.all_idle and situation.rates.seconds:
+    if subjects.all_idle and situation.rates.seconds and (owners or feeds):
         yield "No VM or NIC is busy, so this plans for them all; under its usual load the plan may differ."
-    elif situation.rates.seconds and not request.targets:
+    elif situation.rates.seconds and not (request.targets or subjects.all_idle):
         yield "What is idle and not wrongly pinned is left alone."
 
 

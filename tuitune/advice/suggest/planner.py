@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from tuitune.advice.finding import joined, listed
 from tuitune.advice.load.peaks import at_recent_peak
 from tuitune.advice.projection import project
 from tuitune.advice.request import Request
-from tuitune.advice.rules.table import observe
 from tuitune.advice.situation import Situation
 from tuitune.advice.suggest.core_order import CoreOrder
 from tuitune.advice.suggest.jobs import make_jobs
@@ -28,10 +28,11 @@ from tuitune.advice.suggest.settings import (
 )
 from tuitune.advice.suggest.subjects import Subjects, choose_subjects
 from tuitune.advice.suggest.threads import ThreadPlacer
+from tuitune.model.assignment import overlay
 from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
-from tuitune.model.rates import Rates
+from tuitune.model.rates import BUSY_LOAD, Rates
 from tuitune.model.text import printable
 from tuitune.model.topology import Domain
 from tuitune.sampling.history import History
@@ -42,6 +43,9 @@ if TYPE_CHECKING:
     from tuitune.latency.matrix import LatencyMatrix
 
 _NOTHING = Layout()
+_MOST_PASSES = 4
+_NOTHING_TO_PLACE = "There is nothing to place: no VM was found, and no queue of a NIC in use."
+_COALESCING_STAYS = "Coalescing is left as it is, since the cores have no time to spare for more interrupts."
 _NOTHING_BETTER = "Nothing is better than the present placement, so nothing is proposed."
 
 
@@ -59,8 +63,19 @@ class Suggestion(NamedTuple):
 class _Draft(NamedTuple):
     changes: Layout
     unchanged: Layout  # the pins that stay
-    notes: list[str]
+    notes: dict[str, list[str]]  # by the name of a job, and under "" those about the whole plan
+    moved: set[str]  # the jobs that do not stay
     homes: list[Domain]
+    is_short_of_cores: bool = False
+
+    def followed_by(self, later: "_Draft", inventory: Inventory) -> "_Draft":
+        """A pin that the later one repeats keeps its first reason."""
+        changes = overlay(self.changes, later.changes, inventory)
+        reasons = dict(changes.reasons)
+        reasons.update((key, self.changes.reasons[key]) for key, _ in self.changes.pins.items() & changes.pins.items())
+        notes = self.notes | {name: later.notes[name] for name in later.moved}
+        notes[""] = later.notes.get("", [])
+        return self._replace(changes=replace(changes, reasons=reasons), notes=notes, homes=later.homes)
 
 
 def suggest(
@@ -77,33 +92,31 @@ def suggest(
     """Plans on top of `staged`, with no home in the `shunned` domains. Raises InputError for an absent target."""
     rates = at_recent_peak(rates, history) if history else rates
     before = Situation(project(inventory, staged), rates, request.goal, inventory)
-    findings = observe(before)
-    subjects = choose_subjects(before, request, findings)
-    assumed, why_not = assumption(before, subjects), None
-    general = (*caveats(before, subjects, request), assumed)
-    for draft in _drafts(before, subjects, latency, shunned):
-        after = replace(before, inventory=project(before.inventory, draft.changes))
-        changes = joined([draft.changes, idle_settings(after, subjects, draft.changes)])
-        if not changes:
+    subjects = choose_subjects(before, request)
+    plan, after = _reviewed(before, before, subjects, latency, shunned)
+    # One job's move can make room for another that was decided earlier, so the result is planned again.
+    for _ in range(_MOST_PASSES - 1 if plan.changes and not shunned else 0):
+        more, after = _reviewed(before, after, choose_subjects(after, request), latency)
+        if not more.changes or (merged := plan.followed_by(more, before.inventory)).changes == plan.changes:
             break
-        if harm := objection(before, after, findings):
-            why_not = why_not or f"The best placement that was found would {harm}, so nothing is proposed."
-            continue
-        layout = joined([draft.unchanged, changes])
-        layout = joined([layout, irqbalance_settings(before, after, layout, uid)])
-        pids = {pid for owner in subjects.owners for pid in owner.pids}
-        return Suggestion(
-            replace(layout, goal=request.goal),
-            f"{request.goal} in {listed(domain.label for domain in draft.homes)}" if draft.homes else request.goal,
-            tuple(map(printable, (*draft.notes, *general))),
-            tuple(predict(Situation(inventory, rates), after, pids, latency)),
-            frozenset(domain.cpus for domain in draft.homes),
-            assumed,
-        )
-    verdict = _NOTHING_BETTER if subjects.owners or subjects.ports else "There is nothing to place."
-    notes = (why_not, *general) if why_not else (verdict, *draft.notes, *general)
-    homes = frozenset(domain.cpus for domain in draft.homes)
-    return Suggestion(_NOTHING, request.goal, tuple(map(printable, notes)), (), homes, assumed)
+        plan = merged
+    assumed, title = assumption(before, subjects), str(request.goal)
+    texts = [*chain(*plan.notes.values()), *caveats(before, subjects, request), assumed]
+    homes = frozenset(domain.cpus for domain in plan.homes)
+    if not plan.changes:
+        verdict = _NOTHING_BETTER if subjects.owners or subjects.ports else _NOTHING_TO_PLACE
+        return Suggestion(_NOTHING, title, tuple(map(printable, (verdict, *texts))), (), homes, assumed)
+    layout = overlay(plan.unchanged, plan.changes, before.inventory)
+    layout = joined([layout, irqbalance_settings(before, after, layout, uid)])
+    pids = {pid for owner in subjects.owners for pid in owner.pids}
+    return Suggestion(
+        replace(layout, goal=request.goal),
+        f"{title} in {listed(domain.label for domain in plan.homes)}" if plan.homes else title,
+        tuple(map(printable, texts)),
+        tuple(predict(Situation(inventory, rates), after, pids, latency)),
+        homes,
+        assumed,
+    )
 
 
 def candidates(
@@ -126,25 +139,53 @@ def candidates(
     return [each for index, each in enumerate(found) if each.layout and each.layout not in layouts[:index]][:count]
 
 
+def _reviewed(
+    first: Situation,
+    now: Situation,
+    subjects: Subjects,
+    latency: "LatencyMatrix | None",
+    shunned: Collection[CpuSet] = (),
+) -> tuple[_Draft, Situation]:
+    """The fullest draft that does no harm, `now` or beside how things were at `first`, and the host after it."""
+    refusal: list[str] = []
+    for draft in _drafts(now, subjects, latency, shunned):
+        after = now.changed(draft.changes)
+        changes = joined([draft.changes, awake := idle_settings(after, subjects, draft.changes)])
+        harm = draft.changes and (objection(now, after) or (first is not now and objection(first, after)))
+        if not harm:
+            notes = draft.notes if changes else {"": refusal} | draft.notes
+            return draft._replace(changes=changes, notes=notes), after.changed(awake)
+        refusal = refusal or [f"The best other one that was found would {harm}."]
+    return _Draft(_NOTHING, _NOTHING, {"": refusal}, set(), []), now
+
+
 def _drafts(
     before: Situation, subjects: Subjects, latency: "LatencyMatrix | None", shunned: Collection[CpuSet]
 ) -> Iterator[_Draft]:
     """The fullest plan first. Each of the others does without something that may not fit."""
     channels, coalescing = channel_settings(before, subjects.ports), coalescing_settings(before, subjects.ports)
     for settings in [joined([channels, coalescing]), *([channels] if coalescing else [])]:
-        situation = replace(before, inventory=project(before.inventory, settings)) if settings else before
-        for draft in _placements(situation, subjects, latency, shunned):
-            yield draft._replace(changes=joined([settings, draft.changes]))
+        situation = before.changed(settings)
+        added = situation.softirq_load(situation.busy_irqs) - before.softirq_load(before.busy_irqs)
+        notes = {"": [_COALESCING_STAYS]} if coalescing and settings is channels and before.goal == "latency" else {}
+        for may_swap in (True, False):
+            for draft in _placements(situation, subjects, latency, shunned, may_swap):
+                if not (draft.is_short_of_cores and added >= BUSY_LOAD):
+                    yield draft._replace(changes=joined([settings, draft.changes]), notes=draft.notes | notes)
 
 
 def _placements(
-    situation: Situation, subjects: Subjects, latency: "LatencyMatrix | None", shunned: Collection[CpuSet]
+    situation: Situation,
+    subjects: Subjects,
+    latency: "LatencyMatrix | None",
+    shunned: Collection[CpuSet],
+    may_swap: bool,
 ) -> Iterator[_Draft]:
     """Threads first and then IRQs: with the threads' cores cleared where that fits, and without."""
     feeds = subjects.feeds(situation)
     jobs = make_jobs(situation, subjects.owners, feeds, linked=subjects.linked)
     ledger = Ledger(situation, jobs, feeds)
-    costs = ThreadPlacer(ledger, CoreOrder(situation, latency, feeds), shunned).place(jobs, subjects)
+    costs = ThreadPlacer(ledger, CoreOrder(situation, latency, feeds), shunned).place(jobs, subjects, may_swap)
     queues = QueuePlacer(ledger, feeds)
     deals = queues.place(subjects)
     irqs = [
@@ -154,7 +195,10 @@ def _placements(
     ]
     staying = [job for job in jobs if not ledger.allocations[job].masks]
     unchanged = pins_as_they_are(situation, staying, [feed for feed in feeds if feed not in deals])
-    notes = [note for job in jobs for note in compromises(ledger, job, costs[job])]
+    notes = {job.name: list(compromises(ledger, job, costs[job])) for job in jobs}
+    moved = {job.name for job in jobs if job not in staying}
+    is_short = any(cost.floating or any(cost.harm) for cost in costs.values())
+    is_short |= any(not ledger.unpinned(feed.cpus).issuperset(deal.cpus) for feed, deal in deals.items())
     for cleared in dict.fromkeys((cores_to_clear(ledger), frozenset[int]())):
         threads = (thread_pins(situation, job, ledger.allocations[job], cleared) for job in jobs)
-        yield _Draft(joined([*irqs, *threads, clearing(cleared)]), unchanged, notes, ledger.homes)
+        yield _Draft(joined([*irqs, *threads, clearing(cleared)]), unchanged, notes, moved, ledger.homes, is_short)

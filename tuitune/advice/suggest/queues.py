@@ -81,7 +81,7 @@ class QueuePlacer:
             best = costs.index(min(costs))
             now = self._present(feed, queues, weights, spots[best])
             is_questioned = subjects.questions(feed.irqs) or self._ledger.moves_consumer_of(feed)
-            if now is None or (costs[best] < now[0] and (is_questioned or now[0].disturbed or now[0].floating)):
+            if now is None or _is_worth_moving(*now, costs[best], spots[best], is_questioned):
                 deals[feed] = options[best]
             self.add(weights, spots[best] if now is None or feed in deals else now[1])
         return deals
@@ -160,21 +160,15 @@ class QueuePlacer:
     def _least_loaded(self, cpus: CpuSet, count: int) -> list[int]:
         """A CPU of every core before a second of any, and evenly over the domains."""
         topology, ranked, turns = self._topology, [], Counter[tuple[object, ...]]()
-        for core in sorted(self._situation.cores_in(cpus)):
+        in_use = self._with_busy_threads
+        for core in sorted(self._situation.cores_in(cpus), key=lambda core: (core in in_use, core)):
             load, queues = sum(self._load[cpu] for cpu in core), sum(self._queues[cpu] for cpu in core)
             own = sorted(cpus.intersection(core), key=lambda cpu: (self._queues[cpu], self._load[cpu], cpu))
             for sibling, cpu in enumerate(own):
-                merit = (
-                    sibling,
-                    core in self._with_busy_threads,
-                    int(load / _GRAIN),
-                    queues,
-                    cpu in topology.slow,
-                    0 in core,
-                )
+                merit = (sibling, int(load / _GRAIN), queues, cpu in topology.slow, 0 in core)
                 turn = (*merit, topology.domain_of[cpu].label)
                 turns[turn] += 1
-                ranked.append((merit, turns[turn], cpu))
+                ranked.append((merit, turns[turn], core in in_use, cpu))
         return [cpu for *_, cpu in sorted(ranked)[:count]]
 
     def _cost(self, feed: Feed, weights: Sequence[float], cpus: Sequence[int]) -> Cost:
@@ -239,3 +233,10 @@ class QueuePlacer:
         for weight, cpu in zip(weights, cpus, strict=True):
             self._load[cpu] += weight
             self._queues[cpu] += 1
+
+
+def _is_worth_moving(now: Cost, cpus: list[int], then: Cost, dealt: list[int], is_questioned: bool) -> bool:
+    """Noise in the weights alone must not deal pinned queues over the same CPUs again."""
+    if set(cpus) == set(dealt) and not now.floating:
+        return then.capacity < now.capacity and (is_questioned or bool(now.overload))
+    return then < now and (is_questioned or bool(now.overload or now.disturbed or now.floating))

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tuitune.advice.finding import Observations, listed
+from tuitune.advice.finding import listed
 from tuitune.advice.request import Request
 from tuitune.advice.situation import Feed, Owner, Situation
+from tuitune.advice.suggest.review import faults_of
 from tuitune.model.devices import Irq
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Hop, HopKey, Inventory
-from tuitune.model.matching import find_vm, why_absent
+from tuitune.model.matching import find_vm, match, why_absent
 from tuitune.model.rates import ACTIVE_LOAD
 from tuitune.model.selectors import Selector
 
@@ -31,7 +32,7 @@ class Subjects(NamedTuple):
         return [feed for feed in situation.feeds if self.ports.intersection(feed.ports)]
 
 
-def choose_subjects(situation: Situation, request: Request, findings: Observations) -> Subjects:
+def choose_subjects(situation: Situation, request: Request) -> Subjects:
     owners = _named_owners(situation, request)
     if request.nic is not None:
         ports = _with_their_bonds(situation.inventory, request.nic).intersection(situation.inventory.queues)
@@ -44,7 +45,7 @@ def choose_subjects(situation: Situation, request: Request, findings: Observatio
         floating = [owner for owner in fed if not any(thread.tid in situation.claims for thread in owner.threads)]
         return Subjects(_once_each(floating), ports)
     if not owners:
-        return _whole_host(situation, findings)
+        return _whole_host(situation)
     feeds = [feed for feed in situation.feeds if any(feed.consumers.keys() & owner.pids for owner in owners)]
     return Subjects(owners, _ports([feed for feed in feeds if feed in situation.busy_feeds] or feeds))
 
@@ -76,18 +77,22 @@ def _named_owners(situation: Situation, request: Request) -> list[Owner]:
             running = listed(each.name for each in inventory.vms) or "none"
             raise InputError(f"{why_absent(Selector('vm', request.vm), inventory)} (running VMs: {running})")
         owners.append(situation.owners[vm.pid])
-    if request.process is not None:
-        selector = Selector("process", request.process)
-        pids = [process.pid for process in inventory.processes_by_name.get(request.process, ())]
+    for selector in request.processes:
+        if selector.name.endswith(".slice") and selector.kind == "unit":
+            raise InputError(f"{selector} holds other units, which should not share a few cores; plan for one of them")
+        pids = dict.fromkeys(hop.pid for hop in match(selector, inventory) if not isinstance(hop, Irq))
         if vms := [inventory.vm_of_thread[pid].name for pid in pids if pid in inventory.vm_of_thread]:
-            raise InputError(f"{selector} is a VM's process; use --vm {vms[0]}")
+            verb = "holds" if selector.is_whole_cgroup else "is"
+            raise InputError(f"{selector} {verb} a VM's process; use --vm {vms[0]}")
         if not (processes := [situation.owners[pid] for pid in pids if pid in situation.owners]):
             raise InputError(why_absent(selector, inventory))
-        owners.append(as_one(processes)._replace(selector=selector))
+        if any(not owner.pids.isdisjoint(pids) for owner in owners):
+            raise InputError(f"{selector} overlaps another target; name only one of them")
+        owners.append(as_one(processes)._replace(name=selector.name, selector=selector))
     return owners
 
 
-def _whole_host(situation: Situation, findings: Observations) -> Subjects:
+def _whole_host(situation: Situation) -> Subjects:
     """What is busy, and what a finding wants placed. Where nothing is known to be busy, every VM and port in use."""
     vms = [owner for owner in situation.owners.values() if owner.vm]
     feeds = situation.busy_feeds
@@ -102,7 +107,7 @@ def _whole_host(situation: Situation, findings: Observations) -> Subjects:
         busy = vms
         unused = {nic.name for nic in situation.inventory.nics if nic.up is False or nic.kind == "vf"}
         feeds = [feed for feed in situation.feeds if feed.consumers or not unused.issuperset(feed.ports)]
-    faults = (each for each in findings.values() if each.severity != "info" and isinstance(each.fix, Request))
+    faults = [each for each in faults_of(situation).values() if isinstance(each.fix, Request)]
     keys = sorted({key for each in faults for key in each.hops})
     for hop in (situation.inventory.hops[key] for key in keys):
         if isinstance(hop, Irq):
@@ -111,7 +116,10 @@ def _whole_host(situation: Situation, findings: Observations) -> Subjects:
             busy.append(situation.owner_of(hop))
     # No finding can speak for queues that are not known to be busy.
     idle = [irq.key for feed in feeds for irq in feed.irqs] if all_idle else []
-    return Subjects(_once_each(busy), _ports(feeds), False, all_idle, frozenset(keys + idle))
+    # That a thread which floats was seen beside an IRQ is chance, and no reason to move one that is pinned.
+    lasting = (each for each in faults if all(kind == "irq" or tid in situation.claims for kind, tid in each.hops))
+    at_fault = frozenset(idle).union((key for key in keys if key[0] != "irq"), *(each.hops for each in lasting))
+    return Subjects(_once_each(busy), _ports(feeds), False, all_idle, at_fault)
 
 
 def _once_each(owners: Iterable[Owner]) -> list[Owner]:

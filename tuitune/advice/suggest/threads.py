@@ -11,7 +11,7 @@ from tuitune.advice.suggest.cost import Cost, job_cost, main_domain, overload
 from tuitune.advice.suggest.dedicated import FreeCores
 from tuitune.advice.suggest.jobs import Job, ThreadGroup
 from tuitune.advice.suggest.ledger import Allocation, Ledger
-from tuitune.advice.suggest.memory import memory_outcome, node_changes, remote_now
+from tuitune.advice.suggest.memory import memory_outcome, node_changes, remote_as_allowed
 from tuitune.advice.suggest.subjects import Subjects
 from tuitune.model.cpus import CpuSet
 
@@ -28,18 +28,17 @@ class ThreadPlacer:
     def __init__(self, ledger: Ledger, order: CoreOrder, shunned: Collection[CpuSet] = ()) -> None:
         self._ledger, self._order, self._shunned = ledger, order, shunned
         self._situation = ledger.situation
-        self._present = {cpu: load.demand for cpu, load in self._situation.predicted.cpus.items()}
         self._costs: dict[Job, Cost] = {}
 
-    def place(self, jobs: list[Job], subjects: Subjects) -> dict[Job, Cost]:
-        """Fills the ledger, and returns what each job costs there."""
+    def place(self, jobs: list[Job], subjects: Subjects, may_swap: bool) -> dict[Job, Cost]:
+        """Fills the ledger, and returns what each job costs. With `may_swap`, one may take the cores of a later one."""
         pinned = [job for job in jobs if not job.tids.isdisjoint(self._situation.claims)]
         for job in pinned if not self._shunned else ():
             cost, _ = staying = self._staying(job)
             is_questioned = any(subjects.questions(owner.threads) for owner in job.owners)
             if cost == Cost() or not (is_questioned or any(cost.harm)):
                 self._settle(job, staying)
-        for job in jobs:
+        for job in pinned if may_swap else ():
             if job not in self._costs:
                 self._ledger.lift(job)
         # What floats gets only the cores that the pinned jobs leave.
@@ -64,6 +63,9 @@ class ThreadPlacer:
         """Whatever does the least harm. A shared mask takes headroom, which a shorter distance is not worth."""
         staying, best = self._staying(job), self._best(job, [*self._dedicated(job), *self._shared(job)])
         is_better = best and best.cost.harm < staying.cost.harm and _moves(best, staying)
+        # Pins that overlap take each other's time, so only a lack of it is a reason for them.
+        if best and best.cost.disturbed > staying.cost.disturbed and not best.allocation.dedicated:
+            is_better = is_better and best.cost.capacity < staying.cost.capacity
         self._settle(job, best if best and is_better else staying)
 
     def _dedicated(self, job: Job) -> list[Allocation]:
@@ -87,7 +89,7 @@ class ThreadPlacer:
             allocation = FreeCores(self._ledger, job, self._order).around(home, taken)
         cost = job_cost(self._ledger, job, allocation)._replace(
             overload=overload(situation, job, allocation, self._ledger.demand_by_cpu(job, allocation)),
-            remote_memory=sum(round(remote_now(situation, owner), 1) for owner in job.owners),
+            remote_memory=sum(remote_as_allowed(situation, owner) for owner in job.owners),
         )
         return Choice(cost, allocation)
 
@@ -97,7 +99,7 @@ class ThreadPlacer:
         overloaded = []
         for cost, allocation in sorted(choices, key=lambda choice: choice.cost):
             demands = self._ledger.demand_by_cpu(job, allocation)
-            if not newly_overloaded(self._present, demands):
+            if not newly_overloaded(self._situation.predicted.demands, demands):
                 choice = Choice(cost._replace(overload=overload(self._situation, job, allocation, demands)), allocation)
                 if not choice.cost.overload:
                     return choice

@@ -11,6 +11,9 @@ from tuitune.settings.values import show_value
 
 def plan_for(session: Session, request: Request) -> Suggestion:
     """Blocks. It plans on top of what is staged."""
+    if request.processes:
+        # The quiet ones among them have not had their threads read, and they too need room.
+        session.watch(request.scope)
     inventory, rates = session.inventory, session.rates
     return suggest(
         inventory,

@@ -24,14 +24,18 @@ from tuitune.ui.toolkit.lines import PLAIN, Line, paragraph
 from tuitune.ui.toolkit.table import Column, ItemTable
 from tuitune.ui.toolkit.text_pane import TextPane
 
-_KINDS = {"vm": "VM", "nic": "NIC", "process": "process"}
+_KINDS = {"vm": "VM", "unit": "unit", "container": "container", "process": "process", "nic": "NIC"}
 _INDENT = [("  ", PLAIN)]
 
 
-def _request_for(selection: Selection) -> Request:
+def _request_for(selection: Selection, situation: Situation) -> Request:
     """What is selected, or else the whole host."""
-    named = [{kind: selection.name_of(kind)} for kind in ("vm", "process", "nic") if selection.is_chosen]
-    return next((Request("latency", **target) for target in named if any(target.values())), Request("latency"))
+    if not selection.is_chosen:
+        return Request("latency")
+    if owner := situation.owners.get(int(selection.name_of("pid") or 0)):
+        return situation.request_for(owner)._replace(goal="latency")
+    named = ({kind: name} for kind in _KINDS if (name := selection.name_of(kind)))
+    return Request("latency", **next(named, {}))
 
 
 def _requests(situation: Situation, selected: Request) -> list[Request]:
@@ -85,7 +89,7 @@ class SuggestDialog(Dialog):
         yield from (self._goals, Horizontal(self._targets, self._preview))
 
     def on_mount(self) -> None:
-        selected = _request_for(self.context.selection)
+        selected = _request_for(self.context.selection, self._situation)
         requests = _requests(self._situation, selected)
         self._targets.show(requests, [Column(grows=True)], cursor=requests.index(selected))
         self._plan()
