@@ -99,7 +99,7 @@ def test_new_channels_get_cores_for_the_link_and_the_guest_one_ccd(goal):
 def test_a_quiet_second_takes_no_cores_from_a_shared_fast_nic():
     planned = Planned(demo("epyc"), "latency", vm="db02")
     assert len(planned.cores("nic:ens2np0")) > 100
-    assert planned.suggestion.assumption.startswith("This assumes the load of the last 0.5 s, with room for")
+    assert planned.suggestion.notes[-1].startswith("This assumes the load of the last 0.5 s, with room for")
 
 
 def test_a_longer_history_counts():
@@ -112,7 +112,7 @@ def test_a_longer_history_counts():
     now, lately = (suggest(inventory, rates, request, history=each) for each in (None, history))
     sizes = [len(assign(each.layout.pins, inventory)["thread", workers[0].tid].cpus) for each in (now, lately)]
     assert sizes == [1, 3]
-    assert "the last 30 s" in lately.assumption
+    assert "the last 30 s" in lately.notes[-1]
 
 
 def with_topology(kernel, **changes):

@@ -4,19 +4,16 @@ from collections.abc import Iterator
 
 from tuitune.advice.finding import Fix, Observation
 from tuitune.advice.rules.placement import are_nominal, replan
-from tuitune.advice.situation import Owner, Situation
+from tuitune.advice.situation import Situation
 from tuitune.model.cpus import format_cpus
 from tuitune.model.layout import Layout
-from tuitune.model.memory import NodeSet, describe_nodes
+from tuitune.model.memory import describe_nodes
 from tuitune.model.memory_moves import NodeRoom, nodes_of, why_held
-from tuitune.model.naming import selector_for_process, selector_for_vm
 from tuitune.model.subjects import selector_key
 
 _REMOTE_SHARE = 0.25
 # Threads that float are seen on one node now and another later.
 _REMOTE_SHARE_FLOATING = 0.75
-# Less than this lives mostly in the caches.
-_LEAST_BYTES = 64 << 20
 
 
 def memory_remote(situation: Situation) -> Iterator[Observation]:
@@ -25,7 +22,7 @@ def memory_remote(situation: Situation) -> Iterator[Observation]:
     for owner in situation.owners.values() if len(with_cpus) > 1 else ():
         memory = owner.memory
         # What lies on a node without CPUs was put there on purpose, and no thread can go to it.
-        if not memory or memory.total < _LEAST_BYTES or memory.share_outside(with_cpus) >= _REMOTE_SHARE:
+        if not (memory and owner.has_much_memory) or memory.share_outside(with_cpus) >= _REMOTE_SHARE:
             continue
         busy = situation.busy_among(thread.key for thread in owner.threads)
         working = busy or [thread for thread in owner.threads if thread.role == "vcpu"]
@@ -42,19 +39,10 @@ def memory_remote(situation: Situation) -> Iterator[Observation]:
         if not floats and memory.share_outside(nodes) >= _REMOTE_SHARE:
             why_not = why_held(memory, nodes, inventory) or room.take([memory], nodes)
             evidence += f". The pages cannot move: {why_not}" if why_not else ""
-            fix = fix if why_not else _move(situation, owner, nodes)
+            fix = fix if why_not else Layout(settings={selector_key("memory", owner.selector): format_cpus(nodes)})
         hops = frozenset(thread.key for thread in working)
         marked = frozenset(cpu for thread in working if (cpu := situation.cpu_of(thread)) is not None)
         is_near = all(are_nominal(situation, node, memory.main_node) for node in nodes)
         yield Observation(
             "info" if is_near else "warning", owner.name, evidence, fix, hops, marked, needs_its_place=True
         )
-
-
-def _move(situation: Situation, owner: Owner, nodes: NodeSet) -> Layout:
-    inventory = situation.inventory
-    if owner.vm:
-        selector = selector_for_vm(owner.vm, inventory)
-    else:
-        selector = selector_for_process(inventory.process_by_pid[owner.pid], inventory)
-    return Layout(settings={selector_key("memory", selector): format_cpus(nodes)})

@@ -9,7 +9,6 @@ from functools import cached_property
 from tuitune.advice.load.cpus import balance
 from tuitune.advice.situation import SOFTIRQ_PER_CORE, Core, Feed, Owner, Situation
 from tuitune.advice.suggest.jobs import Job, ThreadGroup
-from tuitune.advice.suggest.memory import memory_of
 from tuitune.model.cpus import CpuSet
 from tuitune.model.devices import Irq
 from tuitune.model.memory_moves import NodeRoom
@@ -44,18 +43,17 @@ class Ledger:
         self._demands: dict[Job | None, dict[CpuSet, float]] = {None: self._other_demand(jobs)}
         self._near = {feed for job in jobs for feed in job.queue_cores}
         self._confined: dict[Job | None, dict[int, float]] = {}
-        self._widest: dict[ThreadGroup, CpuSet] = {}
         self._hold(situation.claims)
         self.pinned_before = set(self.pinned)
         for job in jobs:
             self._demands[job] = self._demand_of(job, Allocation())
 
     def lift(self, job: Job) -> None:
-        """Until it is placed, it holds no core and is counted as floating near its memory."""
+        """Until it is placed, it holds no core and is counted as floating."""
         self._confined.clear()
         for tids in self.pinned.values():
             tids -= job.tids
-        self._demands[job] = self._demand_of(job, Allocation({each: self.widest_mask(each) for each in job.groups}))
+        self._demands[job] = self._demand_of(job, Allocation({each: each.usable for each in job.groups}))
 
     def put(self, job: Job, allocation: Allocation) -> None:
         self.lift(job)
@@ -139,16 +137,6 @@ class Ledger:
             narrow = {mask: demand for mask, demand in by_mask.items() if not any(cpus <= mask for cpus in nodes)}
             self._confined[but] = balance(self.fixed, narrow)
         return self._confined[but]
-
-    def widest_mask(self, group: ThreadGroup) -> CpuSet:
-        """All that it can use on the nodes of its memory."""
-        if group not in self._widest:
-            memory, nodes = memory_of(self.situation, group.owner), self.situation.nodes
-            sizes = memory.by_node if memory else {}
-            main = [node for node, size in sizes.items() if node in nodes and size >= max(sizes.values()) / 4]
-            near = frozenset().union(*(nodes[node] for node in main))
-            self._widest[group] = group.usable & near or group.usable
-        return self._widest[group]
 
     @cached_property
     def fixed(self) -> dict[int, float]:

@@ -12,14 +12,12 @@ from tuitune.model.memory_moves import NodeRoom, why_held
 from tuitune.model.topology import Topology
 
 _MOSTLY = 0.75
-_UNKNOWN = "where it lies could not be read"
 
 
 class MemoryOutcome(NamedTuple):
     remote: float = 0.0  # the share, where it is enough to matter
     move_to: int | None = None  # the node
     is_stranded: bool = False  # more of it would be remote than is now
-    obstacle: str | None = None  # why it cannot follow
 
 
 def memory_outcome(situation: Situation, owner: Owner, masks: Mapping[int, CpuSet], room: NodeRoom) -> MemoryOutcome:
@@ -33,12 +31,11 @@ def memory_outcome(situation: Situation, owner: Owner, masks: Mapping[int, CpuSe
     remote = max(remote_share(memory, each, topology) or 0.0 for each in (work, vcpus))
     if remote <= REMOTE_SHARE:
         return MemoryOutcome()
-    obstacle = "its threads would be on several nodes"
-    if (node := _node_of(work, topology)) is not None and (not vcpus or node == _node_of(vcpus, topology)):
-        if (reason := why_not_to(situation, owner, node, room)) is None:
-            return MemoryOutcome(move_to=node)
-        obstacle = reason
-    return MemoryOutcome(round(remote, 1), None, remote > remote_now(situation, owner) + 0.01, obstacle)
+    node = _node_of(work, topology)
+    vcpus_agree = not vcpus or node == _node_of(vcpus, topology)
+    if node is not None and vcpus_agree and why_not_to(situation, owner, node, room) is None:
+        return MemoryOutcome(move_to=node)
+    return MemoryOutcome(round(remote, 1), None, remote > remote_now(situation, owner) + 0.01)
 
 
 def can_run_on(situation: Situation, owner: Owner, node: int | None) -> bool:
@@ -49,7 +46,7 @@ def can_run_on(situation: Situation, owner: Owner, node: int | None) -> bool:
 
 def why_not_to(situation: Situation, owner: Owner, node: int, room: NodeRoom) -> str | None:
     if not (owner.memory and owner.memory.by_node):
-        return _UNKNOWN
+        return "where it lies could not be read"
     nodes = frozenset({node})
     return why_held(owner.memory, nodes, situation.inventory) or copy(room).take([owner.memory], nodes)
 

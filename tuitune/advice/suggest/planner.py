@@ -57,7 +57,6 @@ class Suggestion(NamedTuple):
     notes: tuple[str, ...] = ()  # compromises, what was left alone, and the load that it assumes
     predictions: tuple[str, ...] = ()  # hop latencies
     homes: frozenset[CpuSet] = frozenset()  # the domains that it gives cores in
-    assumption: str = ""  # the last of the notes
 
 
 class _Draft(NamedTuple):
@@ -100,22 +99,20 @@ def suggest(
         if not more.changes or (merged := plan.followed_by(more, before.inventory)).changes == plan.changes:
             break
         plan = merged
-    assumed, title = assumption(before, subjects), str(request.goal)
-    texts = [*chain(*plan.notes.values()), *caveats(before, subjects, request), assumed]
+    texts = [*chain(*plan.notes.values()), *caveats(before, subjects, request), assumption(before, subjects)]
     homes = frozenset(domain.cpus for domain in plan.homes)
     if not plan.changes:
         verdict = _NOTHING_BETTER if subjects.owners or subjects.ports else _NOTHING_TO_PLACE
-        return Suggestion(_NOTHING, title, tuple(map(printable, (verdict, *texts))), (), homes, assumed)
+        return Suggestion(_NOTHING, request.goal, tuple(map(printable, (verdict, *texts))), (), homes)
     layout = overlay(plan.unchanged, plan.changes, before.inventory)
     layout = joined([layout, irqbalance_settings(before, after, layout, uid)])
     pids = {pid for owner in subjects.owners for pid in owner.pids}
     return Suggestion(
         replace(layout, goal=request.goal),
-        f"{title} in {listed(domain.label for domain in plan.homes)}" if plan.homes else title,
+        f"{request.goal} in {listed(domain.label for domain in plan.homes)}" if plan.homes else request.goal,
         tuple(map(printable, texts)),
         tuple(predict(Situation(inventory, rates), after, pids, latency)),
         homes,
-        assumed,
     )
 
 
