@@ -11,7 +11,7 @@ from tuitune.advice.suggest.planner import suggest
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
 
-SEEDS = range(1000)
+SEEDS = [*range(1000), 5435]  # on the last, two passes undo each other
 
 
 class Outcome(NamedTuple):

@@ -94,14 +94,16 @@ def suggest(
     subjects = choose_subjects(before, request)
     plan, after = _reviewed(before, before, subjects, latency, shunned)
     # One job's move can make room for another that was decided earlier, so the result is planned again.
-    for _ in range(_MOST_PASSES - 1 if plan.changes and not shunned else 0):
+    passes = 1
+    while plan.changes and not shunned and passes < _MOST_PASSES:
         more, after = _reviewed(before, after, choose_subjects(after, request), latency)
         if not more.changes or (merged := plan.followed_by(more, before.inventory)).changes == plan.changes:
             break
-        plan = merged
+        plan, passes = merged, passes + 1
     texts = [*chain(*plan.notes.values()), *caveats(before, subjects, request), assumption(before, subjects)]
     homes = frozenset(domain.cpus for domain in plan.homes)
-    if not plan.changes:
+    # Passes that undo each other have found nothing better.
+    if not plan.changes or (passes > 1 and after.inventory == before.inventory):
         verdict = _NOTHING_BETTER if subjects.owners or subjects.ports else _NOTHING_TO_PLACE
         return Suggestion(_NOTHING, request.goal, tuple(map(printable, (verdict, *texts))), (), homes)
     layout = overlay(plan.unchanged, plan.changes, before.inventory)
@@ -165,10 +167,11 @@ def _drafts(
         situation = before.changed(settings)
         added = situation.softirq_load(situation.busy_irqs) - before.softirq_load(before.busy_irqs)
         notes = {"": [_COALESCING_STAYS]} if coalescing and settings is channels and before.goal == "latency" else {}
-        for may_swap in (True, False):
-            for draft in _placements(situation, subjects, latency, shunned, may_swap):
-                if not (draft.is_short_of_cores and added >= BUSY_LOAD):
-                    yield draft._replace(changes=joined([settings, draft.changes]), notes=draft.notes | notes)
+        each = (_placements(situation, subjects, latency, shunned, may_swap) for may_swap in (True, False))
+        for draft in chain.from_iterable(each):
+            if draft.is_short_of_cores and added >= BUSY_LOAD:
+                break
+            yield draft._replace(changes=joined([settings, draft.changes]), notes=draft.notes | notes)
 
 
 def _placements(
