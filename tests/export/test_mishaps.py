@@ -108,9 +108,9 @@ def test_a_revert_that_cannot_read_its_journal_keeps_it(script, stand_in, edit):
         tune = script({f"process:{own.name}": LAST})
         tune()
         tune("revert", env=stand_in("awk", "exit 1"), status=1)
-        edit("\nthread() {", "\nanother() {")
+        edit("\nread_thread() {", "\nanother() {")
         assert "cannot be read" in tune("revert", status=1).stderr
-        edit("\nanother() {", "\nthread() {")
+        edit("\nanother() {", "\nread_thread() {")
         tune("revert")
         assert cpus_of(own.pid) == CPUS
 
@@ -152,7 +152,7 @@ def test_a_piped_script_copies_no_namesake_of_the_shell_and_is_not_forgotten(scr
         text = (tmp_path / "tune.sh").read_text()
         run("sh", input=text, cwd=tmp_path)
         assert not list(run_dir.glob("*.sh"))
-        assert "still applied" in script({f"process:{own.name}": FIRST})("revert").stderr
+        assert "Still applied" in script({f"process:{own.name}": FIRST})("revert").stderr
         run("sh", "-s", "revert", input=text)
         assert cpus_of(own.pid) == CPUS
 

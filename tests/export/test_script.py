@@ -54,8 +54,8 @@ def test_applies_twice_and_reverts_to_the_first_original(script, shell):
 def test_needs_only_the_tools_that_the_docs_name(script, tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
-    coreutils = ("id", "mkdir", "stat", "sort", "cat", "cut", "cp", "mv", "touch", "wc", "echo", "sha256sum", "timeout")
-    for tool in (*coreutils, "flock", "taskset", "awk", "sed", "grep", "find"):
+    coreutils = ("id", "ls", "mkdir", "stat", "sort", "cat", "cut", "cp", "mv", "touch", "wc", "sha256sum", "timeout")
+    for tool in (*coreutils, "flock", "taskset", "awk", "sed", "grep", "find", "pidof"):
         (tools / tool).symlink_to(shutil.which(tool))
     with worker() as own:
         tune = script({f"process:{own.name}": LAST}, shutil.which("dash"))

@@ -53,10 +53,9 @@ def networks(deadline):
     state, ports, napi_threads = {}, {}, {}
     for namespace, path in namespaces().items():
         with inside(path) as folder:
-            wait_for_links(folder, deadline)
             prefix = f"netns {namespace} " if namespace else ""
             links = {link: f"{folder}/{link}" for link in os.listdir(folder) if os.path.isdir(f"{folder}/{link}")}
-            found = namespace_state(links)
+            found = settled_state(folder, links, deadline)
             # Where a VF's address and name came from: a new VF draws them, and is then given its old ones.
             for vf in (link for link, files in links.items() if os.path.islink(f"{files}/device/physfn")):
                 for origin in ("sysfs addr_assign_type", "sysfs name_assign_type", "link permaddr"):
@@ -99,20 +98,27 @@ def inside(namespace):
         yield f"{folder}/class/net"
 
 
-def wait_for_links(folder, deadline):
-    """Until each port that is up has its link, and no IPv6 address is tentative."""
+def settled_state(folder, links, deadline):
+    """A link that is up gets its IPv6 address a moment later, so what was read meanwhile is read again."""
+    while True:
+        while not is_settled(folder) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        addresses = content("/proc/thread-self/net/if_inet6")
+        state = namespace_state(links)
+        is_stable = is_settled(folder) and addresses == content("/proc/thread-self/net/if_inet6")
+        if is_stable or time.monotonic() >= deadline:
+            return state
 
-    def settled():
-        ports = [os.path.dirname(path) for path in glob(f"{folder}/*/device")]
-        up = [port for port in ports if int(content(f"{port}/flags"), 16) & 1]
-        if any(content(f"{port}/operstate") != "up" for port in up):
-            return False
-        addresses = [line.split() for line in content("/proc/thread-self/net/if_inet6").splitlines()]
-        tentative = [link for *_, flags, link in addresses if int(flags, 16) & 0x48 == 0x40]
-        return not any(content(f"{folder}/{link}/carrier") == "1" for link in tentative)
 
-    while not settled() and time.monotonic() < deadline:
-        time.sleep(0.1)
+def is_settled(folder):
+    """Whether each port that is up has its link, and no IPv6 address is tentative."""
+    ports = [os.path.dirname(path) for path in glob(f"{folder}/*/device")]
+    up = [port for port in ports if int(content(f"{port}/flags"), 16) & 1]
+    if any(content(f"{port}/operstate") != "up" for port in up):
+        return False
+    addresses = [line.split() for line in content("/proc/thread-self/net/if_inet6").splitlines()]
+    tentative = [link for *_, flags, link in addresses if int(flags, 16) & 0x48 == 0x40]
+    return not any(content(f"{folder}/{link}/carrier") == "1" for link in tentative)
 
 
 def namespace_state(links):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -129,6 +130,55 @@ def test_a_thread_and_what_it_started_follow_their_cpuset_again(export, cleanup)
         run("busybox", "sh", script, "revert")
         write(group / "cpuset.cpus", "0-7")
         assert os.sched_getaffinity(parent.pid) == os.sched_getaffinity(child) == kernel.ALL_CPUS
+
+
+def test_a_daemon_that_was_born_pinned_is_released_and_a_stranger_is_not(export, cleanup):
+    program = "printf pinned >/proc/$$/comm; echo; read -r _; setsid -f sh -c 'echo $$; exec sleep 600'"
+    with subprocess.Popen(["sh", "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as parent:
+        parent.stdout.readline()
+        script = export('[pin]\n"process:pinned" = "2"')
+        run(script)
+        parent.stdin.write(b"\n")
+        daemon = int(parent.stdout.readline())
+        cleanup.callback(os.kill, daemon, signal.SIGKILL)
+    stranger = cleanup.enter_context(background("sleep", 600))
+    os.sched_setaffinity(stranger.pid, {2})
+    assert kernel.affinity(daemon) == {2}
+    run(script, "revert")
+    assert (kernel.affinity(daemon), kernel.affinity(stranger.pid)) == (kernel.ALL_CPUS, {2})
+
+
+def test_an_idle_vfs_interface_comes_back_as_it_was(export, igb, cleanup):
+    cleanup.callback(sh, "modprobe -r igbvf")
+    sh("modprobe -a igbvf vfio-pci")
+    (interface,) = os.listdir(f"/sys/bus/pci/devices/{network.make_vfs(igb, 1)[0]}/net")
+    sh(f"""ip link set {interface} name idle0 mtu 1400 txqueuelen 77
+           ethtool -K idle0 gro off tso off; ethtool -G idle0 rx 512; sysctl net.ipv4.conf.idle0.arp_ignore=2""")
+    script, before = export('[vf."eth0/0"]\ndriver = "vfio-pci"'), wide_snapshot()
+    run(script)
+    assert not os.path.exists("/sys/class/net/idle0")
+    run(script, "revert")
+    assert_unchanged(before)
+
+
+@pytest.mark.both_kernels
+def test_no_pin_dissolves_the_cpuset_partition_beside_it(tuitune, export, cleanup):
+    unit, partition = Path("/sys/fs/cgroup/db.service"), Path("/sys/fs/cgroup/quiet")
+    write("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset")
+    for group in (unit, partition):
+        group.mkdir()
+        cleanup.callback(group.rmdir)
+    write(unit / "cgroup.procs", cleanup.enter_context(background("sleep", 600)).pid)
+    script = export('[pin]\n"unit:db" = "2"')
+    write(partition / "cpuset.cpus", "7")
+    write(partition / "cpuset.cpus.partition", "root")
+    cleanup.callback(write, partition / "cpuset.cpus.partition", "member")
+    assert "would dissolve the cpuset partition /quiet" in tuitune("pin", "unit:db", 2, status=1).stderr
+    assert "would dissolve the cpuset partition" in run(script, status=1).stderr
+    assert (read(unit / "cpuset.cpus"), read(partition / "cpuset.cpus.partition")) == ("", "root")
+    # What the revert would have had to write.
+    write(unit / "cpuset.cpus", "0-7")
+    assert "invalid" in read(partition / "cpuset.cpus.partition")
 
 
 @pytest.mark.exhaustive

@@ -88,6 +88,7 @@ def test_a_reused_process_id_is_left_alone(tuitune):
     write("/proc/sys/kernel/ns_last_pid", first.pid - 1)
     with background("taskset", "--cpu-list", 4, "sleep", "infinity") as second:
         assert second.pid == first.pid
+        wait_until(lambda: kernel.affinity(second.pid) == {4}, "taskset")
         tuitune("revert")
         assert kernel.affinity(second.pid) == {4}
 

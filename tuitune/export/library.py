@@ -24,11 +24,11 @@ _PARTS = (
     "threads",
     "steps",
 )
-_FUNCTION = re.compile(r"^(?:#.*\n)*(\w+)\(\) \{(?: .* |\n(?:.*\n)*?)\}\n", re.MULTILINE)
+_FUNCTION = re.compile(r"^(?:#.*\n)*(\w+)\(\) \{(?: .* |\n(?:.*\n)*?)\}(?: 2>/dev/null)?\n", re.MULTILINE)
 _CONDITION = re.compile(r"(.*) #(if|unless) ([\w ]+)")
 _COMMENT_OR_STRING = re.compile(r"^\s*#.*|'[^']*'", re.MULTILINE)
 _WORD = re.compile(r"""(?<![^\s("])(?<!systemctl )\w+(?=[\s);=])""")
-_COMMAND_OF_A_STEP = re.compile(r"\b(?:step|keep|would_change|run) (\w+)")
+_COMMAND_OF_A_STEP = re.compile(r"(?=\b(?:step|keep|carry_over|look|would_change|with_link \S+) (\w+))")
 
 
 def _source(part: str) -> str:
@@ -52,20 +52,21 @@ def _chosen_lines(text: str, needed: Collection[str]) -> str:
 
 
 def reader_of(command: str) -> set[str]:
-    """What it takes to make a step of an ordinary command, such as ethtool."""
-    return {"run", f"read_{command}"} if f"read_{command}" in _functions() else set()
+    """What it takes to make a step of a command."""
+    return {f"read_{command}"} & _functions().keys()
 
 
 def _uses(code: str) -> set[str]:
     code = _COMMENT_OR_STRING.sub(" ", code)
     calls = {word[0] for word in _WORD.finditer(code) if code[word.end()] != "="} & _functions().keys()
     variables = set(re.findall(r"(?<![^\s(])(\w+)=", code)) - _functions().keys()
-    return calls.union(variables, *map(reader_of, _COMMAND_OF_A_STEP.findall(code)))
+    return calls.union(variables, *map(reader_of, (*calls, *_COMMAND_OF_A_STEP.findall(code))))
 
 
 def needs_of(code: str, features: Iterable[str] = ()) -> frozenset[str]:
     """The features, with all that they and this code call."""
     needed = frozenset(features)
+    needed = needed.union(*map(reader_of, needed))
     while True:
         texts = [code, *(_functions().get(name, "") for name in needed)]
         more = needed.union(*(_uses(_chosen_lines(text, needed)) for text in texts))

@@ -48,7 +48,7 @@ def _find_in_each_vm(selector: Selector, request: ExportRequest) -> Lookup:
     ids, before = _ids(selector, None, "any", is_ordered=True)
     room = _room_for_the_emulator(selector, None, request) if selector.part in (None, "emulator", "vhost") else ()
     # The emulator of a VM that a narrower selector has placed keeps its cpuset.
-    body = [*(f"is_claimed {_PID} || {line}" for line in room), *before, f'members="$members {ids}"']
+    body = [*(f"is_claimed thread {_PID} || {line}" for line in room), *before, f'members="$members {ids}"']
     start = f"for vm in {listing('vms_like', wildcard_pattern(selector.name))}; do"
     loop = ("members=''", start, *(f"    {line}" for line in body), "done")
     return Lookup("irq" if selector.moves_irqs else "libvirt", "$members", loop)

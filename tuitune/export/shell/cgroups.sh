@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2145,SC2154,SC2254,SC3043 # As in a script.
 
 # units_named NAME SUFFIX lists the cgroups of the system's units that match both patterns.
 units_named() { find_cgroups "_?$1" 'systemd|[^/]*\.slice' | grep -E "\.($2)\$"; }
@@ -50,7 +50,8 @@ find_cgroups() {
 
 # threads_in NAME CGROUP... lists the threads at or below them whose names match.
 threads_in() {
-    wanted_name=$1 && shift
+    local wanted_name="$1"
+    shift
     for path; do
         find "$path" -type f \( -name cgroup.threads -o -name tasks \) -exec cat {} + 2>/dev/null | sort -n
     done | awk '$1 && !seen[$1]++' | while read -r tid; do
@@ -61,40 +62,60 @@ threads_in() {
 
 # confine CPUS CGROUP... sets their cpusets, which also hold what starts there later. The narrower selectors come first.
 confine() {
-    limit=$1 selector='' && shift
+    local limit="$1" box inner
+    shift
     [ "$dry_run" != check ] || return 0
     for box; do
         case " ${confined:-} " in *" $box "*) continue ;; esac
         confined="${confined:-} $box"
         would_change cgroup_cpus "$box" "$limit" || continue
-        for parent in $(parents_of "$box" | grep -v '\.slice$'); do keep gives_cpusets "$parent"; done
+        if grep -qsxE 'root|isolated' "${box%/*}"/*/cpuset.cpus.partition; then
+            fail "a change of $label, or its revert, would dissolve the cpuset partition beside it"
+        fi
+        for parent in $(parents_of "$box" | grep -v '\.slice$'); do
+            keep gives_cpusets "$parent"
+        done
         # Their own masks are recorded before the cpuset hides them.
-        for tid in $(own_masks "$box" | cut -d ' ' -f 1); do step thread "$tid" 0-8191; done
+        for tid in $(own_masks "$box" | cut -d ' ' -f 1); do
+            step thread "$tid" 0-8191
+        done
         step cgroup_cpus "$box" "$limit"
         # Proxmox and crun give a cpuset to a cgroup inside a container's too.
-        case $box in */lxc/*) box=$box/ns ;; */libpod-*) box=$box/container ;; *) continue ;; esac
-        ! grep -qs . "$box/cpuset.cpus" || step cgroup_cpus "$box" "$limit"
+        case $box in
+        */lxc/*) inner=$box/ns ;;
+        */libpod-*) inner=$box/container ;;
+        *) continue ;;
+        esac
+        ! grep -qs . "$inner/cpuset.cpus" || step cgroup_cpus "$inner" "$limit"
     done
 }
 
-# cgroup_cpus CGROUP CPUS|any, through systemd where it is a unit's. The detail says whether the unit has a drop-in.
+# cgroup_cpus CGROUP CPUS|any [drop-in|no-drop-in], through systemd where it is a unit's.
 cgroup_cpus() {
-    label="cpuset ${1#/sys/fs/cgroup}" value='' possible=$(cat /sys/devices/system/cpu/possible)
+    # Turning the controller on or off moves every thread into another cpuset.
+    if [ "$2" != any ] && [ -e "$1/cpuset.cpus" ]; then
+        keeping_masks "$1" set_cgroup_cpus "$@"
+    else
+        keeping_masks /sys/fs/cgroup set_cgroup_cpus "$@"
+    fi
+}
+
+read_cgroup_cpus() {
+    label="cpuset ${1#/sys/fs/cgroup}" possible=$(cat /sys/devices/system/cpu/possible)
     owner=$(printf '%s\n' "$1" | sed -nE 's,^/sys/fs/cgroup(/[^/]+\.slice)*/_?([^/]+\.(slice|service|scope))$,\2,p')
     [ -d /run/systemd/system ] || owner=''
     grep -qsw cpuset /sys/fs/cgroup/cgroup.controllers || return 0
-    [ -d "$1" ] || { [ -n "$owner" ] && systemctl cat -- "$owner" >/dev/null 2>&1; } || return 0
-    # Turning the controller on or off moves every thread into another cpuset.
-    [ "${2#*@}" != any ] && [ -e "$1/cpuset.cpus" ] && reach=$1 || reach=/sys/fs/cgroup
-    [ -z "$2" ] || (keeping_masks "$reach" set_cgroup_cpus "$@") || return
     drop_in=$(drop_in_of "$owner")
     if [ -d "$1" ]; then
         value=$(cat "$1/cpuset.cpus" 2>/dev/null)
+    elif [ -z "$owner" ] || ! systemctl cat -- "$owner" >/dev/null 2>&1; then
+        return 0
     elif [ -n "$drop_in" ]; then
         value=$(sed -n 's/^AllowedCPUs=//; T; y/ /,/; p' "$drop_in" | tail -n 1)
     fi
     case $value in '' | "$possible" | "$online") value=any ;; esac
-    value=${drop_in:+drop-in}@$value
+    detail=drop-in
+    [ -n "$drop_in" ] || detail=no-drop-in
 }
 
 drop_in_of() {
@@ -103,21 +124,30 @@ drop_in_of() {
 
 # The kernel will not empty a cpuset that is in use. It is widened, and made anew where that costs nothing.
 set_cgroup_cpus() {
-    write_cgroup_cpus "$1" "$(echo "${2#*@}" | sed "s/any/$possible/")" || return
-    case $2 in *@any) write_cgroup_cpus "$1" '' 2>/dev/null ;; esac
-    if [ "$2" != "${2#@}" ] && drop_in=$(drop_in_of "$owner"); then
-        rm -- "$drop_in" && rmdir --ignore-fail-on-non-empty -- "${drop_in%/*}" || return
+    write_cgroup_cpus "$1" "$(echo "$2" | sed "s/any/$possible/")" || return
+    [ $# = 3 ] || return 0
+    [ "$2" != any ] || write_cgroup_cpus "$1" '' 2>/dev/null
+    if [ "$3" = no-drop-in ] && drop_in=$(drop_in_of "$owner"); then
+        rm -- "$drop_in" || return
+        rmdir --ignore-fail-on-non-empty -- "${drop_in%/*}"
         [ "$owner" != "${owner%.scope}" ] || ask_systemd daemon-reload || return
     fi
-    [ "$2" = "${2%@any}" ] || for path in $(awk '$1 == "cgroup_cpus" && !seen[$2]++ { print $2 }' "$journal"); do
-        ! grep -qsx "$possible" "$path/cpuset.cpus" || ! limits_nothing "${path%/*}" || renew_cpusets "${path%/*}"
+    [ "$2" = any ] || return 0
+    for path in $(awk '$1 == "cgroup_cpus" && !seen[$2]++ { print $2 }' "$journal"); do
+        if grep -qsx "$possible" "$path/cpuset.cpus" && limits_nothing "${path%/*}"; then
+            renew_cpusets "${path%/*}" || continue
+        fi
     done
-    return 0
 }
 
 write_cgroup_cpus() {
-    [ -z "$owner" ] || { ask_systemd set-property --runtime -- "$owner" "AllowedCPUs=$2"; return; }
-    for parent in $(parents_of "$1"); do env echo +cpuset >"$parent/cgroup.subtree_control" || return; done
+    if [ -n "$owner" ]; then
+        ask_systemd set-property --runtime -- "$owner" "AllowedCPUs=$2"
+        return
+    fi
+    for parent in $(parents_of "$1"); do
+        env echo +cpuset >"$parent/cgroup.subtree_control" || return
+    done
     env echo "$2" >"$1/cpuset.cpus"
 }
 
@@ -128,20 +158,27 @@ ask_systemd() {
         */io.max */io.weight | grep -vE '^[^/]*\.(slice|scope|service|mount|socket|swap)/')
     # It answers first and sees to the other cgroups after, but before it answers again.
     systemctl "$@" && systemctl show --property=Version >/dev/null || return
-    [ -z "$limits" ] || env echo "$controllers" >/sys/fs/cgroup/cgroup.subtree_control || return
-    [ -z "$limits" ] || printf '%s\n' "$limits" | while IFS=: read -r file line; do
+    [ -n "$limits" ] || return 0
+    env echo "$controllers" >/sys/fs/cgroup/cgroup.subtree_control || return
+    printf '%s\n' "$limits" | while IFS=: read -r file line; do
         grep -qsxF -e "$line" "/sys/fs/cgroup/$file" || env echo "$line" >"/sys/fs/cgroup/$file"
     done
 }
 
 # gives_cpusets CGROUP on|off: whether its children have cpusets. It stays on while one of them needs that.
 gives_cpusets() {
-    label="cpusets below $1" value='' possible=$(cat /sys/devices/system/cpu/possible)
+    if [ "$2" = on ]; then
+        keeping_masks "$1" sysfs "$1/cgroup.subtree_control" +cpuset
+    elif limits_nothing "$1"; then
+        keeping_masks "$1" sysfs "$1/cgroup.subtree_control" -cpuset 2>/dev/null || true
+    fi
+}
+
+read_gives_cpusets() {
+    label="cpusets below $1" possible=$(cat /sys/devices/system/cpu/possible)
     [ -d "$1" ] || return 0
-    [ "$2" != on ] || (keeping_masks "$1" sysfs "$1/cgroup.subtree_control" +cpuset) || return
-    [ "$2" != off ] || ! limits_nothing "$1" ||
-        (keeping_masks "$1" sysfs "$1/cgroup.subtree_control" -cpuset) 2>/dev/null
-    grep -qw cpuset "$1/cgroup.subtree_control" && value=on || value=off
+    value=on
+    grep -qw cpuset "$1/cgroup.subtree_control" || value=off
 }
 
 # limits_nothing CGROUP: no cpuset below it is narrowed, a partition, or delegated to a user.
@@ -157,23 +194,31 @@ renew_cpusets() {
     printf '%s\n' "$giving" | while read -r _ file; do env echo +cpuset >"$file"; done
 }
 
-parents_of() { [ "$1" = /sys/fs/cgroup ] || { parents_of "${1%/*}" && printf '%s\n' "${1%/*}"; }; }
+parents_of() {
+    [ "$1" != /sys/fs/cgroup ] || return 0
+    parents_of "${1%/*}"
+    printf '%s\n' "${1%/*}"
+}
 
 # keeping_masks CGROUP COMMAND... Before Linux 6.2, a change of cpuset gives each thread all of it.
 keeping_masks() {
-    masks=$(own_masks "$1") && shift
+    local masks outcome
+    masks=$(own_masks "$1")
+    shift
     "$@"
     outcome=$?
-    [ -z "$masks" ] || echo "$masks" | while read -r tid mask; do
-        thread "$tid" '' '' && [ "$value" = "${value#*@}" ] || taskset -cp "$mask" "$tid" >/dev/null 2>&1
+    echo "$masks" | grep . | while read -r tid mask; do
+        look thread "$tid"
+        [ "$value" != "$usable" ] || taskset -cp "$mask" "$tid" >/dev/null 2>&1
     done
     return "$outcome"
 }
 
 # own_masks CGROUP lists the threads there that have fewer CPUs than their cpuset, each with its mask.
 own_masks() {
-    [ "$1" = /sys/fs/cgroup ] && set -- "$1"/*/
+    [ "$1" != /sys/fs/cgroup ] || set -- "$1"/*/
     for tid in $(threads_in '.*' "$@"); do
-        thread "$tid" '' '' && case $value in '' | *@*) ;; *) echo "$tid $value" ;; esac
+        look thread "$tid"
+        [ -z "$value" ] || [ "$value" = "$usable" ] || echo "$tid $value"
     done
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2145,SC2154,SC2254,SC3043 # As in a script.
 
 # With DESTDIR set, the files go under that folder, and nothing is started or reverted.
 run_installer() {
@@ -6,7 +6,7 @@ run_installer() {
     case $* in
     '' | --force) install_units "$@" ;;
     remove) remove_units ;;
-    *) echo "usage: ${0##*/} [--force] | remove" >&2 && exit 2 ;;
+    *) fail "usage: ${0##*/} [--force] | remove" 2 ;;
     esac
 }
 
@@ -17,10 +17,9 @@ install_units() {
         exit 1
     fi
     each_file put_file
-    # shellcheck disable=SC2086 # a list of unit names
     systemctl --root="$root/" enable $units || exit
-    # shellcheck disable=SC2086
-    [ -n "$root" ] || { systemctl daemon-reload && systemctl restart $units; }
+    [ -z "$root" ] || return 0
+    systemctl daemon-reload && systemctl restart $units
 }
 
 check_file() {
@@ -38,8 +37,9 @@ put_file() {
     [ "$1" != "$script" ] || mode=755
     # A new file, because a shell may be reading the old one.
     draft=$root$1.new$$
-    { mkdir -p "$root${1%/*}" && cat >"$draft" && chmod "$mode" "$draft" && mv -fT "$draft" "$root$1"; } ||
-        { rm -f "$draft"; exit 1; }
+    mkdir -p "$root${1%/*}" && cat >"$draft" && chmod "$mode" "$draft" && mv -fT "$draft" "$root$1" && return
+    rm -f "$draft"
+    exit 1
 }
 
 remove_units() {

@@ -1,16 +1,14 @@
-# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2145,SC2154,SC2254,SC3043 # As in a script.
 
 # irqs_named PATTERN
-irqs_named() {
-    grep -lsE "(^|,)$1(,|\$)" /sys/kernel/irq/*/actions | cut -d / -f 5 | sort -n
-}
+irqs_named() { grep -lsE "(^|,)$1(,|\$)" /sys/kernel/irq/*/actions | cut -d / -f 5 | sort -n; }
 
 # vectors_of ADDRESS [VECTOR] lists the IRQs of a PCI function, in the order of its vectors.
 vectors_of() {
     for irq in $(grep -ls . /sys/kernel/irq/*/actions | cut -d / -f 5); do
-        read -r handler <"/sys/kernel/irq/$irq/actions" && read -r hwirq <"/sys/kernel/irq/$irq/hwirq"
-        [ -e "/sys/bus/pci/devices/$1/msi_irqs/$irq" ] || [ "${handler#*"$1"}" != "$handler" ] || continue
-        [ "${2:-$((hwirq % 2048))}" != $((hwirq % 2048)) ] || echo "$((hwirq % 2048)) $irq"
+        [ -e "/sys/bus/pci/devices/$1/msi_irqs/$irq" ] || grep -qF "$1" "/sys/kernel/irq/$irq/actions" || continue
+        vector=$(($(grep -s . "/sys/kernel/irq/$irq/hwirq" || echo 0) % 2048))
+        [ "${2:-$vector}" != "$vector" ] || echo "$vector $irq"
     done | sort -n | cut -d ' ' -f 2
 }
 
@@ -31,23 +29,32 @@ queues_beneath() {
     queues_of "$@"
 }
 
-# irq NUMBER ID CPUS. A later IRQ with this number is another. CPU@CPUS first sends it back to the CPU that it was on.
+# irq NUMBER SOURCE CPUS [HOME]. An IRQ stays where it is while its mask allows that, so it is sent home first.
 irq() {
-    set -- "$(renumbered "$1" "$2")" "$2" "$3" #if restart
-    source=$(cat "/sys/kernel/irq/$1/chip_name" "/sys/kernel/irq/$1/hwirq" 2>/dev/null | tr -c '[:graph:]' /)
-    command="irq $1 $source" label="IRQ $1" value='' list=/proc/irq/$1/smp_affinity_list
-    [ "${2:-$source}" = "$source" ] && [ -e "$list" ] || return 0
-    case $3 in ?*@*) env echo "${3%@*}" >"$list" && { grep -qx "${3%@*}" "${list%/*}"/eff*_list || sleep 0.2; } ;; esac
-    [ -z "$3" ] || env echo "${3#*@}" >"$list" || return
-    value=$(cat "/proc/irq/$1/effective_affinity_list" 2>/dev/null)@$(cat "$list")
+    if [ -n "${4:-}" ] && env echo "$4" >"/proc/irq/$1/smp_affinity_list"; then
+        grep -qx "$4" "/proc/irq/$1/effective_affinity_list" || sleep 0.2
+    fi
+    env echo "$3" >"/proc/irq/$1/smp_affinity_list"
 }
 
-# renumbered NUMBER ID prints the IRQ's number now: a driver that restarts may take new ones.
+# A later IRQ with this number is another.
+read_irq() {
+    set -- "$(renumbered "$1" "${2:-}")" "${2:-}" #if restart
+    source=$(source_of "$1") command="irq $1 $source" label="IRQ $1"
+    [ "${2:-$source}" = "$source" ] && [ -e "/proc/irq/$1" ] || return 0
+    detail=$(grep -sx '[0-9]*' "/proc/irq/$1/effective_affinity_list")
+    value=$(cat "/proc/irq/$1/smp_affinity_list")
+}
+
+source_of() { echo /$(cat "/sys/kernel/irq/$1/chip_name" "/sys/kernel/irq/$1/hwirq" 2>/dev/null) | tr ' ' /; }
+
+# renumbered NUMBER SOURCE prints the IRQ's number now: a driver that restarts may take new ones.
 renumbered() {
-    hwirq=${2%/} hwirq=${hwirq##*/}
-    [ -z "$2" ] || for irq in "$1" $(grep -lsx "$hwirq" /sys/kernel/irq/*/hwirq | cut -d / -f 5); do
-        source=$(cat "/sys/kernel/irq/$irq/chip_name" "/sys/kernel/irq/$irq/hwirq" 2>/dev/null | tr -c '[:graph:]' /)
-        [ "$source" != "$2" ] || { echo "$irq" && return; }
+    for number in "$1" $(grep -lsx "${2##*/}" /sys/kernel/irq/*/hwirq | cut -d / -f 5); do
+        if [ -z "$2" ] || [ "$(source_of "$number")" = "$2" ]; then
+            echo "$number"
+            return
+        fi
     done
     echo "$1"
 }
@@ -55,35 +62,51 @@ renumbered() {
 # ban IRQ... tells irqbalance to leave these alone too. It would move them again.
 ban() {
     [ -z "${stops_irqbalance:-}" ] || return 0 #if stops_irqbalance
-    for pid in $(pidof irqbalance); do
-        bans "$pid" '' && step bans "$pid" "$(echo "$value $*" | grep -oE '[0-9]+' | sort -nu | paste -sd ,)" || exit
+    for daemon in $(pidof irqbalance); do
+        look bans "$daemon" || exit
+        [ $# = 0 ] || step bans "$daemon" "$(echo "$value $*" | grep -oE '[0-9]+' | sort -nu | paste -sd ,)"
     done
 }
 
-# bans PID IRQS: the list that irqbalance has. It takes one command a connection, with the sender's credentials.
+# bans PID IRQS. Old versions cut a long list short.
 bans() {
-    label='irqbalance bans' value='' && [ -O "/proc/$1" ] && grep -qsx irqbalance "/proc/$1/comm" || return 0
-    value=$(perl -MIO::Socket::UNIX -e 'alarm 10; ($path, $irqs) = @ARGV;
-        for $request (($irqs ? "settings ban irqs " . $irqs =~ tr/,/ /r : ()), "setup") {
-            sleep 1 until $socket = IO::Socket::UNIX->new($path);
-            $socket->sockopt(SO_PASSCRED, 1) && $socket->send($request) and $answer = join "", <$socket> }
-        print join(",", sort { $a <=> $b } $answer =~ /IRQ (\d+)/g) || "NONE"' "/run/irqbalance/irqbalance$1.sock" "$2")
-    [ "$value" = "${2:-${value:-none}}" ] || ! warn 'irqbalance cannot be told; export with irqbalance = "stop"'
+    ask_irqbalance "$1" "settings ban irqs $(echo "$2" | tr , ' ')" >/dev/null
+    look bans "$1"
+    [ "$value" = "$2" ] || fail 'irqbalance cannot be told; export with irqbalance = "stop"'
 }
 
-# irqbalance_service running|stopped
-irqbalance_service() {
-    case $1 in
-    running) systemctl start irqbalance || return ;;
-    stopped) systemctl stop irqbalance || return ;;
-    esac
-    label=irqbalance value=stopped
-    [ "$1" != running ] || value=running
-    for daemon in $(pidof irqbalance); do [ "$(stat -c %u "/proc/$daemon")" != 0 ] || value=running; done
-    [ "${1:-$value}" = "$value" ]
+read_bans() {
+    label='irqbalance bans'
+    [ -O "/proc/$1" ] && grep -qsx irqbalance "/proc/$1/comm" || return 0
+    value=$(ask_irqbalance "$1" setup) || fail 'irqbalance cannot be told; export with irqbalance = "stop"'
+    value=$(echo "$value" | grep -oE 'IRQ [0-9]+' | cut -c 5- | sort -n | paste -sd , | grep . || echo NONE)
+}
+
+# It takes one command a connection, and only with the sender's credentials.
+ask_irqbalance() {
+    perl -MIO::Socket::UNIX -e 'alarm 10;
+        sleep 1 until $socket = IO::Socket::UNIX->new($ARGV[0]);
+        $socket->sockopt(SO_PASSCRED, 1) && $socket->send($ARGV[1]) or exit 1;
+        print <$socket>' "/run/irqbalance/irqbalance$1.sock" "$2"
 }
 
 stop_irqbalance() {
     stops_irqbalance=yes
     step irqbalance_service stopped
+}
+
+# irqbalance_service running|stopped
+irqbalance_service() {
+    if [ "$1" = running ]; then
+        systemctl start irqbalance
+    else
+        systemctl stop irqbalance && look irqbalance_service && [ "$value" = stopped ]
+    fi
+}
+
+read_irqbalance_service() {
+    label=irqbalance value=stopped
+    for daemon in $(pidof irqbalance); do
+        [ "$(stat -c %u "/proc/$daemon")" != 0 ] || value=running
+    done
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2145,SC2154,SC2254,SC3043 # As in a script.
 
 # threads_of PROCESS THREAD [GREP_OPTIONS] lists the threads with names of which every line matches these patterns.
 threads_of() {
@@ -7,26 +7,56 @@ threads_of() {
     done | cut -d / -f 5 | sort -n
 }
 
-# thread TID STARTED CPUS. A later thread with this id is another. One that had its whole cpuset gets every CPU back.
-thread() {
-    [ -n "$3" ] || { while read -r line; do stat=${line##*) }; done <"/proc/$1/task/$1/stat"; } 2>/dev/null || stat=''
-    set -- "$1" "$2" "$3" $stat
-    started=${23:-} command="thread $1 $started" label="thread $1" value=''
-    [ -n "$started" ] && [ "$started" -le "${2:-$started}" ] || return 0
-    [ -z "$3" ] || taskset -cp "${3%@*}" "$1" >/dev/null || [ ! -e "/proc/$1" ] || return
-    while read -r field value; do case $field in Tgid:) pid=$value ;; Cpus_allowed_list:) break ;; esac; done \
-        2>/dev/null <"/proc/$1/status" && read -r group 2>/dev/null <"/proc/$1/cpuset"
-    read -r cpuset 2>/dev/null <"/sys/fs/cgroup$group/cpuset.cpus.effective" || cpuset=$online
-    [ "$value" != "$cpuset" ] || value=0-8191@$value
-    [ -z "$3" ] || [ -n "$expected" ] || record "offspring thread $pid $now ${value#*@} old" "$old" '*'
+# thread TID STARTED CPUS [REQUEST]
+thread() { taskset -cp "${4:-$3}" "$1" >/dev/null || [ ! -e "/proc/$1" ]; }
+
+# A later thread with this id is another. One that has its whole cpuset is put back by a request for every CPU.
+read_thread() {
+    started=0
+    while read -r line; do stat=${line##*) }; done <"/proc/$1/task/$1/stat" || return 0
+    set -- "$1" "${2:-}" $stat
+    started=${22:-0} command="thread $1 $started" label="thread $1"
+    [ "${2:-$started}" = "$started" ] || return 0
+    while read -r field value && [ "$field" != Cpus_allowed_list: ]; do
+        [ "$field" != Tgid: ] || pid=$value
+    done <"/proc/$1/status"
+    read -r cgroup _ <"/proc/$1/cgroup"
+    read -r cpuset <"/proc/$1/cpuset"
+    read -r usable <"/sys/fs/cgroup$cpuset/cpuset.cpus.effective" || usable=$online
+    detail=$value heirs="thread $pid $now ${cgroup#0:} $value"
+    [ "$value" != "$usable" ] || detail=0-8191
+} 2>/dev/null
+
+# release KIND PID SINCE :CGROUP VALUE ORIGINAL... gives the original to what was born with a pin or a priority:
+# in that process, in its descendants, or in an orphan of its cgroup.
+release() {
+    local kind="$1" roots="$2" since="$3" members="/sys/fs/cgroup${4#:}/cgroup.procs" inherited="$5" id
+    shift 5
+    look thread "$roots"
+    [ "$started" -le "$since" ] || roots=''
+    for id in $(children_of 1 $(pidof systemd) | grep -xFf "$members" 2>/dev/null); do
+        look "$kind" "$id"
+        case "$value $detail" in nice:0* | *' 0-8191') continue ;; esac
+        [ "$started" -le "$since" ] || roots="$roots $id"
+    done
+    for id in $(family_of $roots); do
+        look "$kind" "$id"
+        if [ "$value" = "$inherited" ] && [ "$started" -gt "$since" ]; then
+            $command "$@" || return
+        fi
+    done
 }
 
-# offspring KIND PID SINCE VALUE old|new releases the threads and processes that were born with a pin or a priority.
-offspring() {
-    "$1" "$2" "$3" '' && [ "${value:+old}" = "${5#new}" ] && for task in "/proc/$2/task/"*; do
-        children='' && "$1" "${task##*/}" '' '' && read -r children 2>/dev/null <"$task/children"
-        [ "${value#*@}" != "$4" ] || [ "$started" -le "$3" ] || "$1" "${task##*/}" '' "$new" || return
-        for child in $children; do offspring "$1" "$child" "$3" "$4" new || return; done
+read_release() { value=any; }
+
+family_of() {
+    for process; do
+        ls "/proc/$process/task" 2>/dev/null && family_of $(children_of "$process")
     done
-    value=''
+}
+
+children_of() {
+    for parent; do
+        grep -hsoE '[0-9]+' "/proc/$parent/task/"*/children
+    done
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2145,SC2154,SC2254,SC3043 # As in a script.
 
 # Proxmox passes a VMID and a phase. The start waits two seconds at most; what is not done by then goes on alone.
 serve_proxmox() {

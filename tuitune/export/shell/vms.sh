@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2154,SC2254 # As in the exported script.
+# shellcheck shell=sh disable=SC2004,SC2010-SC2035,SC2044-SC2047,SC2086,SC2145,SC2154,SC2254,SC3043 # As in a script.
 
 # proxmox_vm NAME|VMID prints its process id.
 proxmox_vm() {
@@ -31,15 +31,24 @@ any_vm() {
 
 # vms_like PATTERN lists the VMs whose name or VMID matches, by name. A managed one hides others of its name.
 vms_like() {
-    managed=$(proxmox_vm '[^ ]*'; grep -hs . /run/libvirt/qemu/*.pid)
-    for pid in $managed - $(plain_vm '.*'); do
-        [ "$pid" != - ] || { echo - && continue; }
+    {
+        titled managed "$1" $(proxmox_vm '[^ ]*') $(grep -hs . /run/libvirt/qemu/*.pid)
+        titled plain "$1" $(plain_vm '.*')
+    } 2>/dev/null | awk -F '\t' '
+        $1 == "managed" { taken[$3] }
+        ($1 == "managed" || !($3 in taken)) && !seen[$2]++ { print $3 "\t" $2 }' | sort -V | sed 's/.*\t//'
+}
+
+# titled TAG PATTERN PID... prints the tag, the id and the name of each VM that matches.
+titled() {
+    local tag="$1" pattern="$2"
+    shift 2
+    for pid; do
         title=$(tr '\0' '\n' <"/proc/$pid/cmdline" |
             sed -nE '/^--?name$/{n;s/^guest=//;s/(([^,]|,,)*).*/\1/;s/,,/,/g;p}')
         vmid=$(grep -lsx "$pid" /var/run/qemu-server/*.pid | sed 's|.*/||; s/\.pid$//')
-        ! printf '%s\n' "$title" $vmid | grep -qxE -e "$1" || printf '%s\t%s\n' "$title" "$pid"
-    done 2>/dev/null | awk -F '\t' '$0 == "-" { is_plain = 1; next }
-        !(is_plain && $1 in taken) && !seen[$2]++ { print } !is_plain { taken[$1] }' | sort -V | sed 's/.*\t//'
+        printf '%s\n' "$title" $vmid | grep -qxE -e "$pattern" && printf '%s\t%s\t%s\n' "$tag" "$pid" "$title"
+    done
 }
 
 # named_threads PID PATTERN, by name. A new thread inherits its creator's name, so only the oldest of a name counts.
@@ -50,17 +59,18 @@ named_threads() {
 
 # qmp_threads PID QUERY [ID] [SOCKET] asks the VM's monitor, unless that waits for its first client.
 qmp_threads() {
-    answer=$(perl -MIO::Socket::UNIX -e 'alarm 10; ($pid, $query, $only, $socket) = @ARGV;
+    answer=$(perl -MIO::Socket::UNIX -e 'alarm 10;
+        ($pid, $query, $only, $named) = @ARGV;
         chdir "/proc/$pid/cwd" and open $arguments, "<", "/proc/$pid/cmdline" or exit;
-        $socket = $socket ? quotemeta $socket : qr/(?:(?<=-qmp\0unix:)|(?<=id=qmp,path=))[^,\0]+/;
-        join("", <$arguments>) =~ /($socket),[^\0]*(?:wait=off|nowait)/ and $qmp = IO::Socket::UNIX->new($1) or exit 1;
+        $path = $named ? quotemeta $named : qr/(?:(?<=-qmp\0unix:)|(?<=id=qmp,path=))[^,\0]+/;
+        join("", <$arguments>) =~ /($path),[^\0]*(?:wait=off|nowait)/ or die "process $pid has no QMP socket\n";
+        $qmp = IO::Socket::UNIX->new($1) or die "the QMP socket of process $pid: $!\n";
         <$qmp> =~ /"QMP"/ and print $qmp qq({"execute": "qmp_capabilities"} {"execute": "$query"}) or exit 1;
         $_ = <$qmp> // exit 1 until /"return": \[/;
         for (s/"props": \{.*?\}//gr =~ /\{[^{}]*\}/g) {
             ($id, $tid) = (/"(?:cpu-index|id)": "?([\w.-]+)/, /"thread-id": (\d+)/);
-            print "$id $tid\n" if -e "/proc/$pid/task/$tid" && (!length $only || $only eq $id) }' "$@") ||
-        ! warn "the QMP socket of process $1 could not be asked" || return
-    echo "$answer" | sort -V | cut -d ' ' -f 2
+            print "$id $tid\n" if -e "/proc/$pid/task/$tid" && ($only eq "" || $only eq $id);
+        }' "$@") && echo "$answer" | sort -V | cut -d ' ' -f 2
 }
 
 # debugfs_vcpus PID [N]. KVM lists vCPUs by APIC id, which rises with QEMU's index.
@@ -76,9 +86,12 @@ vcpus_of() {
 
 # iothreads_of PID [ID]. QEMU cannot give a thread a long name, so then only its monitor knows.
 iothreads_of() {
-    tr '\0' '\n' 2>/dev/null <"/proc/$1/cmdline" | grep -qE '^iothread,.*id=[^,]{13}' ||
-        ! named_threads "$1" 'CPU .*' | grep -q . || { named_threads "$1" "IO (iothread)?${2:-.*}" && return; }
-    qmp_threads "$1" query-iothreads "${2:-}"
+    long_names=$(tr '\0' '\n' 2>/dev/null <"/proc/$1/cmdline" | grep -E '^iothread,.*id=[^,]{13}')
+    if [ -z "$long_names" ] && [ -n "$(named_threads "$1" 'CPU .*')" ]; then
+        named_threads "$1" "IO (iothread)?${2:-.*}"
+    else
+        qmp_threads "$1" query-iothreads "${2:-}"
+    fi
 }
 
 # helpers_of PID PREFIX lists the threads, QEMU's or the kernel's, that are named after a thread of the VM.
@@ -111,28 +124,34 @@ is_open() {
     ls -l "$@" 2>/dev/null | grep -qE " /dev/vfio/($nodes)\$"
 }
 
-# libvirt TID STARTED CPUS. libvirt keeps each vCPU, each IOThread and the rest in a cpuset that only it should move.
+# libvirt TID STARTED CPUS [REQUEST]. Each vCPU, each IOThread and the rest are in a cpuset that is libvirt's.
 libvirt() {
-    thread "$1" "$2" '' && [ -n "$value" ] || return 0
-    case ${group##*/}:$2 in
-    vcpu[0-9]*) which="vcpupin --vcpu ${group##*vcpu}" ;;
-    iothread[0-9]*) which="iothreadpin --iothread ${group##*iothread}" ;;
-    emulator:?*) which=emulatorpin ;;
-    *) return 0 ;;
+    case ${cpuset##*/} in
+    vcpu*) which="vcpupin --vcpu ${cpuset##*vcpu}" ;;
+    iothread*) which="iothreadpin --iothread ${cpuset##*iothread}" ;;
+    *) which=emulatorpin ;;
     esac
-    if [ -n "$3" ]; then
-        domain=$(basename "$(grep -lsx "$pid" /run/libvirt/qemu/*.pid)" .pid)
-        [ -n "$expected" ] || record "offspring thread $pid $now $3 old" 0-8191@ '*'
-        virsh --connect qemu:///system $which --domain "$domain" --live --cpulist "${3#*@}" >/dev/null || return
-        case $3 in ?*@*) taskset -cp "${3%@*}" "$1" >/dev/null ;; esac && thread "$1" "$2" '' || return
-    fi
-    cpuset=$(grep -hs . "/sys/fs/cgroup$group/cpuset.cpus" "/sys/fs/cgroup/cpuset$group/cpuset.cpus")
-    command="libvirt $1 $started" value=${value##*@*}@${cpuset:-$online}
+    domain=$(basename "$(grep -lsx "$pid" /run/libvirt/qemu/*.pid)" .pid)
+    virsh --connect qemu:///system $which --domain "$domain" --live --cpulist "$3" >/dev/null || return
+    [ -z "${4:-}" ] || thread "$@"
+}
+
+# Without STARTED, a thread in the emulator's cpuset stands for itself and not for that cpuset.
+read_libvirt() {
+    read_thread "$@"
+    case ${value:+$cpuset:${2:-}} in */vcpu[0-9]*:* | */iothread[0-9]*:* | */emulator:?*) ;; *) return 0 ;; esac
+    value=$(grep -hs . "/sys/fs/cgroup$cpuset/cpuset.cpus" "/sys/fs/cgroup/cpuset$cpuset/cpuset.cpus")
+    command="libvirt $1 $started" value=${value:-$online}
 }
 
 # widen_emulator PID CPUS. Its cpuset also holds the vhost threads, so it must have room for all that is pinned there.
 widen_emulator() {
-    [ -n "$1" ] && grep -qs '/emulator$' "/proc/$1/cpuset" && would_change libvirt "$1" "$now" "$2" || return 0
-    for tid in $(other_threads "$1"); do keep thread "$tid"; done
-    step libvirt "$1" "$now" "$2"
+    [ -n "$1" ] && grep -qs '/emulator$' "/proc/$1/cpuset" || return 0
+    look thread "$1"
+    set -- "$1" "$started" "$2"
+    would_change libvirt "$@" || return 0
+    for tid in $(other_threads "$1"); do
+        keep thread "$tid"
+    done
+    step libvirt "$@"
 }

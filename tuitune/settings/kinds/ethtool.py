@@ -195,13 +195,11 @@ class ChannelCount(_EthtoolSetting):
         if named == [self.field]:
             yield ("requeue", entry.target, *self._ethtool(entry.target), str(entry.value))
         elif named[0] == self.field:
-            # All at once, since a driver may refuse every state between two valid ones.
             present = nic.ethtool if nic else {}
             counts = {
                 field.argument: wanted[field] if field in named else present.get(field.name, 0) for field in fields
             }
-            value = ",".join(f"{argument},{counts[argument]}" for argument in ("rx", "tx", "combined"))
-            yield ("requeue", entry.target, *self._ethtool(entry.target)[:-1], value)
+            yield ("requeue", entry.target, "channels", entry.target, "{rx},{tx},{combined}".format_map(counts))
 
 
 SETTINGS = (

@@ -102,6 +102,17 @@ class CgroupCpus(Knob):
     def is_kernels_version_of(self, system: System, value: Value, found: Value) -> bool:
         return bool(found == ANY and value != ANY and cpu_list(system.files, "online") <= parse_cpus(value))
 
+    def why_irreversible(self, system: System, wanted: Value) -> str | None:
+        """Linux dissolves a partition whose CPUs a sibling lists, and a cpuset is emptied by listing them all."""
+        files = system.files
+        lists_every_cpu = wanted == ANY or not self._written(files)
+        for sibling in self._siblings(files):
+            if tree.text_of(files, sibling, "cpuset.cpus.partition") not in ("root", "isolated"):
+                continue
+            if lists_every_cpu or parse_cpus(wanted) & parse_cpus(tree.text_of(files, sibling, "cpuset.cpus") or ""):
+                return f"it would dissolve the cpuset partition {sibling}; pin what is inside it instead"
+        return None
+
     def explain(self, error: OSError) -> str | None:
         return "some of those CPUs belong to a cpuset partition" if error.errno == errno.EINVAL else None
 
@@ -152,8 +163,10 @@ class CgroupCpus(Knob):
 
     def _has_pinned_sibling(self, files: Files) -> bool:
         """Then the controller stays."""
-        siblings = (each for each in tree.children(files, tree.ancestors(self.cgroup)[-1]) if each != self.cgroup)
-        return not all(tree.limits_nothing(files, each) for each in siblings)
+        return not all(tree.limits_nothing(files, each) for each in self._siblings(files))
+
+    def _siblings(self, files: Files) -> list[str]:
+        return [each for each in tree.children(files, tree.ancestors(self.cgroup)[-1]) if each != self.cgroup]
 
 
 @dataclass(frozen=True)
@@ -167,7 +180,7 @@ class CpusetTree(Knob):
         return None
 
     def write(self, system: System, value: Value) -> None:
-        raise NotImplementedError
+        """It has no value of its own."""
 
     def original(self, system: System) -> Value:
         files, cgroups = system.files, tree.subtree(system.files, "")
