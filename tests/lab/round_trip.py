@@ -11,12 +11,12 @@ from click.testing import CliRunner
 
 from tests.lab import kernel
 from tests.lab.random_layouts import as_toml, random_layout
-from tests.lab.shell import background, read, sh, wait_until, write
+from tests.lab.shell import ON_LINUX_6_1, background, read, sh, wait_until, write
 from tests.lab.snapshot import difference, snapshot_once_like, wide_snapshot
 from tests.lab.tuned_host import NAMESPACE, PORTS, SPARE_PORT
 from tuitune.cli.main import tuitune
 
-RENAMES_WHILE_UP = tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 2)
+RENAMES_WHILE_UP = not ON_LINUX_6_1
 
 
 class RoundTrip:

@@ -1,5 +1,6 @@
 """Running programs and waiting, inside the lab guest only."""
 
+import os
 import subprocess
 import time
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 KERNEL_OPTIONS = Path("/proc/cmdline").read_text().split()
 IN_GUEST = "tuitune_lab" in KERNEL_OPTIONS
 ON_REAL_HOST = "tuitune_real_host" in KERNEL_OPTIONS
+ON_LINUX_6_1 = os.uname().release.startswith("6.1.")
 # Only a failing test waits this long: emulation on a busy host is very slow.
 PATIENCE = 120
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

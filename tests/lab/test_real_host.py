@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import kernel, vms
-from tests.lab.shell import read, sh
+from tests.lab.shell import ON_LINUX_6_1, read, sh
 from tests.lab.test_discovery import roles, with_role
 from tuitune.discover.inventory import discover
 from tuitune.system.live.system import LiveSystem
@@ -17,8 +17,11 @@ pytestmark = pytest.mark.real_host
 def test_two_nodes_with_a_ccd_each_and_the_nic_on_the_second(igb):
     inventory = discover(LiveSystem())
     topology = inventory.topology
+    # Linux 6.1 learns AMD's SMT siblings only from a CPUID leaf that the emulator lacks.
+    threads_a_core = 1 if ON_LINUX_6_1 else 2
+    assert len(kernel.cpus(read("/sys/devices/system/cpu/cpu0/topology/thread_siblings_list"))) == threads_a_core
     assert [(cpu.id, cpu.core, cpu.l3, cpu.node, cpu.package) for cpu in topology.cpus] == [
-        (cpu, cpu // 2, cpu // 4, cpu // 4, cpu // 4) for cpu in range(8)
+        (cpu, cpu // threads_a_core, cpu // 4, cpu // 4, cpu // 4) for cpu in range(8)
     ]
     assert [(domain.label, domain.cpus, domain.nodes) for domain in topology.domains] == [
         ("CCD 0", {0, 1, 2, 3}, (0,)),

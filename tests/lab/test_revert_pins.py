@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import daemons, kernel
-from tests.lab.shell import background, read, run, sh, wait_until, write
+from tests.lab.shell import ON_LINUX_6_1, background, read, run, sh, wait_until, write
 
 CLEAR_2 = '[cpu."2"]\nclear = true'
 
@@ -72,7 +72,7 @@ def offline(cpu):
 
 
 def remembers_requests():
-    return not os.uname().release.startswith("6.1.")
+    return not ON_LINUX_6_1
 
 
 @pytest.mark.both_kernels

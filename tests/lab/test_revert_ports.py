@@ -8,7 +8,7 @@ import pytest
 from pyroute2.netlink.exceptions import NetlinkError
 
 from tests.lab import kernel, network
-from tests.lab.shell import read, run, sh, write
+from tests.lab.shell import ON_LINUX_6_1, read, run, sh, write
 from tests.lab.snapshot import assert_unchanged, wide_snapshot
 from tuitune.engine.revert import revert
 from tuitune.system.live.netlink import sockets as netlink
@@ -318,8 +318,12 @@ def test_the_vfio_driver_is_unloaded_again(tuitune, igb):
 
 @pytest.mark.real_host
 def test_coalescing_is_read_and_written_by_queue(cleanup):
-    """virtio-net has one value of this kind, on its one queue."""
+    """virtio-net has one value of this kind, on its one queue. In Linux 6.1 it has none."""
     system = LiveSystem()
+    if ON_LINUX_6_1:
+        assert run("ethtool", "--per-queue", "eth3", "--show-coalesce", status=None).returncode
+        assert system.network.queue_coalescing("eth3", 0) == {}
+        return
     sh("ip link set eth3 down")
     cleanup.callback(run, "ethtool", "-C", "eth3", "tx-frames", 1)
     assert system.network.queue_coalescing("eth3", 0)["tx-frames"] == 1

@@ -11,6 +11,7 @@ import time
 import pytest
 
 from tests.lab.round_trip import RoundTrip
+from tests.lab.shell import ON_LINUX_6_1
 from tests.lab.snapshot import wide_snapshot
 from tests.lab.tuned_host import TunedHost
 
@@ -24,7 +25,7 @@ def cases():
         return pytest.param(range(100 * host, 100 * host + 2 * wanted + 2), wanted, id=f"host{host:02}", marks=marks)
 
     # Each of the lab's two kernels takes half of the hosts.
-    hosts = range(11, 21) if os.uname().release.startswith("6.1.") else range(1, 11)
+    hosts = range(11, 21) if ON_LINUX_6_1 else range(1, 11)
     return [on_host(0, 5), *(on_host(host, 10, pytest.mark.exhaustive) for host in hosts)]
 
 

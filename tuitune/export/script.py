@@ -11,7 +11,9 @@ from tuitune.export.topology_check import topology_check
 from tuitune.model.cpus import format_cpus
 
 # Lists are split, quotes hold programs and names, and dash, bash and BusyBox all have `local`.
-SHELLCHECK = "# shellcheck disable=SC1003,SC1112,SC2004,SC2010-SC2035,SC2043-SC2047,SC2086-SC2089,SC2145,SC2254,SC2317,SC3043"
+SHELLCHECK = (
+    "# shellcheck disable=SC1003,SC1112,SC2004,SC2010-SC2035,SC2043-SC2047,SC2086-SC2089,SC2145,SC2254,SC2317,SC3043"
+)
 
 
 def script(request: ExportRequest) -> Export:
