@@ -59,6 +59,13 @@ def test_the_script_names_containers_as_discovery_does(found):
     assert found(f"containers_named '{ID[:3]}.*'") == []
 
 
+def test_the_script_finds_podmans_transient_store(found, tmp_path):
+    (tmp_path / "etc/containers").mkdir(parents=True, exist_ok=True)
+    (tmp_path / "etc/containers/storage.conf").write_text(f"runroot\t= '{tmp_path}/transient'\n")
+    (tmp_path / "var/lib/containers/storage").rename(tmp_path / "transient")
+    assert found("containers_named cache") == [CONTAINERS["cache"]]
+
+
 def test_the_script_finds_only_the_systems_units(found):
     assert found(r"units_named 'cpu\.service' service") == UNITS[:1]
     assert found(r"units_named 'my\\x2d[^/]*' service") == UNITS[1:]

@@ -31,15 +31,20 @@ name_container() {
             sed -n 's|.*"Name": *"/\([^"]*\)".*|\1|p')
         ;;
     */libpod-*)
-        store=$(sed -n 's/^ *graphroot *= *"\([^"]*\)".*/\1/p' /etc/containers/storage.conf)
         title=$(sed -n 's/.*"id": *"'"$long"'", *"names": *\["\([^"]*\)".*/\1/p' \
-            "${store:-/var/lib/containers/storage}"/*-containers/*containers.json)
+            "$(podman_folder graphroot /var/lib/containers/storage)"/*-containers/*containers.json \
+            "$(podman_folder runroot /run/containers/storage)"/*-containers/*containers.json)
         ;;
     *)
         long=$(echo "${1##*pod}" | sed 's/\.slice$//; y/_/-/')
         title=$(ls /var/log/pods | sed -n "s|_\(.*\)_$long\$|/\1|p")
         ;;
     esac
+}
+
+# podman_folder KEY DEFAULT
+podman_folder() {
+    sed -nE "s/^\s*$1\s*=\s*[\"']([^\"']*).*/\1/p" /etc/containers/storage.conf | grep . || echo "$2"
 }
 
 # find_cgroups NAME WAY goes down only through root's cgroups that match WAY: any user can name those of their own.

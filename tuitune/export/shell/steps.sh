@@ -106,7 +106,7 @@ change() {
     [ "${value:-$before}" = "$before" ] || printf '%s\n' "${selector:+$selector, }$label: $before -> $value"
 }
 
-# restore COMMAND ORIGINAL LEFT. LEFT is the value that this script left, or * for any.
+# restore COMMAND ORIGINAL LEFT. LEFT is the value that this script left, or * for any, which every retry restores.
 restore() {
     is_undoing=yes #if with_link hugepages
     case $3$force in *[*]) may_be_gone=yes ;; esac #if read_sysfs read_vf
@@ -116,7 +116,7 @@ restore() {
     $3 | $force | "${2%% *}") [ "$value $detail" = "$2" ] || change "$command" "$2" || fail "$label was not restored" ;;
     *) fail "someone else has changed $label; see --force" ;;
     esac
-    record "$1" "restored $2" "${value:-gone}" || true
+    [ "$3" = '*' ] || record "$1" "restored $2" "${value:-gone}" || true
 }
 
 # undo N restores the first original of all that follows line N of the journal, newest first. What fails stays in it.

@@ -133,7 +133,7 @@ libvirt() {
     esac
     domain=$(basename "$(grep -lsx "$pid" /run/libvirt/qemu/*.pid)" .pid)
     virsh --connect qemu:///system $which --domain "$domain" --live --cpulist "$3" >/dev/null || return
-    [ -z "${4:-}" ] || thread "$@"
+    [ "${4:-0-8191}" = 0-8191 ] || thread "$@"
 }
 
 # Without STARTED, a thread in the emulator's cpuset stands for itself and not for that cpuset.
