@@ -28,6 +28,14 @@ async def select(pilot, text):
     return await burst(pilot, *key_events("slash", *text, "enter", "escape"))
 
 
+async def test_threads_that_are_staged_to_share_a_box_are_not_drawn_on_one_cpu():
+    async with running(demo_app("epyc"), (180, 50)) as pilot:
+        await select(pilot, "db03")
+        screen = await press(pilot, "t", *"l3:20", "enter")
+        assert "same CPU" not in screen
+        assert re.search(r"db03 IOThread +any → l3:20", screen)
+
+
 async def test_the_smallest_screen_says_why_a_vm_is_slow():
     async with running(demo_app("epyc"), (80, 24)) as pilot:
         screen = await select(pilot, "db03")

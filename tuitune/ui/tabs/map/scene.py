@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from typing import TYPE_CHECKING, NamedTuple
 
 from tuitune.model.assignment import Assignment
@@ -163,8 +164,17 @@ class Scene:
             return None
         cpu = self._delivered_to(hop) if isinstance(hop, Irq) else self._last_ran_on(hop)
         if (wanted := self.staged.get(key)) and cpu not in wanted:
-            cpu = min(wanted)
+            cpu = self._dealt_threads.get(key, min(wanted))
         return cpu if cpu in self.topology.by_id else None
+
+    @cached_property
+    def _dealt_threads(self) -> Mapping[HopKey, int]:
+        """The scheduler will spread the threads that are staged to share some CPUs."""
+        sharing: dict[CpuSet, list[HopKey]] = {}
+        for key, cpus in self.staged.items():
+            if key[0] == "thread" and cpus:
+                sharing.setdefault(cpus, []).append(key)
+        return {key: cpu for cpus, keys in sharing.items() for key, cpu in zip(sorted(keys), cycle(sorted(cpus)))}
 
     @cached_property
     def drawn_on(self) -> Mapping[int, list[HopKey]]:

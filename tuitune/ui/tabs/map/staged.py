@@ -137,7 +137,9 @@ class StagedPane(RowList):
         if not changes:
             return [(key, [(_in_words(key), palette.muted)], [(" no change", palette.muted)])]
         rows = [ReportRow.of_change(change) for change in changes]
-        if len(rows) > 1 and key is not None:
+        if len(rows) == 1 and isinstance(key, Selector) and staged.pins[key].text:
+            rows = [rows[0]._replace(after=str(staged.pins[key]))]
+        elif len(rows) > 1 and key is not None:
             befores = {row.before for row in rows}
             after = str(staged.pins[key]) if isinstance(key, Selector) else rows[0].after
             label = _in_words(key) + (f" ×{len(rows)}" if isinstance(key, Selector) or selector_of(key) else "")
