@@ -26,6 +26,7 @@ COMMANDS = {
     "verify": "Say whether the machine matches a layout.",
     "export": "Write a layout as a script, unit, hook or playbook.",
     "latency": "Measure the latency between every pair of CPUs.",
+    "noise": "Rank what disturbs some CPUs.",
     "check": "List what is wrong with the placement.",
     "suggest": "Propose a layout for a goal.",
     "trial": "Compare layouts under a real workload.",
@@ -65,6 +66,8 @@ def _load(name: str) -> click.Command | None:  # noqa: C901
             from tuitune.cli.export import command
         case "latency":
             from tuitune.cli.latency import command
+        case "noise":
+            from tuitune.cli.noise import command
         case "check":
             from tuitune.cli.check import command
         case "suggest":

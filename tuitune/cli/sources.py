@@ -3,6 +3,7 @@
 import os
 
 from tuitune.model.errors import InputError
+from tuitune.noise.tracefs import remove_abandoned_instances
 from tuitune.system.base import System
 from tuitune.system.live.system import LiveSystem
 
@@ -11,6 +12,8 @@ def open_system(source: str | None = None, *, read_only: bool = False) -> System
     system = LiveSystem() if source is None else _open_source(source)
     if read_only:
         system.why_read_only = "tuitune was started with --read-only"
+    elif source is None and system.uid == 0:
+        remove_abandoned_instances(system.files)
     return system
 
 

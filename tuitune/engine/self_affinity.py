@@ -1,6 +1,7 @@
 """Keeps tuitune's own threads off the cores that it has pinned things to."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from tuitune.model.assignment import assign
@@ -36,7 +37,11 @@ class SelfAffinity:
             return
         self._applied = applied
         if cpus := cpus_to_run_on(applied, inventory, self._given, os.getpid()):
-            for tid in os.listdir("/proc/self/task"):
-                # A thread may have ended, and a cpuset may forbid those CPUs.
-                with suppress(OSError):
-                    os.sched_setaffinity(int(tid), cpus)
+            move_own_threads(cpus)
+
+
+def move_own_threads(cpus: Iterable[int]) -> None:
+    for tid in os.listdir("/proc/self/task"):
+        # A thread may have ended, and a cpuset may forbid those CPUs.
+        with suppress(OSError):
+            os.sched_setaffinity(int(tid), cpus)

@@ -1,5 +1,5 @@
 /*
- * Times a cache line's journey between two CPUs. Everything else about measuring is in Python.
+ * Times a cache line's journey between two CPUs, or the gaps in one CPU's time. All else about measuring is in Python.
  *
  *   tuitune-probe cas|load-store DEADLINE_MS
  *
@@ -11,6 +11,11 @@
  *   moved CPU    the thread found itself on another CPU
  *   held CPU     the deadline passed, and the thread there had hardly run; the probe then exits
  *   late CPU     the same, but both threads had run, only not at the same time
+ *
+ *   tuitune-probe gaps CPU SHORTEST_NS MOST_SECONDS
+ *
+ * It says "ready", and spins there from a line of input until SIGTERM. Then it prints, in nanoseconds, the sum of the
+ * gaps, the longest, and one turn of its loop; and a line for each bucket in use, with its upper bound and its count.
  */
 #define _GNU_SOURCE
 #include <linux/futex.h>
@@ -150,11 +155,68 @@ static bool measure(long long deadline) {
     return printf("\n") > 0;
 }
 
+/* Each power of two has this many buckets, so a bucket's bounds differ by 3% at most. */
+enum { SUB_BUCKET_BITS = 5, SUB_BUCKETS = 1 << SUB_BUCKET_BITS };
+
+static uint64_t buckets[64 * SUB_BUCKETS];
+static volatile sig_atomic_t stopped;
+
+static void stop(int number) { stopped = number; }
+
+static uint64_t read_ticks(void) {
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return read_clock(CLOCK_MONOTONIC);
+#endif
+}
+
+static double ticks_a_nanosecond(void) {
+    uint64_t ticks = read_ticks();
+    long long start = read_clock(CLOCK_MONOTONIC);
+    nanosleep(&(struct timespec){0, 20000000}, NULL);
+    return (double)(read_ticks() - ticks) / (read_clock(CLOCK_MONOTONIC) - start);
+}
+
+static int find_gaps(int cpu, long long shortest_ns, int most_seconds) {
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+    double rate = ticks_a_nanosecond();
+    if (!pin(&(struct player){.thread = pthread_self()}, cpu)) return 1;
+    memset(buckets, 0, sizeof buckets); /* a page fault would be a gap */
+    signal(SIGTERM, stop);
+    signal(SIGALRM, stop);
+    puts("ready");
+    fflush(stdout);
+    if (getchar() == EOF) return 1;
+    alarm(most_seconds);
+    long long started_ns = read_clock(CLOCK_MONOTONIC);
+    uint64_t shortest = shortest_ns * rate, first = read_ticks(), last = first, turns = 1, total = 0, longest = 0;
+    for (;; turns++) {
+        uint64_t now = read_ticks(), gap = now - last;
+        last = now;
+        if (stopped) break; /* the signal's own gap is none of the machine's */
+        if (gap < shortest || gap < SUB_BUCKETS || gap > INT64_MAX) continue;
+        int shift = 63 - __builtin_clzll(gap) - SUB_BUCKET_BITS;
+        buckets[shift * SUB_BUCKETS + (gap >> shift) - SUB_BUCKETS]++;
+        total += gap;
+        if (gap > longest) longest = gap;
+    }
+    long long spun_ns = read_clock(CLOCK_MONOTONIC) - started_ns;
+    if (spun_ns > 100000000) rate = (double)(last - first) / spun_ns;
+    printf("%.0f %.0f %.2f\n", total / rate, longest / rate, (last - first - total) / rate / turns);
+    for (int index = 0; index < 58 * SUB_BUCKETS; index++) {
+        uint64_t bound = (uint64_t)(index % SUB_BUCKETS + SUB_BUCKETS + 1) << (index / SUB_BUCKETS);
+        if (buckets[index]) printf("%.0f %llu\n", bound / rate, (unsigned long long)buckets[index]);
+    }
+    return 0;
+}
+
 int main(int argc, char **argv) {
     static char answers[1 << 16];
-    if (argc != 3) return fputs("usage: tuitune-probe cas|load-store DEADLINE_MS\n", stderr), 2;
     /* A parent that died before this call has closed the input, which also ends the probe. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (argc == 5 && strcmp(argv[1], "gaps") == 0) return find_gaps(atoi(argv[2]), atoll(argv[3]), atoi(argv[4]));
+    if (argc != 3) return fputs("usage: tuitune-probe cas|load-store DEADLINE_MS\n", stderr), 2;
     take_short_turns();
     setvbuf(stdout, answers, _IOFBF, sizeof answers);
     use_cas = strcmp(argv[1], "cas") == 0;

@@ -45,13 +45,17 @@ class PairTimer(Protocol):
         """Times the pairs one after another. It may stop early, after a miss or when it is told to."""
 
 
+def require_program() -> Path:
+    if not PROGRAM.exists():
+        raise TuituneError(_NOT_BUILT)
+    return PROGRAM
+
+
 class Probe:
     """Use it from one thread: the kernel kills the child when the thread that started it ends."""
 
     def __init__(self, method: Method, should_stop: Callable[[], bool] = lambda: False) -> None:
-        if not PROGRAM.exists():
-            raise TuituneError(_NOT_BUILT)
-        self._argv = [str(PROGRAM), method, str(round(DEADLINE_SECONDS * 1000))]
+        self._argv = [str(require_program()), method, str(round(DEADLINE_SECONDS * 1000))]
         self._should_stop = should_stop
         self._child: subprocess.Popen[bytes] | None = None
 

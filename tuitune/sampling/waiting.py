@@ -40,16 +40,19 @@ class Waiting(NamedTuple):
         return bool(self.is_runnable and self.times and self.switches and self.times.arrivals > sum(self.switches))
 
 
+def read_schedstat(files: Files, pid: int, tid: int) -> Schedstat | None:
+    found = _SCHEDSTAT.match(files.text(f"/proc/{pid}/task/{tid}/schedstat") or "")
+    return Schedstat(*map(int, found.groups())) if found else None
+
+
 def read_waiting(files: Files, pid: int, tid: int, stat: Stat, last: Waiting | None, now: float) -> Waiting:
-    directory = f"/proc/{pid}/task/{tid}"
-    found = _SCHEDSTAT.match(files.text(f"{directory}/schedstat") or "")
-    times = Schedstat(*map(int, found.groups())) if found else None
+    times = read_schedstat(files, pid, tid)
     if times and stat.ticks and not times.ran:
         times = None  # the kernel prints zeros while its accounting is off
     if last and times and times == last.times and not last.is_running:
         switches = last.switches
     else:
-        found = SWITCHES.search(files.text(f"{directory}/status") or "")
+        found = SWITCHES.search(files.text(f"/proc/{pid}/task/{tid}/status") or "")
         switches = Switches(*map(int, found.groups())) if found else None
     reading = Waiting(now, stat.runnable, times, switches)
     return _with_rates(last, reading) if last and now > last.at else reading

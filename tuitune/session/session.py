@@ -1,13 +1,14 @@
 """One operator's work on one machine."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, reduce
 from threading import RLock
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tuitune.advice.finding import Finding
+from tuitune.discover.inventory import discover
 from tuitune.discover.scope import OVERVIEW, Scope
 from tuitune.engine.applied import Drift, layout_of
 from tuitune.engine.consent import NO_CONSENT, Consent
@@ -17,6 +18,7 @@ from tuitune.engine.resolve import make_plan, scope_for
 from tuitune.engine.revert import roll_back_overdue
 from tuitune.latency.matrix import LatencyMatrix
 from tuitune.model.assignment import Assignment, assign, overlay
+from tuitune.model.cpus import CpuSet
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, SettingKey
@@ -31,6 +33,8 @@ from tuitune.system.base import System
 
 if TYPE_CHECKING:
     from tuitune.advice.situation import Situation
+    from tuitune.noise.earlier import Earlier
+    from tuitune.noise.result import Noise
     from tuitune.session.advice import Advisor
     from tuitune.session.drops import Move
 
@@ -176,6 +180,17 @@ class Session:
         from tuitune.session.drops import Move
 
         return Move(selectors, self.situation or Situation(self.inventory, self.rates), self.history)
+
+    def watch_noise(
+        self, cpus: CpuSet, *, probe: bool, should_stop: Callable[[], bool]
+    ) -> "tuple[Noise, Earlier | None]":
+        """Blocks for some seconds, in which the samples go on. A simulated machine takes one caller at a time."""
+        from tuitune.noise.earlier import swap_for_earlier
+        from tuitune.noise.measurement import SCOPE, measure_noise
+
+        with nullcontext() if self.system.provenance == "live" else self._turn:
+            noise = measure_noise(self.system, discover(self.system, SCOPE), cpus, probe=probe, should_stop=should_stop)
+        return noise, None if should_stop() else swap_for_earlier(self.system, noise, self.in_force)
 
     def stage(self, layout: Layout) -> None:
         """Lays it over what is staged, as one edit. What it names is discovered at the next tick."""

@@ -30,6 +30,8 @@ class Judge(NamedTuple):
         readings = read_output(run.output)
         if self.metric is None:
             program = next((name for name in PROGRAMS if name in workload.names), None)
+            if not readings and {"tuitune", "noise"} <= set(workload.names):
+                raise TuituneError(f"give `tuitune noise` the option --json{run.last_words}")
             # These run for a set time, so their wall time would say nothing.
             if program and not readings:
                 raise TuituneError(

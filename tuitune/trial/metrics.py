@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from tuitune.wording.numbers import TIME_UNITS, scaled
+
 _STEPS = {
-    "s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
+    "s": TIME_UNITS,
     "bit/s": ((1e9, "Gb/s"), (1e6, "Mb/s"), (1e3, "kb/s"), (1, "b/s")),
 }
 _PLAIN_STEPS = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
@@ -16,11 +18,7 @@ class Metric(NamedTuple):
     higher_is_better: bool = False
 
     def show(self, value: float) -> str:
-        steps = _STEPS.get(self.unit, _PLAIN_STEPS)
-        size, suffix = next((step for step in steps if abs(value) >= step[0] * 0.9995), steps[-1])
-        scaled = abs(value / size)
-        digits = ".0f" if scaled >= 99.95 else ".1f" if scaled >= 9.995 else ".2f" if scaled >= 0.9995 else ".3g"
-        return f"{value / size:{digits}}{' ' if self.unit else ''}{suffix}"
+        return scaled(value, _STEPS.get(self.unit, _PLAIN_STEPS), " " if self.unit else "")
 
 
 # The first is the one that decides, unless the operator names another.
@@ -35,8 +33,11 @@ FORWARD = Metric("forward", "iperf3 client to server", "bit/s", higher_is_better
 REVERSE = Metric("reverse", "iperf3 server to client", "bit/s", higher_is_better=True)
 PING_MEAN = Metric("mean", "ping mean", "s")
 PING_MDEV = Metric("mdev", "ping mdev", "s")
+NOISE = Metric("noise", "time taken from the watched CPUs, a second", "s")
+LONGEST_STAY = Metric("longest", "longest stay on the watched CPUs", "s")
+INTERRUPTIONS = Metric("interruptions", "interruptions of the watched CPUs a second")
+GAPS = Metric("gaps", "p99 of the probe's gaps", "s")
 
-METRICS = {
-    metric.name: metric
-    for metric in (FIO_LATENCY, FIO_P99, FIO_IOPS, THROUGHPUT, FORWARD, REVERSE, PING_MEAN, PING_MDEV, WALL_TIME)
-}
+_FIO = (FIO_LATENCY, FIO_P99, FIO_IOPS)
+_NETWORK = (THROUGHPUT, FORWARD, REVERSE, PING_MEAN, PING_MDEV)
+METRICS = {metric.name: metric for metric in (*_FIO, *_NETWORK, NOISE, LONGEST_STAY, INTERRUPTIONS, GAPS, WALL_TIME)}

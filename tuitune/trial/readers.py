@@ -1,4 +1,4 @@
-"""Reads the results of fio, iperf3 and ping. The output tells which it is, since the command may be ssh or a script."""
+"""Reads the results of fio, iperf3, ping and `tuitune noise`. The output tells which: the command may be a script."""
 
 import json
 import re
@@ -12,6 +12,10 @@ from tuitune.trial.metrics import (
     FIO_LATENCY,
     FIO_P99,
     FORWARD,
+    GAPS,
+    INTERRUPTIONS,
+    LONGEST_STAY,
+    NOISE,
     PING_MDEV,
     PING_MEAN,
     REVERSE,
@@ -42,12 +46,12 @@ class _Io(NamedTuple):
 
 
 def read_output(output: str) -> Readings:
-    """Empty where the output is none of the three programs'."""
+    """Empty where the output is none of these programs'."""
     output = output.replace("\r\n", "\n")  # ssh -t
     # With --status-interval fio prints several reports, and the last covers the whole run.
     for document in reversed(list(_documents(output))):
         with suppress(KeyError, TypeError, AttributeError, ValueError):
-            if readings := _fio_json(document) or _iperf_json(document):
+            if readings := _noise_json(document) or _fio_json(document) or _iperf_json(document):
                 return readings
     return _fio_text(output) or _iperf_text(output) or _ping(output)
 
@@ -55,7 +59,7 @@ def read_output(output: str) -> Readings:
 def _documents(output: str) -> Iterator[Any]:
     """The JSON objects among warnings and login banners."""
     decoder, end = json.JSONDecoder(), 0
-    for start in re.finditer(r'^\{\s*"(?:fio version|start|event)"', output, re.MULTILINE):
+    for start in re.finditer(r'^\{\s*"(?:fio version|start|event|method)"', output, re.MULTILINE):
         if start.start() < end:
             continue
         try:
@@ -63,6 +67,21 @@ def _documents(output: str) -> Iterator[Any]:
         except (ValueError, RecursionError):
             return
         yield document
+
+
+def _noise_json(document: dict[str, Any]) -> Readings:
+    if "method" not in document:
+        return {}
+    seconds, cpus = document["seconds"], document["cpus"]
+    sources = [source for cpu in cpus for source in cpu["sources"]]
+    readings = {}
+    if document["method"] == "tracepoints":
+        readings[NOISE] = sum(source["seconds"] for source in sources) / seconds
+        readings[LONGEST_STAY] = max((source["longest"] for source in sources), default=0.0)
+    readings[INTERRUPTIONS] = sum(source["count"] for source in sources) / seconds
+    if gaps := [cpu["gaps"]["p99"] for cpu in cpus if "gaps" in cpu]:
+        readings[GAPS] = max(gaps)
+    return readings
 
 
 def _fio_json(document: dict[str, Any]) -> Readings:

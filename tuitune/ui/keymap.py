@@ -43,14 +43,15 @@ class Keymap:
         def why_not_export() -> str | None:
             return None if session.staged or session.applied else "Nothing is staged or applied"
 
-        def why_not_clear() -> str | None:
+        def why_no_core() -> str | None:
             return None if context.selection.cpus else "Put the map's cursor on a core first"
 
         return [
             Action("s", "suggest", "Suggest a layout", views.suggest, footer=2),
             Action("e", "export", "Export the layout", views.export, why_not_export, 2),
             Action("c", "settings", "Edit priorities, memory, and NIC, CPU and host settings", settings, footer=3),
-            Action("C", "clear", "Clear the selected cores", views.clear_cores, why_not_clear),
+            Action("C", "clear", "Clear the selected cores", views.clear_cores, why_no_core),
+            Action("N", "noise", "Watch what disturbs the selected cores", views.noise, why_no_core),
             Action("m", "measure", "Measure core-to-core latency", views.measure),
             Action("T", "trial", "Trial the staged layout under a workload", views.trial),
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tuitune.model.cpus import parse_cpus
 from tuitune.ui.control.applier import Applier
 from tuitune.ui.control.context import Context
 from tuitune.ui.tabs.base import Tab, TabSwitcher
@@ -71,6 +72,12 @@ class Views:
         from tuitune.ui.dialogs.settings.clearing import clear_cores
 
         clear_cores(self._context)
+
+    def noise(self) -> None:
+        from tuitune.ui.dialogs.noise import NoiseDialog
+
+        cores = self._context.selection.cores(self._context.session.inventory.topology)
+        self._context.open(NoiseDialog(self._context, parse_cpus(cores)))
 
     def trial(self) -> None:
         from tuitune.ui.dialogs.trial.controller import TrialController
