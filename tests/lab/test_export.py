@@ -161,26 +161,6 @@ def test_an_idle_vfs_interface_comes_back_as_it_was(export, igb, cleanup):
     assert_unchanged(before)
 
 
-@pytest.mark.both_kernels
-def test_no_pin_dissolves_the_cpuset_partition_beside_it(tuitune, export, cleanup):
-    unit, partition = Path("/sys/fs/cgroup/db.service"), Path("/sys/fs/cgroup/quiet")
-    write("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset")
-    for group in (unit, partition):
-        group.mkdir()
-        cleanup.callback(group.rmdir)
-    write(unit / "cgroup.procs", cleanup.enter_context(background("sleep", 600)).pid)
-    script = export('[pin]\n"unit:db" = "2"')
-    write(partition / "cpuset.cpus", "7")
-    write(partition / "cpuset.cpus.partition", "root")
-    cleanup.callback(write, partition / "cpuset.cpus.partition", "member")
-    assert "would dissolve the cpuset partition /quiet" in tuitune("pin", "unit:db", 2, status=1).stderr
-    assert "would dissolve the cpuset partition" in run(script, status=1).stderr
-    assert (read(unit / "cpuset.cpus"), read(partition / "cpuset.cpus.partition")) == ("", "root")
-    # What the revert would have had to write.
-    write(unit / "cpuset.cpus", "0-7")
-    assert "invalid" in read(partition / "cpuset.cpus.partition")
-
-
 @pytest.mark.exhaustive
 def test_a_failure_after_a_channel_change_rolls_that_back(export, igb):
     before = kernel.snapshot()

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -34,12 +35,20 @@ def instances():
     return os.listdir(TRACING / "instances")
 
 
+def wait_for_tracing(process):
+    def is_tracing():
+        assert process.poll() is None
+        with suppress(OSError):
+            folders = TRACING.glob("instances/tuitune-*")
+            return any(read(each / "set_event") and read(each / "tracing_on") == "1" for each in folders)
+
+    wait_until(is_tracing, "the tracing to start")
+
+
 def watched_beside(counter):
     """The result on CPU 5, and how far the counter rose in each of its seconds, which are the lab's own."""
     with background("tuitune", "noise", "--cpus", 5, "--seconds", 6, "--json", stdout=subprocess.PIPE) as process:
-        wait_until(lambda: any(read(path) == "1" for path in TRACING.glob("instances/tuitune-*/events/irq/enable")))
-        switch = next(TRACING.glob("instances/tuitune-*")) / "tracing_on"
-        wait_until(lambda: read(switch) == "1")
+        wait_for_tracing(process)
         started, first = time.monotonic(), counter()
         assert 5 not in kernel.affinity(process.pid)
         time.sleep(4.5)
@@ -82,9 +91,8 @@ def test_a_planted_irq_comes_first_and_its_remedy_ends_it(tuitune, peer, cleanup
 @pytest.mark.both_kernels
 def test_a_kill_stops_the_tracing_and_the_next_run_removes_it(tuitune):
     with background("tuitune", "noise", "--cpus", 5, "--seconds", 600) as process:
-        wait_until(lambda: any(read(path) == "1" for path in TRACING.glob("instances/tuitune-*/events/irq/enable")))
+        wait_for_tracing(process)
         (name,) = instances()
-        wait_until(lambda: read(TRACING / "instances" / name / "tracing_on") == "1")
         tuitune("history")
         assert instances() == [name]
         process.send_signal(signal.SIGKILL)
@@ -96,5 +104,5 @@ def test_a_kill_stops_the_tracing_and_the_next_run_removes_it(tuitune):
 def test_lost_events_are_counted(tuitune, cleanup, monkeypatch):
     monkeypatch.setattr("tuitune.noise.tracefs._MOST_KIB_A_CPU", 8)
     monkeypatch.setattr("tuitune.noise.measurement._POLL_SECONDS", 2)
-    cleanup.enter_context(background("taskset", "-c", 5, "sh", "-c", "while :; do true | true; done"))
+    cleanup.enter_context(background("taskset", "-c", 5, "sh", "-c", "while :; do sleep 0.02; done"))
     assert "events lost, so there was more" in tuitune("noise", "--cpus", 5, "--seconds", 2).stdout

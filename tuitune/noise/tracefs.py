@@ -71,7 +71,6 @@ def private_instance(files: Files, cpus: CpuSet) -> Iterator[Instance]:
         "tracing_on": 0,
         "buffer_size_kb": 1,
         "tracing_cpumask": format_mask(cpus),
-        "options/record-cmd": 0,  # all tracers share that table of names
         "options/overwrite": 1,
         "options/disable_on_free": 1,
         **{f"per_cpu/cpu{cpu}/buffer_size_kb": buffer_kib for cpu in cpus},
