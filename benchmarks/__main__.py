@@ -6,7 +6,7 @@ from importlib import import_module
 
 from tuitune.cli.main import GC_THRESHOLD
 
-NAMES = ("sampling", "screen", "commands", "export", "planning", "latency", "trial")
+NAMES = ("sampling", "screen", "commands", "export", "planning", "latency", "noise", "trial")
 
 
 def main(names: list[str]) -> int:

@@ -12,6 +12,8 @@ from tuitune.advice.request import GOALS, Request
 from tuitune.advice.rules.table import find
 from tuitune.advice.suggest.planner import candidates
 from tuitune.cli.main import tuitune
+from tuitune.discover.inventory import discover
+from tuitune.discover.scope import Part, Scope
 from tuitune.engine.consent import FULL_CONSENT
 from tuitune.engine.executor import apply_layout
 from tuitune.latency.cache import load_cached
@@ -26,6 +28,7 @@ RAISED = {
     "sriov": ("throughput", {"pcie-slot-limited", "few-channels"}),
     "dpdk": ("throughput", {"pins-overlap"}),
     "gigabit": ("throughput", {"irq-per-frame", "irq-rate-capped"}),
+    "gaming": ("latency", {"unpinned", "cpu-throttled"}),
     "epyc": (
         "throughput",
         {
@@ -93,6 +96,19 @@ def test_proxmox_gets_its_whole_path_on_separate_cores_of_one_ccd():
     assert len(planned.domains(*hops)) == 1
     [awake] = [key.subject for key in planned.layout.settings if key.section == "cpu"]
     assert awake == ",".join(map(str, sorted(cpu for hop in hops[:2] for core in planned.cores(hop) for cpu in core)))
+
+
+def test_the_game_gets_six_cleared_cores_of_the_large_ccd():
+    system = demo("gaming")
+    planned = Planned(system, "latency", vm="game")
+    cpus = planned.cpus("vm:game/vcpu")
+    assert len(planned.cores("vm:game/vcpu")) == 6
+    assert len(cpus) == 12
+    assert {planned.inventory.topology.domain_of[cpu].l3_bytes for cpu in cpus} == {96 << 20}
+    assert apply_layout(system, planned.layout, consent=FULL_CONSENT).ok
+    processes = discover(system, Scope(Part.VMS | Part.ALL_THREADS)).processes
+    threads = (each for process in processes if not process.kernel for each in process.threads)
+    assert {each.role for each in threads if each.movable and each.allowed & cpus} == {"vcpu"}
 
 
 def test_lab100g_gives_iperf3_one_core_and_the_queues_the_other_five():

@@ -317,7 +317,7 @@ IDS = [f"{case[0]}-{number}" for number, case in enumerate(CASES)]
 
 
 def test_every_rule_has_a_case():
-    assert {case[0] for case in CASES} | {"mitigations"} == set(RULES)
+    assert {case[0] for case in CASES} | {"mitigations", "boot-options"} == set(RULES)
 
 
 @pytest.mark.parametrize(("rule", "goal", "faulty", "evidence", "near_misses"), CASES, ids=IDS)

@@ -70,6 +70,7 @@ class Situation:
     observed: Inventory | None = None  # the one that the rates were measured on, if it is another
     pinned_irqs: frozenset[int] = frozenset()  # by a layout, staged or applied
     uid: int = 0  # of whoever looked
+    cleared: CpuSet = frozenset()  # by a layout, staged or applied
 
     @property
     def topology(self) -> Topology:

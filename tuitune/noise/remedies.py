@@ -55,6 +55,8 @@ class Remedies:
             return Remedy("bound to this CPU")
         if thread is None:
             return self._clearing()
+        if thread.role in ("vcpu", "iothread") and not self._workload:
+            return Remedy("it floats; suggest pins it")  # a clearing would drive out what the core may be meant for
         if thread.tid not in self._pinned and not self._inventory.process_by_pid[thread.pid].kernel:
             return self._clearing()
         # It stays on its node, where its memory is likely to be.

@@ -4,9 +4,8 @@ from threading import Lock
 from typing import NamedTuple
 
 from tuitune.advice.finding import Finding, Observation, Observations
-from tuitune.advice.projection import project
 from tuitune.advice.request import Goal
-from tuitune.advice.rules.table import fold, irqs_pinned_by, observe
+from tuitune.advice.rules.table import fold, observe, situation_under
 from tuitune.advice.situation import Situation
 from tuitune.model.errors import InputError
 from tuitune.model.inventory import Inventory
@@ -87,9 +86,8 @@ class Advisor:
 def _situations(inputs: _Inputs, uid: int) -> tuple[Situation, Situation]:
     inventory, rates, staged, applied, goal = inputs
     try:
-        present = Situation(inventory, rates, goal, None, irqs_pinned_by(inventory, applied), uid)
-        pinned = irqs_pinned_by(inventory, applied, staged)
-        return present, Situation(project(inventory, staged), rates, goal, inventory, pinned, uid)
+        present = situation_under(inventory, rates, goal, Layout(), applied, uid)
+        return present, situation_under(inventory, rates, goal, staged, applied, uid)
     except InputError:  # the plan says why
         return (Situation(inventory, rates, goal, uid=uid),) * 2
 

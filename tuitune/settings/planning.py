@@ -5,6 +5,7 @@ from functools import reduce
 
 from tuitune.discover.scope import Scope
 from tuitune.model.assignment import Assignment
+from tuitune.model.cpus import CpuSet
 from tuitune.model.inventory import HopKey, Inventory
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import Selector
@@ -27,6 +28,18 @@ def has_placing_setting(layout: Layout) -> bool:
     from tuitune.settings.table import declaration_of
 
     return any(declaration_of(key).is_placement for key in layout.settings)
+
+
+def cpus_cleared_by(inventory: Inventory, *layouts: Layout) -> CpuSet:
+    """Later ones win."""
+    if not any(map(has_placing_setting, layouts)):
+        return frozenset()
+    from tuitune.settings.overlaps import resolve
+    from tuitune.settings.table import declaration_of
+
+    entries = {key: entry for layout in layouts for key, entry in resolve(layout.settings, inventory).items()}
+    placing = (entry for key, entry in entries.items() if declaration_of(key).is_placement)
+    return frozenset(int(entry.target) for entry in placing if entry.value)
 
 
 def knob_class(kind: str) -> type[Knob]:

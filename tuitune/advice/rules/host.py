@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from tuitune.advice.finding import Observation, ShellLine, listed
 from tuitune.advice.situation import Situation
+from tuitune.model.boot_options import WHERE_THEY_GO, disagreements, missing_options, options_to_quieten
+from tuitune.model.cpus import format_cpus
 from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.tasks import Vm
 from tuitune.model.text import counted
@@ -56,6 +58,19 @@ def guest_haltpoll(situation: Situation) -> Iterator[Observation]:
         evidence = f"this is a KVM guest, and its idle driver is {host.idle_driver or 'unknown'}"
         fix = Layout(settings={SettingKey("haltpoll", "", "enabled"): True})
         yield Observation("warning" if host.idle_driver else "info", "this guest", evidence, fix)
+
+
+def boot_options(situation: Situation) -> Iterator[Observation]:
+    cleared, cmdline = situation.cleared, situation.inventory.host.cmdline
+    if not cleared or cmdline is None:
+        return
+    wrong, missing = disagreements(cleared, cmdline), missing_options(cmdline)
+    if wrong or missing:
+        options = options_to_quieten(cleared, situation.topology.online, cmdline)
+        booted = "; ".join(wrong) or f"the kernel was booted without {', '.join(missing)}"
+        evidence = f"the layout clears CPU {format_cpus(cleared)}, but {booted}"
+        fix = f"Boot with {options}, in place of any such options. {WHERE_THEY_GO}"
+        yield Observation("warning" if wrong else "info", "this host", evidence, fix)
 
 
 def mitigations(situation: Situation) -> Iterator[Observation]:

@@ -15,6 +15,7 @@ from tuitune.model.inventory import Inventory
 from tuitune.model.layout import Layout
 from tuitune.model.rates import Rates
 from tuitune.model.text import natural_key
+from tuitune.settings.planning import cpus_cleared_by
 
 _NOTHING = Layout()
 
@@ -198,6 +199,11 @@ RULES = {
         "The guest halts without polling",
         "Each idle moment exits to the host, and each wake-up needs an interrupt from it.",
     ),
+    "boot-options": Rule(
+        host.boot_options,
+        "The kernel's options do not match the cleared cores",
+        "Only an option at boot stops the timer's tick, RCU's callbacks and kernel-managed IRQs on a core.",
+    ),
     "mitigations": Rule(
         host.mitigations,
         "CPU mitigations are on",
@@ -217,13 +223,17 @@ def find(
 ) -> tuple[Finding, ...]:
     """For the machine as the layout would leave it, worst first. Without a goal, the layouts' own counts."""
     goal = goal or layout.goal or applied.goal
-    situation = Situation(
-        project(inventory, layout), rates, goal, inventory, irqs_pinned_by(inventory, applied, layout), uid
-    )
-    return fold(observe(situation))
+    return fold(observe(situation_under(inventory, rates, goal, layout, applied, uid)))
 
 
-def irqs_pinned_by(inventory: Inventory, *layouts: Layout) -> frozenset[int]:
+def situation_under(
+    inventory: Inventory, rates: Rates, goal: Goal | None, staged: Layout, applied: Layout, uid: int
+) -> Situation:
+    pinned, cleared = _irqs_pinned_by(inventory, applied, staged), cpus_cleared_by(inventory, applied, staged)
+    return Situation(project(inventory, staged), rates, goal, inventory, pinned, uid, cleared)
+
+
+def _irqs_pinned_by(inventory: Inventory, *layouts: Layout) -> frozenset[int]:
     """Only irqbalance makes it matter."""
     keys = (key for layout in layouts if inventory.host.irqbalance for key in assign(layout.pins, inventory))
     return frozenset(number for kind, number in keys if kind == "irq")

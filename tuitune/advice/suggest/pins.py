@@ -158,7 +158,7 @@ def _why_queues(situation: Situation, feed: Feed, deal: Deal) -> str:
     if not deal.is_beside_consumer:
         return f"The queues across {where}" + ("" if is_near or feed.node is None else ": its node has too few")
     if situation.goal != "latency":
-        return f"Every queue on the {where}, left free since the next connection may hash to any"
+        return f"Every queue on {where}, left free since the next connection may hash to any"
     load = f"softirqs that take {situation.softirq_load(feed.irqs):.0%} of a CPU" if situation.rates.seconds else None
     speed = max((nic.speed or 0 for nic in situation.nics_of(feed)), default=0)
     needs = [

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tuitune.discover.irq.interrupts import read_interrupts
 from tuitune.discover.sysfs import CPU_DIR, numbered
-from tuitune.model.cpus import MAX_CPUS, CpuSet, parse_cpus
+from tuitune.model.boot_options import cpu_option
+from tuitune.model.cpus import MAX_CPUS, CpuSet
 from tuitune.model.errors import InputError
 from tuitune.model.topology import Cpu, Topology
 from tuitune.system.base import System
@@ -58,12 +59,5 @@ def _set_at_boot(files: Files, name: str, parameter: str) -> CpuSet:
     """A running kernel has no nohz_full file only if it ignored the parameter; a recording may have left both out."""
     if files.exists(f"{CPU_DIR}/{name}") or files.exists(f"{CPU_DIR}/isolated"):
         return files.cpus(f"{CPU_DIR}/{name}") or frozenset()
-    cpus: CpuSet = frozenset()
-    for word in (files.text("/proc/cmdline") or "").split():
-        key, _, value = word.partition("=")
-        flags = {part for part in value.split(",") if part[:1].isalpha()} if key == parameter else None
-        # isolcpus=managed_irq,LIST leaves the scheduler balancing those CPUs.
-        if flags is not None and (not flags or "domain" in flags):
-            with suppress(InputError):
-                cpus = parse_cpus(",".join(part for part in value.split(",") if part not in flags))
-    return cpus
+    option = cpu_option(files.text("/proc/cmdline") or "", parameter)
+    return option.cpus if option and option.isolates and option.cpus else frozenset()

@@ -13,6 +13,7 @@ _MACHINES = {
     machines.sriov: "a 100 Gb card shared with a VM through switchdev, left on one channel",
     machines.dpdk: "Open vSwitch with DPDK, polling on a pinned vCPU's core",
     machines.gigabit: "a small router that takes an interrupt for every jumbo frame",
+    machines.gaming: "a desktop VM with a GPU, floating over two unequal CCDs beside a compile job",
     machines.epyc: "512 CPUs, 3,000 IRQs and 60 VMs",
 }
 DEMOS = {build.__name__: summary for build, summary in _MACHINES.items()}

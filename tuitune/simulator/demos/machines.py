@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tuitune.simulator.demos.containers import proxmox_container
+from tuitune.simulator.demos.containers import oci_container, proxmox_container
 from tuitune.simulator.demos.latency import Latencies, add_latencies
 from tuitune.simulator.demos.parts import add_basics, attach_nvme_tcp, connect
 from tuitune.simulator.demos.qemu import Busy, Guest, Qemu
@@ -126,6 +126,39 @@ def gigabit(clock: Clock) -> Kernel:
     for irq in port.queues[0]:
         kernel.irqs.set_affinity(irq, frozenset({1}))
         kernel.irqs.set_affinity(irq, kernel.irqs.default)
+    return kernel
+
+
+def gaming(clock: Clock) -> Kernel:
+    processor = Processor("AMD Ryzen 9 7950X3D 16-Core Processor", domains=2, threads=2, family_and_model=(25, 97))
+    kernel = Kernel(processor._replace(stacked_mib=64), "desk", clock=clock)
+    add_latencies(kernel, Latencies("cas", (6, 7), (17, 22), (68, 80)))
+    add_basics(kernel, disk_queues=16)
+    port = kernel.add_port("eno1", "0000:0a:00.0", Card("igb", 1000, 2, 4, 9216, slot=Slot(Lanes(2.5, 1))))
+    port.netdev.traffic = {0: Traffic(140, 120, 300)}
+    kernel.netdevs.stack("br0", "bridge", port.name)
+    gpu = kernel.pci.add("0000:01:00.0", "0x030000", (0x10DE, 0x2684), "nouveau", -1, Slot(Lanes(16.0, 16)))
+    usb = kernel.pci.add("0000:0d:00.3", "0x0c0330", (0x1022, 0x15B6), "xhci_hcd", -1, Slot(Lanes(16.0, 16)))
+    threads = zip((0.9, 0.3, 0.6, 0.1, 0.5, 0.1, 0.4, 0.1, 0.3, 0.1, 0.2, 0.1), range(3, 32, 2), strict=False)
+    game = Guest(
+        "game",
+        [Busy(load, cpu) for load, cpu in threads],
+        "libvirt",
+        1,
+        threads_per_core=2,
+        disk=None,
+        bridge="br0",
+        frames=130,
+        vfio=[gpu.address, usb.address],
+        mib=24_576,
+    )
+    Qemu(kernel, game)
+    for cpu in (3, 6, 7, 10):
+        login = "/user.slice/user-1000.slice/session-2.scope"
+        kernel.memory.allocate(kernel.tasks.spawn("cc1plus", load=0.9, home=cpu, uid=1000, cgroup=login), 400 << 20, 0)
+    media = oci_container(kernel, "docker", "media")
+    kernel.tasks.spawn("ffmpeg", load=0.8, home=4, cgroup=media)
+    kernel.scheduler.set_quota(media, 0.5)
     return kernel
 
 

@@ -36,6 +36,7 @@ class Processor(NamedTuple):
     is_guest: bool = False
     cpus_per_policy: int = 1
     node_gib: int = 64
+    stacked_mib: int = 0  # more L3 cache, on the first domain alone
 
 
 @dataclass
@@ -169,7 +170,8 @@ class Cpus:
         core, domain = self.core_of(cpu), self._around(cpu, self.processor.cores)
         caches = [(1, "Data", 32, core), (1, "Instruction", 32, core), (2, "Unified", 512, core)]
         if self.processor.l3_mib:
-            caches.append((3, "Unified", self.processor.l3_mib * 1024, domain))
+            mib = self.processor.l3_mib + (0 if self.domain_of(cpu) else self.processor.stacked_mib)
+            caches.append((3, "Unified", mib * 1024, domain))
         return {
             f"index{index}": {"level": level, "type": kind, "size": f"{kib}K", "shared_cpu_list": format_cpus(cpus)}
             for index, (level, kind, kib, cpus) in enumerate(caches)

@@ -13,7 +13,7 @@ from tuitune.noise.report import SourceRow, described, gap_lines, headline, sour
 from tuitune.noise.result import Noise
 from tuitune.ui.control.context import Context
 from tuitune.ui.toolkit.dialogs import Dialog, Shortcuts
-from tuitune.ui.toolkit.lines import PLAIN, Line, capitalised, paragraph
+from tuitune.ui.toolkit.lines import PLAIN, Line, capitalised, paragraph, width_of
 from tuitune.ui.toolkit.table import Column, ItemTable
 from tuitune.ui.toolkit.text_pane import TextPane
 
@@ -45,6 +45,7 @@ class NoiseDialog(Dialog):
         self._sources = ItemTable(self._cells, key=_identity, on_move=self._details.update_view, classes="pane")
         self._result: tuple[Noise, Earlier | None] | None = None
         self._headline = ""
+        self._shown: list[int] = []  # the columns that have anything in them
         self._problem: TuituneError | None = None
         self._is_watching = False
         self._has_closed = Event()
@@ -94,10 +95,17 @@ class NoiseDialog(Dialog):
         status = f"Watching for {SECONDS:g} s…" if self._is_watching else self._headline
         empty = "" if self._is_watching or self._problem else "Nothing took these CPUs."
         self._sources.border_title = status
-        self._sources.show(rows, _COLUMNS, cursor=0, empty=[(empty, self.palette.muted)])
+        cells = list(map(self._all_cells, rows))
+        self._shown = [index for index in range(len(_COLUMNS)) if any(width_of(row[index]) for row in cells)] or [0]
+        columns = [_COLUMNS[index] for index in self._shown]
+        self._sources.show(rows, columns, cursor=0, empty=[(empty, self.palette.muted)])
         self._details.update_view(from_the_top=True)
 
     def _cells(self, row: SourceRow) -> list[Line]:
+        cells = self._all_cells(row)
+        return [cells[index] for index in self._shown]
+
+    def _all_cells(self, row: SourceRow) -> list[Line]:
         palette, source = self.palette, row.source
         style = PLAIN if source.tally.times else palette.muted
         remedy = source.remedy
