@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tuitune.advice.rules.table import find
 from tuitune.layouts.layout_file import parse_layout
-from tuitune.model.boot_options import cpu_option, disagreements, missing_options, options_to_quieten
+from tuitune.model.boot_options import disagreements, missing_options, options_to_quieten, parse_boot_options
 from tuitune.model.layout import Layout
 from tuitune.sampling.monitor import observe
 from tuitune.simulator.demos.catalog import open_demo
@@ -41,13 +41,21 @@ def test_nothing_is_said_where_they_agree_or_nothing_is_cleared():
     assert findings("nohz_full=2-N isolcpus=managed_irq,domain,2-7 irqaffinity=0 -- nohz_full=1", layout=CLEAR) == []
 
 
-def test_cpus_that_are_isolated_now_stay_so():
-    assert "isolcpus=domain,managed_irq,2-7 " in options_to_quieten(frozenset({4}), frozenset(range(8)), "isolcpus=2-7")
+def test_cpus_that_are_isolated_now_stay_as_quiet():
+    (found,) = findings("isolcpus=8-11 nohz_full=8-11", layout=CLEAR)
+    quiet = "4-5,8-11"
+    options = (
+        f"nohz_full={quiet} rcu_nocbs={quiet} isolcpus=domain,8-11 isolcpus=managed_irq,{quiet} irqaffinity=0-3,6-7"
+    )
+    assert options in found.fixes[0]
 
 
-@given(st.frozensets(st.integers(0, 30), min_size=1), st.text(max_size=30))
-def test_the_options_that_are_given_satisfy_the_rule(cleared, rest):
-    cmdline = options_to_quieten(cleared, frozenset(range(32)), rest)
-    assert disagreements(cleared, cmdline) == []
-    assert missing_options(cmdline) == ([] if cleared - {0} else ["nohz_full"])
-    assert cpu_option(cmdline, "irqaffinity").cpus == frozenset(range(32)) - cleared
+def test_repeated_options_count_as_the_kernel_counts_them():
+    booted = parse_boot_options("isolcpus=nohz,2 nohz_full=3 isolcpus=domain,4 isolcpus=5 irqaffinity=0 irqaffinity=1")
+    assert (booted.nohz_full, booted.domain, booted.managed_irq, booted.irqaffinity) == ({2}, {4}, None, {1})
+
+
+@given(st.frozensets(st.integers(1, 30), min_size=1), st.text("isolcpu=,-12N ", max_size=30))
+def test_the_options_that_are_given_satisfy_the_rule(cleared, cmdline):
+    booted = parse_boot_options(options_to_quieten(cleared, frozenset(range(32)), parse_boot_options(cmdline)))
+    assert disagreements(cleared, booted) == missing_options(booted) == []

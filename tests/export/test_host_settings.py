@@ -75,6 +75,25 @@ def test_the_delay_is_restored_before_adaptive_coalescing_is_turned_on(root, scr
     assert state() == ["on", "50"] * 2
 
 
+def test_a_revert_that_reads_back_another_value_fails_and_keeps_the_original(root, script):
+    state, nics = intel_ports(root, "mlx5_core")
+    root({f"{port}/adaptive-rx": "off" for port in PORTS})
+    tune = script("[nic.bond0]\nadaptive-rx = false\nrx-usecs = 3", nics=nics)
+    tune()
+    root({"bin/ethtool": INTEL_ETHTOOL.replace("echo $4", "echo 20")})
+    assert "reads 20, and was 50" in tune("revert", status=1).stderr
+    root({"bin/ethtool": INTEL_ETHTOOL})
+    tune("revert", "--force")
+    assert state() == ["off", "50"] * 2
+
+
+def test_a_threads_cpuset_is_found_without_the_file_that_newer_kernels_lack(root, script):
+    root({"proc/irq/default_smp_affinity": "fffffffd", "sys/fs/cgroup/a.slice/cpuset.cpus.effective": "1-2"})
+    root({"proc/8/task/8/comm": "boxed", "proc/8/task/8/stat": "8 (boxed) S" + " 0" * 40})
+    root({"proc/8/status": "Cpus_allowed_list: 1", "proc/8/cgroup": "0::/a.slice/b.service"})
+    assert script("[cpu.1]\nclear = true")("--dry-run").stdout == "clearing 1, thread 8: 1 -> 2\n"
+
+
 def test_delays_that_were_set_queue_by_queue_are_not_overwritten(root, script):
     state, nics = intel_ports(root, "ice")
     root({"per-queue": "\n".join(f"Adaptive RX: off  TX: off\nrx-usecs: {usecs}" for usecs in (50, 8))})

@@ -27,6 +27,7 @@ HOSTILE = [
     "\n>p\n",
     "\x1b[2J",
     "\\",
+    "'s",
     "*",
     "[/]",
     ") Z 1 ",
@@ -124,6 +125,34 @@ def test_revert_releases_threads_born_pinned(script):
         assert cpus_of(born) == [LAST]
         tune("revert")
         assert cpus_of(born) == CPUS
+
+
+def test_revert_gives_no_new_thread_the_pin_of_a_worker_that_was_unpinned(script):
+    with worker(threads=True) as own:
+        os.sched_setaffinity(pinned := own.thread("hot"), [LAST])
+        tune = script({f"process:{own.name}": "any"})
+        tune()
+        born = own.thread("late")
+        tune("revert")
+        assert (cpus_of(pinned), cpus_of(born)) == ([LAST], CPUS)
+
+
+def test_revert_leaves_a_new_thread_that_another_script_has_pinned(script, tmp_path):
+    with worker(threads=True) as own:
+        own.thread("early")
+        script({f"process:{own.name}/thread:early": LAST})()
+        older = shutil.copy(tmp_path / "tune.sh", tmp_path / "older.sh")
+        late = own.thread("late")
+        script({f"process:{own.name}/thread:late": LAST})()
+        run("sh", older, "revert")
+        assert cpus_of(late) == [LAST]
+
+
+def test_output_that_cannot_be_written_fails_nothing(script, tmp_path):
+    with worker() as own:
+        script({f"process:{own.name}": LAST})
+        run("sh", "-c", "exec dash tune.sh >/dev/full", cwd=tmp_path)
+        assert cpus_of(own.pid) == [LAST]
 
 
 def test_any_unpins(script):

@@ -24,12 +24,12 @@ def length(export):
         ("nic:bond0", None, 185),
         ("nic:enp45s0f0np0/queue:1", None, 185),
         ("pci:0000:2d:00.0", None, 185),
-        ("process:sshd", None, 200),
-        ("vm:pg/vcpu", None, 200),
-        ("vm:pg/vcpu", "proxmox", 200),
+        ("process:sshd", None, 210),
+        ("vm:pg/vcpu", None, 210),
+        ("vm:pg/vcpu", "proxmox", 210),
         # These bring a client of QMP, or virsh.
-        ("vm:pg/iothread", "proxmox", 210),
-        ("vm:pg/vcpu", "libvirt", 210),
+        ("vm:pg/iothread", "proxmox", 225),
+        ("vm:pg/vcpu", "libvirt", 225),
     ],
 )
 def test_one_pin(selector, manager, limit, cpus):
@@ -39,8 +39,8 @@ def test_one_pin(selector, manager, limit, cpus):
 
 
 def test_a_large_machine_adds_nothing():
-    assert length(export_demo("epyc", "sh", pins({"process:absent": "spread 0-127"}))) <= 200
+    assert length(export_demo("epyc", "sh", pins({"process:absent": "spread 0-127"}))) <= 210
 
 
 def test_the_proxmox_example():
-    assert length(export_demo("proxmox", "sh")) <= 380
+    assert length(export_demo("proxmox", "sh")) <= 390

@@ -89,20 +89,27 @@ def test_a_planted_irq_comes_first_and_its_remedy_ends_it(tuitune, peer, cleanup
 
 
 @pytest.mark.both_kernels
-def test_a_kill_stops_the_tracing_and_the_next_run_removes_it(tuitune):
+def test_after_a_kill_the_next_run_removes_the_instance(tuitune):
     with background("tuitune", "noise", "--cpus", 5, "--seconds", 600) as process:
         wait_for_tracing(process)
         (name,) = instances()
         tuitune("history")
         assert instances() == [name]
         process.send_signal(signal.SIGKILL)
-    assert read(TRACING / "instances" / name / "tracing_on") == "0"
+    assert instances() == [name]
     tuitune("history")
     assert instances() == []
 
 
-def test_lost_events_are_counted(tuitune, cleanup, monkeypatch):
-    monkeypatch.setattr("tuitune.noise.tracefs._MOST_KIB_A_CPU", 8)
-    monkeypatch.setattr("tuitune.noise.measurement._POLL_SECONDS", 2)
+def test_lost_events_are_counted(cleanup):
     cleanup.enter_context(background("taskset", "-c", 5, "sh", "-c", "while :; do sleep 0.02; done"))
-    assert "events lost, so there was more" in tuitune("noise", "--cpus", 5, "--seconds", 2).stdout
+    with background("tuitune", "noise", "--cpus", 5, "--seconds", 600, stdout=subprocess.PIPE, text=True) as process:
+        wait_for_tracing(process)
+        process.send_signal(signal.SIGSTOP)
+        buffer = TRACING / "instances" / instances()[0] / "per_cpu/cpu5"
+        write(buffer / "buffer_size_kb", 8)
+        wait_until(lambda: "\noverrun: 0\n" not in read(buffer / "stats"), "the buffer to overflow")
+        process.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGINT)
+        assert "events lost, so there was more" in process.communicate()[0]
+    assert instances() == []

@@ -15,14 +15,17 @@ from tests.ui.support import click, cpu_point, demo_app, press, running, screen_
 from tuitune.cli.main import tuitune
 from tuitune.discover.inventory import discover
 from tuitune.engine.executor import apply_layout
+from tuitune.model.errors import TuituneError
 from tuitune.model.layout import Layout, Placement
 from tuitune.model.selectors import parse_selector
 from tuitune.noise.earlier import swap_for_earlier
 from tuitune.noise.gaps import spinners
 from tuitune.noise.measurement import SCOPE, measure_noise
 from tuitune.noise.report import as_data
-from tuitune.noise.result import Gaps
+from tuitune.noise.result import Cause, Gaps, Tally
+from tuitune.noise.sources import name_sources, pinned_threads
 from tuitune.simulator.demos.catalog import open_demo
+from tuitune.simulator.demos.machines import gaming
 from tuitune.trial.metrics import INTERRUPTIONS, LONGEST_STAY, NOISE
 from tuitune.trial.readers import read_output
 
@@ -81,8 +84,44 @@ def test_the_result_from_before_an_apply_stays_beside_all_after_it():
         earlier = swap_for_earlier(system, watch(system, 3), [1])
         assert (earlier.applies, earlier.noise.cpus[0].sources[0].tally) == ((), first.cpus[0].sources[0].tally)
     assert swap_for_earlier(system, watch(system, 4), [1]) is None
-    (system.state_dir / "noise.json").write_text('[{"kind": 7}')
-    assert swap_for_earlier(system, first, []) is None
+
+
+@pytest.mark.parametrize("damage", [{"kind": []}, {"seconds": 0}, {"seconds": None}, {"cpus": []}, {"applies": "x"}])
+def test_a_damaged_earlier_result_counts_as_none(damage):
+    system = open_demo("proxmox", clock=lambda: 0.0)
+    noise, path = watch(system, 3), system.state_dir / "noise.json"
+    swap_for_earlier(system, noise, [])
+    path.write_text(json.dumps([json.loads(path.read_text())[0] | damage]))
+    assert swap_for_earlier(system, noise, []) is None
+    assert swap_for_earlier(system, noise, []).noise.cpus[0].taken == noise.cpus[0].taken
+
+
+def pool_of_workers(*cpus):
+    kernel = gaming(lambda: 0.0)
+    main = kernel.tasks.spawn("db")
+    for cpu in cpus:
+        kernel.tasks.set_affinity(kernel.tasks.clone(main, "worker", load=0.9).tid, frozenset({cpu}))
+    return kernel.system
+
+
+def test_no_remedy_drags_a_threads_namesakes_along():
+    system = pool_of_workers(22, 12, 13)
+    inventory = discover(system, SCOPE)
+    stranger = {6: {Cause("thread", "cc1", 99999): Tally(3, 0.1, 0.05)}, 22: {}}
+    worker = next(each for each in inventory.hops.values() if each.name == "worker")
+    # It has left no event, as on a CPU without a tick.
+    counted = {6: {}, 22: {Cause("thread", "worker", worker.tid): Tally(1, 4.9)}}
+    quiet, busy = name_sources(stranger, counted, 5, inventory)
+    assert [each.name for each in busy.workload] == ["db thread worker"]
+    assert quiet.sources[0].remedy == ("clear CPU 6,22", None)
+
+
+def test_vcpus_that_share_a_few_cores_count_as_pinned_to_each():
+    system = open_demo("gaming", clock=lambda: 0.0)
+    apply_layout(system, Layout({parse_selector("vm:game/vcpu"): Placement((2, 3, 4, 5))}))
+    inventory = discover(system, SCOPE)
+    assert len(pinned_threads(frozenset({3, 19}), inventory)) == 12
+    assert pinned_threads(frozenset({9, 25}), inventory) == []
 
 
 @pytest.mark.parametrize(
@@ -104,7 +143,7 @@ def test_bad_input_is_named(arguments, status, cause):
 def test_the_probe_refuses_a_core_with_a_pinned_thread():
     with worker() as own:
         os.sched_setaffinity(own.pid, CPUS[-1:])
-        assert "pinned there" in run("--cpus", CPUS[-1], "--probe", "--read-only", status=1).stderr
+        assert f"pinned to CPU {CPUS[-1]}" in run("--cpus", CPUS[-1], "--probe", "--read-only", status=1).stderr
 
 
 def test_the_probe_finds_a_planted_gap():
@@ -135,8 +174,12 @@ def test_a_trial_reads_the_json():
     data = as_data(watch(open_demo("proxmox", clock=lambda: 0.0), 3))
     assert list(read_output(f"a login banner\n{json.dumps(data)}\n")) == [INTERRUPTIONS]
     traced = [{"count": 10, "seconds": 0.004, "longest": 0.001}, {"count": 30, "seconds": 0.002, "longest": 0.0001}]
-    readings = read_output(json.dumps(data | {"method": "tracepoints", "seconds": 2, "cpus": [{"sources": traced}]}))
-    assert list(readings.items()) == [(NOISE, 0.003), (LONGEST_STAY, 0.001), (INTERRUPTIONS, 20)]
+    cpu = {"sources": traced[:1], "workload": [{"count": 1, "seconds": 1.9}, traced[1]], "lost_events": 0}
+    data |= {"method": "tracepoints", "seconds": 2, "cpus": [cpu]}
+    assert list(read_output(json.dumps(data)).items()) == [(NOISE, 0.003), (LONGEST_STAY, 0.001), (INTERRUPTIONS, 20)]
+    cpu["lost_events"] = 5
+    with pytest.raises(TuituneError, match="lost events"):
+        read_output(json.dumps(data))
 
 
 @pytest.mark.parametrize("size", [(80, 24), (140, 40)])

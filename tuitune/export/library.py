@@ -27,6 +27,7 @@ _PARTS = (
 _FUNCTION = re.compile(r"^(?:#.*\n)*(\w+)\(\) \{(?: .* |\n(?:.*\n)*?)\}(?: 2>/dev/null)?\n", re.MULTILINE)
 _CONDITION = re.compile(r"(.*) #(if|unless) ([\w ]+)")
 _COMMENT_OR_STRING = re.compile(r"^\s*#.*|'[^']*'", re.MULTILINE)
+_QUOTED_APOSTROPHE = "'\"'\"'"
 _WORD = re.compile(r"""(?<![^\s("])(?<!systemctl )\w+(?=[\s);=])""")
 _COMMAND_OF_A_STEP = re.compile(r"(?=\b(?:step|keep|carry_over|look|would_change|with_link \S+) (\w+))")
 
@@ -57,7 +58,7 @@ def reader_of(command: str) -> set[str]:
 
 
 def _uses(code: str) -> set[str]:
-    code = _COMMENT_OR_STRING.sub(" ", code)
+    code = _COMMENT_OR_STRING.sub(" ", code.replace(_QUOTED_APOSTROPHE, ""))
     calls = {word[0] for word in _WORD.finditer(code) if code[word.end()] != "="} & _functions().keys()
     variables = set(re.findall(r"(?<![^\s(])(\w+)=", code)) - _functions().keys()
     return calls.union(variables, *map(reader_of, (*calls, *_COMMAND_OF_A_STEP.findall(code))))

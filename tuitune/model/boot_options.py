@@ -8,69 +8,77 @@ from tuitune.model.errors import InputError
 
 WHERE_THEY_GO = (
     "Under GRUB they go in GRUB_CMDLINE_LINUX_DEFAULT of /etc/default/grub, then run update-grub. Where "
-    "`proxmox-boot-tool status` says uefi, they go in /etc/kernel/cmdline, then run `proxmox-boot-tool refresh`."
+    '`proxmox-boot-tool status` says "configured with: uefi", they go in /etc/kernel/cmdline, then run '
+    "`proxmox-boot-tool refresh`."
 )
-_BOOT_CPU = 0  # it keeps the time, so its tick never stops
+_BOOT_CPU = frozenset({0})  # it keeps the time, so its tick never stops
+_FIRST_ONE_COUNTS = ("nohz_full", "domain", "managed_irq")
 
 
-class CpuOption(NamedTuple):
-    flags: frozenset[str]
-    cpus: CpuSet | None  # None for a list in a form that tuitune does not read, such as 2-N or 0-15:2/4
+class BootOptions(NamedTuple):
+    """None where an option is absent. A list in a form that tuitune does not read, such as 2-N, is empty."""
 
-    @property
-    def isolates(self) -> bool:
-        """For isolcpus. With only other flags, such as managed_irq, the scheduler still balances those CPUs."""
-        return not self.flags or "domain" in self.flags
-
-
-def cpu_option(cmdline: str, name: str) -> CpuOption | None:
-    """The last one of this name. What follows `--` is for init."""
-    words = (word.partition("=") for word in f"{cmdline} ".partition(" -- ")[0].split())
-    values = [value.strip('"') for key, _, value in words if key.replace("-", "_") == name]
-    if not values:
-        return None
-    parts, cpus = values[-1].split(","), None
-    flags = frozenset(part for part in parts if part.isidentifier() and part not in ("N", "all"))
-    with suppress(InputError):
-        cpus = parse_cpus(",".join(part for part in parts if part not in flags))
-    return CpuOption(flags, cpus)
+    nohz_full: CpuSet | None = None
+    rcu_nocbs: CpuSet | None = None
+    irqaffinity: CpuSet | None = None
+    domain: CpuSet | None = None  # these two are flags of isolcpus
+    managed_irq: CpuSet | None = None
 
 
-def options_to_quieten(cleared: CpuSet, online: CpuSet, cmdline: str) -> str:
-    """What keeps the tick, RCU's callbacks, kernel-managed IRQs and the boot's own IRQs off these CPUs."""
-    isolation = cpu_option(cmdline, "isolcpus")
-    # CPUs that are taken from the scheduler now stay so.
-    is_kept = isolation and isolation.isolates and cleared <= (isolation.cpus or frozenset())
-    isolcpus = f"domain,managed_irq,{format_cpus(isolation.cpus or ())}" if isolation and is_kept else None
-    options = {
-        "nohz_full": format_cpus(cleared - {_BOOT_CPU}),
-        "rcu_nocbs": format_cpus(cleared),
-        "isolcpus": isolcpus or f"managed_irq,{format_cpus(cleared)}",
-        "irqaffinity": format_cpus(online - cleared),
-    }
-    return " ".join(f"{name}={value}" for name, value in options.items() if value)
+def parse_boot_options(cmdline: str) -> BootOptions:
+    """What follows `--` is for init."""
+    found: dict[str, CpuSet] = {}
+    for key, _, value in (word.partition("=") for word in f"{cmdline} ".partition(" -- ")[0].split()):
+        parts, cpus, names = value.strip('"').split(","), CpuSet(), [key.replace("-", "_")]
+        flags = [part for part in parts if part.isidentifier() and part not in ("N", "all")]
+        with suppress(InputError):
+            cpus = parse_cpus(",".join(part for part in parts if part not in flags))
+        if key == "isolcpus":
+            names = ["nohz_full" if flag == "nohz" else flag for flag in flags] or ["domain"]
+        elif key in ("domain", "managed_irq"):
+            continue
+        for name in filter(BootOptions._fields.__contains__, names):
+            found[name] = found.get(name, cpus) if name in _FIRST_ONE_COUNTS else cpus
+    return BootOptions(**found)
 
 
-def disagreements(cleared: CpuSet, cmdline: str) -> list[str]:
+def options_to_quieten(cleared: CpuSet, online: CpuSet, booted: BootOptions) -> str:
+    """What keeps the tick, RCU's callbacks and IRQs off these CPUs. Those that are isolated now stay as quiet."""
+    isolated = booted.domain or CpuSet()
+    quiet = cleared | isolated
+    options = [
+        ("nohz_full=", quiet - _BOOT_CPU),
+        ("rcu_nocbs=", quiet),
+        ("isolcpus=domain,", isolated),
+        ("isolcpus=managed_irq,", quiet),
+        ("irqaffinity=", online - quiet),
+    ]
+    return " ".join(start + format_cpus(cpus) for start, cpus in options if cpus)
+
+
+def disagreements(cleared: CpuSet, booted: BootOptions) -> list[str]:
     """The options of a running kernel that were meant for other CPUs."""
-    found = []
-    for name in ("nohz_full", "rcu_nocbs", "isolcpus", "irqaffinity"):
-        if (option := cpu_option(cmdline, name)) and (cpus := option.cpus):
-            if name == "irqaffinity":
-                wrong, verb = cleared & cpus, "includes"
-            else:
-                wrong, verb = cleared - cpus - ({_BOOT_CPU} if name == "nohz_full" else set()), "leaves out"
-            found += [f"{name}={format_cpus(cpus)} {verb} CPU {format_cpus(wrong)}"] if wrong else []
+    keeping_off = [
+        ("nohz_full=", booted.nohz_full, cleared - _BOOT_CPU),
+        ("rcu_nocbs=", booted.rcu_nocbs, cleared - (booted.nohz_full or CpuSet())),
+        ("isolcpus=managed_irq,", booted.managed_irq, cleared),
+    ]
+    found = [
+        f"{start}{format_cpus(cpus)} leaves out CPU {format_cpus(wanted - cpus)}"
+        for start, cpus, wanted in keeping_off
+        if cpus and wanted - cpus
+    ]
+    if booted.irqaffinity and (included := cleared & booted.irqaffinity):
+        found.append(f"irqaffinity={format_cpus(booted.irqaffinity)} includes CPU {format_cpus(included)}")
     return found
 
 
-def missing_options(cmdline: str) -> list[str]:
+def missing_options(booted: BootOptions) -> list[str]:
     """nohz_full offloads RCU's callbacks too."""
-    isolation = cpu_option(cmdline, "isolcpus")
     present = {
-        "nohz_full": cpu_option(cmdline, "nohz_full"),
-        "rcu_nocbs": cpu_option(cmdline, "rcu_nocbs") or cpu_option(cmdline, "nohz_full"),
-        "isolcpus=managed_irq": isolation and "managed_irq" in isolation.flags,
-        "irqaffinity": cpu_option(cmdline, "irqaffinity"),
+        "nohz_full": booted.nohz_full,
+        "rcu_nocbs": booted.nohz_full if booted.rcu_nocbs is None else booted.rcu_nocbs,
+        "isolcpus=managed_irq": booted.managed_irq,
+        "irqaffinity": booted.irqaffinity,
     }
-    return [name for name, is_there in present.items() if not is_there]
+    return [name for name, cpus in present.items() if cpus is None]

@@ -4,15 +4,16 @@ import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from tuitune.model.cpus import format_cpus
-from tuitune.noise.result import CpuNoise, Gaps, Noise, Source, Tally
+from tuitune.model.text import printable
+from tuitune.noise.result import CpuNoise, Gaps, Kind, Noise, Source, Tally
 from tuitune.system.base import System
 
 _FILE = "noise.json"
 _RESULTS_KEPT = 12
-_SOURCES_KEPT = 40
 
 
 class Earlier(NamedTuple):
@@ -25,9 +26,10 @@ def swap_for_earlier(system: System, noise: Noise, applies: Sequence[int]) -> Ea
     """Stores this result. Returns the last like it under other applies, or else simply the last like it."""
     path = system.state_dir / _FILE
     kind = [system.files.text("/proc/sys/kernel/random/boot_id"), format_cpus(noise.watched), noise.method]
+    kind += ["probe"] if noise.cpus[0].gaps else []
     stored, earlier = [], None
     # One that is damaged counts as none.
-    with suppress(OSError, ValueError, TypeError, KeyError):
+    with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
         readable = [(each, _loaded(each)) for each in json.loads(path.read_text()) if each["kind"][0] == kind[0]]
         alike = [loaded for each, loaded in readable if each["kind"] == kind]
         earlier = next(reversed([each for each in alike if each.applies != tuple(applies)] or alike), None)
@@ -40,22 +42,27 @@ def swap_for_earlier(system: System, noise: Noise, applies: Sequence[int]) -> Ea
 
 
 def _dumped(noise: Noise) -> dict[str, Any]:
-    cpus = [
-        [each.cpu, [source[:4] for source in each.sources[:_SOURCES_KEPT]], each.lost_events, each.gaps]
-        for each in noise.cpus
-    ]
+    cpus = [[each.cpu, [source[:4] for source in each.sources], each.lost_events, each.gaps] for each in noise.cpus]
     return {"seconds": noise.seconds, "cpus": cpus}
 
 
 def _loaded(stored: dict[str, Any]) -> Earlier:
+    """Raises ValueError, TypeError or LookupError."""
     cpus = tuple(
-        CpuNoise(
-            cpu,
-            tuple(Source(kind, name, Tally(*tally), owner) for kind, name, tally, owner in sources),
-            lost_events=lost_events,
-            gaps=gaps and Gaps(*gaps),
-        )
+        CpuNoise(cpu, tuple(starmap(_source, sources)), (), int(lost_events), gaps and _gaps(*gaps))
         for cpu, sources, lost_events, gaps in stored["cpus"]
     )
-    noise = Noise(stored["kind"][2], stored["seconds"], cpus)
-    return Earlier(noise, time.time() - stored["time"], tuple(stored["applies"]))
+    noise = Noise(stored["kind"][2], float(stored["seconds"]), cpus)
+    if not noise.seconds > 0 or format_cpus(noise.watched) != stored["kind"][1]:
+        raise ValueError
+    return Earlier(noise, time.time() - stored["time"], tuple(map(int, stored["applies"])))
+
+
+def _source(kind: Kind, name: str, tally: list[Any], owner: str | None) -> Source:
+    times, *durations = tally
+    known = (None if each is None else float(each) for each in durations)
+    return Source(kind, printable(name), Tally(int(times), *known), owner and printable(owner))
+
+
+def _gaps(histogram: list[list[float]], *durations: float) -> Gaps:
+    return Gaps(tuple((float(bound), int(count)) for bound, count in histogram), *map(float, durations))

@@ -19,10 +19,13 @@ class Spinner:
     def __init__(self, cpu: int, most_seconds: float) -> None:
         self._cpu = cpu
         argv = [str(require_program()), "gaps", str(cpu), str(SHORTEST_GAP_NS), str(int(most_seconds) + _GRACE_SECONDS)]
-        # In a session of its own, so that Ctrl+C reaches only tuitune, which keeps what it has.
-        self.child = subprocess.Popen(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
-        )
+        try:
+            # In a session of its own, so that Ctrl+C reaches only tuitune, which keeps what it has.
+            self.child = subprocess.Popen(
+                argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+            )
+        except OSError as error:
+            raise TuituneError(f"the probe {argv[0]} cannot run on CPU {cpu}: {error.strerror}") from None
 
     def wait_until_ready(self) -> None:
         assert self.child.stdout

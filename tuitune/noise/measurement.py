@@ -12,16 +12,16 @@ from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.errors import InputError, TuituneError
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
-from tuitune.noise.counters import CounterReader
+from tuitune.noise.counters import CounterReader, ThreadClocks
 from tuitune.noise.gaps import spinners
 from tuitune.noise.result import Noise
-from tuitune.noise.sources import name_sources, pinned_threads
+from tuitune.noise.sources import cores_of, name_sources, pinned_threads
 from tuitune.noise.tracefs import INSTANCES, private_instance
 from tuitune.noise.tracepoints import Tracer
 from tuitune.system.base import System
 from tuitune.wording.progress import Progress
 
-SCOPE = Scope(Part.TOPOLOGY | Part.IRQS | Part.VMS | Part.OWNERS | Part.ALL_THREADS)
+SCOPE = Scope(Part.TOPOLOGY | Part.HOST | Part.IRQS | Part.VMS | Part.OWNERS | Part.ALL_THREADS)
 SECONDS = 5.0
 MOST_SECONDS = 3600
 
@@ -49,7 +49,9 @@ def measure_noise(
             notes.append("tuitune had no other CPU to run on, so it is among the sources.")
         watcher = _watcher(system, cpus, stack, notes)
         probes = stack.enter_context(spinners(cpus, seconds)) if probe else {}
-        for each in (watcher, *probes.values()):
+        pinned = [(thread.pid, thread.tid) for thread in pinned_threads(cores_of(cpus, inventory), inventory)]
+        clocks = ThreadClocks(system, cpus, lambda: pinned)
+        for each in (watcher, clocks, *probes.values()):
             each.start()
         started = system.now()
         while (left := started + seconds - system.now()) > 1e-6 and not should_stop():
@@ -57,12 +59,12 @@ def measure_noise(
             system.sleep(min(left, _POLL_SECONDS))
             watcher.poll()
         elapsed = max(system.now() - started, 1e-6)
-        for each in (*probes.values(), watcher):
+        for each in (*probes.values(), clocks, watcher):
             each.stop()
         gaps = {cpu: each.gaps() for cpu, each in probes.items()}
         found = [
             each._replace(lost_events=watcher.lost_events(each.cpu), gaps=gaps.get(each.cpu))
-            for each in name_sources(watcher.tallies(), elapsed, inventory)
+            for each in name_sources(watcher.tallies(), clocks.tallies, elapsed, inventory)
         ]
     found.sort(key=lambda each: (-(each.gaps.seconds if each.gaps else each.weight), each.cpu))
     return Noise(watcher.method, elapsed, tuple(found), tuple(notes), system.provenance == "simulated")
@@ -80,11 +82,10 @@ def _check(system: System, inventory: Inventory, cpus: CpuSet, probe: bool) -> N
         return
     if system.provenance != "live":
         raise TuituneError("the probe needs a real machine, and this one is simulated")
-    for cpu in sorted(cpus):
-        core = frozenset(topology.core_of[cpu])
-        for thread in pinned_threads(core, inventory):
-            if thread.pid != os.getpid():
-                raise TuituneError(f"the probe would take CPU {cpu} from {label_for(thread, inventory)}, pinned there")
+    for thread in pinned_threads(cores_of(cpus, inventory), inventory):
+        if thread.pid != os.getpid():
+            taken = format_cpus(thread.allowed or ())
+            raise TuituneError(f"the probe would take time from {label_for(thread, inventory)}, pinned to CPU {taken}")
     for cpu, why in held_cpus(system, cpus).items():
         raise TuituneError(f"the probe cannot have CPU {cpu}, which is {why}")
 
@@ -100,7 +101,7 @@ def _watcher(system: System, cpus: CpuSet, stack: ExitStack, notes: list[str]) -
         except OSError as error:
             why_not = f"tracing was refused ({error.strerror})"
     notes.append(f"This is from counters, since {why_not}. {_COUNTERS_LACK}")
-    return CounterReader(system.files, cpus)
+    return CounterReader(system, cpus)
 
 
 def _why_not_trace(system: System) -> str | None:
@@ -118,13 +119,12 @@ def _why_not_trace(system: System) -> str | None:
 @contextmanager
 def _staying_off(cpus: CpuSet, inventory: Inventory) -> Iterator[bool]:
     """Keeps every thread of tuitune's off these CPUs, and off their siblings if it can. Yields whether it could."""
-    cores = {sibling for cpu in cpus for sibling in inventory.topology.core_of[cpu]}
     given = os.sched_getaffinity(0)
-    others = given - cores or given - cpus or inventory.topology.open_cpus - cpus
-    move_own_threads(others)
+    move_own_threads(given - cores_of(cpus, inventory) or given - cpus or inventory.topology.open_cpus - cpus)
+    moved_to = os.sched_getaffinity(0)
     try:
-        yield cpus.isdisjoint(os.sched_getaffinity(0))
+        yield cpus.isdisjoint(moved_to)
     finally:
-        # An apply may have moved it meanwhile.
-        if os.sched_getaffinity(0) <= others:
+        # Unless an apply has moved it meanwhile.
+        if os.sched_getaffinity(0) == moved_to:
             move_own_threads(given)

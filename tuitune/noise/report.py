@@ -58,7 +58,7 @@ def _on(cpu: int, noise: Noise) -> CpuNoise:
 def source_rows(cpu: CpuNoise, noise: Noise, earlier: Earlier | None) -> Iterator[SourceRow]:
     """Those that are gone since the earlier result come last."""
     before = {source[:2]: source for source in reversed(_on(cpu.cpu, earlier.noise).sources)} if earlier else {}
-    names = {source[:2] for source in cpu.sources}
+    names = {source[:2] for source in (*cpu.sources, *cpu.workload)}
     gone = [source._replace(tally=Tally(0)) for key, source in reversed(before.items()) if key not in names]
     for source in (*cpu.sources, *gone):
         tally, was = source.tally, ""

@@ -16,36 +16,43 @@ PROBE_NAME = "tuitune-probe"
 
 
 def pinned_threads(cpus: CpuSet, inventory: Inventory) -> list[Thread]:
-    """Those that someone has confined to these CPUs. The kernel's own do not count, unless they work for a VM."""
-    if inventory.topology.is_unpinned(cpus):
-        return [thread for thread in _own_threads(inventory) if thread.allowed and len(thread.allowed) == 1]
-    return [thread for thread in _own_threads(inventory) if thread.allowed and thread.allowed <= cpus]
+    """Those that someone has confined to these CPUs, or else the vCPUs that are confined to a few with these."""
+    topology, threads = inventory.topology, [each for each in _own_threads(inventory) if each.allowed]
+    most = 1 if topology.is_unpinned(cpus) else len(cpus)
+    inside = [each for each in threads if each.allowed and each.allowed <= cpus and len(each.allowed) <= most]
+    vcpus = (each for each in threads if each.role == "vcpu" and not cpus.isdisjoint(each.allowed or ()))
+    return inside or [each for each in vcpus if len(each.allowed or ()) <= len(topology.online) // 2]
 
 
 def _own_threads(inventory: Inventory) -> Iterable[Thread]:
+    """The kernel's do not count, unless they work for a VM."""
     for process in inventory.processes:
         yield from (each for each in process.threads if not process.kernel or each.tid in inventory.vm_of_thread)
 
 
-def name_sources(tallies: dict[int, Tallies], seconds: float, inventory: Inventory) -> list[CpuNoise]:
-    cores = frozenset(sibling for cpu in tallies for sibling in inventory.topology.core_of[cpu])
+def cores_of(cpus: Iterable[int], inventory: Inventory) -> CpuSet:
+    return frozenset(sibling for cpu in cpus for sibling in inventory.topology.core_of[cpu])
+
+
+def name_sources(
+    tallies: dict[int, Tallies], counted: dict[int, Tallies], seconds: float, inventory: Inventory
+) -> list[CpuNoise]:
+    """`counted` has the pinned threads' own clocks. One that is never interrupted leaves no events to go by."""
+    cores = cores_of(tallies, inventory)
     pinned = {thread.tid: thread for thread in pinned_threads(cores, inventory)}
-    used = dict.fromkeys(pinned, 0.0)
-    for cause, tally in (item for each in tallies.values() for item in each.items()):
-        if cause.kind == "thread" and cause.id in used:
-            used[cause.id] += tally.seconds or 0.0
+    used = {cause.id: tally.seconds or 0.0 for each in counted.values() for cause, tally in each.items()}
     workload = {
         tid: thread
         for tid, thread in pinned.items()
-        if thread.role in ("vcpu", "iothread") or thread.is_pmd or used[tid] >= BUSY_LOAD * seconds
+        if thread.role in ("vcpu", "iothread") or thread.is_pmd or used.get(tid, 0.0) >= BUSY_LOAD * seconds
     }
     remedies = Remedies(inventory, cores, list(workload.values()), set(pinned))
 
     def on_cpu(cpu: int) -> CpuNoise:
-        own = {cause for cause in tallies[cpu] if cause.kind == "thread" and cause.id in workload}
-        others = (cause for cause in tallies[cpu] if cause not in own and cause.name != PROBE_NAME)
-        sources = (_source(cause, tallies[cpu], inventory, remedies) for cause in others)
-        return CpuNoise(cpu, _ranked(sources), _ranked(_source(cause, tallies[cpu], inventory) for cause in own))
+        others = (each for each in tallies[cpu] if not (each.kind == "thread" and each.id in workload))
+        sources = (_source(each, tallies[cpu], inventory, remedies) for each in others if each.name != PROBE_NAME)
+        own = (_source(each, counted[cpu], inventory) for each in counted[cpu] if each.id in workload)
+        return CpuNoise(cpu, _ranked(sources), _ranked(own))
 
     return [on_cpu(cpu) for cpu in tallies]
 

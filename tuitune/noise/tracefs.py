@@ -14,8 +14,7 @@ from tuitune.system.files import Files
 INSTANCES = "/sys/kernel/tracing/instances"
 
 _OWNER = re.compile(r"tuitune-([0-9]+)-([0-9]+)")
-_MOST_KIB_A_CPU = 4096
-_MOST_KIB = 128 << 10
+_MOST_PAGES_AT_ONCE = 512
 _LOST = re.compile(r"^(?:overrun|commit overrun|dropped events): ([0-9]+)", re.MULTILINE)
 
 
@@ -32,9 +31,8 @@ def remove_abandoned_instances(files: Files) -> None:
 class Instance:
     """Raises OSError."""
 
-    def __init__(self, folder: Path, pipes: dict[int, int], buffer_kib: int) -> None:
+    def __init__(self, folder: Path, pipes: dict[int, int]) -> None:
         self._folder, self._pipes = folder, pipes
-        self._most_pages = buffer_kib * 1024 // PAGESIZE + 2
 
     def text(self, name: str) -> str:
         return (self._folder / name).read_text()
@@ -50,9 +48,9 @@ class Instance:
         (self._folder / "tracing_on").write_text(str(int(is_on)))
 
     def pages(self, cpu: int) -> Iterator[bytes]:
-        """At most a buffer's worth, so that a flood of events cannot hold the reader."""
+        """Only so many, so that a flood of events cannot hold the reader."""
         with suppress(BlockingIOError):
-            for _ in range(self._most_pages):
+            for _ in range(_MOST_PAGES_AT_ONCE):
                 if not (page := os.read(self._pipes[cpu], PAGESIZE)):
                     return
                 yield page
@@ -63,30 +61,19 @@ class Instance:
 
 @contextmanager
 def private_instance(files: Files, cpus: CpuSet) -> Iterator[Instance]:
-    """Switched off, and with room only for these CPUs. Raises OSError."""
+    """Switched off. Raises OSError.
+
+    Its buffers keep their size: a resize runs a worker on every CPU, and waits for ever behind a real-time thread.
+    """
     own = read_process_stat(files, os.getpid())
     folder = Path(INSTANCES, f"tuitune-{os.getpid()}-{own.started if own else 0}")
-    buffer_kib = min(_MOST_KIB_A_CPU, _MOST_KIB // len(cpus))
-    settings = {
-        "tracing_on": 0,
-        "buffer_size_kb": 1,
-        "tracing_cpumask": format_mask(cpus),
-        "options/overwrite": 1,
-        "options/disable_on_free": 1,
-        **{f"per_cpu/cpu{cpu}/buffer_size_kb": buffer_kib for cpu in cpus},
-    }
     with ExitStack() as stack:
-
-        def opened(name: str, flags: int) -> int:
-            descriptor = os.open(folder / name, flags)
-            stack.callback(os.close, descriptor)
-            return descriptor
-
         folder.mkdir()
         stack.callback(folder.rmdir)
-        # When this closes, as at a kill, the kernel stops tracing and frees the buffers.
-        opened("free_buffer", os.O_WRONLY)
-        for name, value in settings.items():
-            (folder / name).write_text(str(value))
-        pipes = {cpu: opened(f"per_cpu/cpu{cpu}/trace_pipe_raw", os.O_RDONLY | os.O_NONBLOCK) for cpu in cpus}
-        yield Instance(folder, pipes, buffer_kib)
+        for name, value in (("tracing_on", "0"), ("tracing_cpumask", format_mask(cpus)), ("options/overwrite", "1")):
+            (folder / name).write_text(value)
+        pipes = {}
+        for cpu in cpus:
+            pipes[cpu] = os.open(folder / f"per_cpu/cpu{cpu}/trace_pipe_raw", os.O_RDONLY | os.O_NONBLOCK)
+            stack.callback(os.close, pipes[cpu])
+        yield Instance(folder, pipes)

@@ -73,11 +73,14 @@ def _noise_json(document: dict[str, Any]) -> Readings:
     if "method" not in document:
         return {}
     seconds, cpus = document["seconds"], document["cpus"]
-    sources = [source for cpu in cpus for source in cpu["sources"]]
+    if any(cpu["lost_events"] for cpu in cpus):
+        raise TuituneError("`tuitune noise` lost events, so its figures are too low; watch fewer CPUs")
+    # Only the busiest pinned thread is spared, or pinning a neighbour beside it would count as a gain.
+    sources = [source for cpu in cpus for source in (*cpu["sources"], *cpu["workload"][1:])]
     readings = {}
     if document["method"] == "tracepoints":
         readings[NOISE] = sum(source["seconds"] for source in sources) / seconds
-        readings[LONGEST_STAY] = max((source["longest"] for source in sources), default=0.0)
+        readings[LONGEST_STAY] = max((source["longest"] or 0.0 for source in sources), default=0.0)
     readings[INTERRUPTIONS] = sum(source["count"] for source in sources) / seconds
     if gaps := [cpu["gaps"]["p99"] for cpu in cpus if "gaps" in cpu]:
         readings[GAPS] = max(gaps)

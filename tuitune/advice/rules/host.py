@@ -6,7 +6,13 @@ from collections.abc import Iterator
 
 from tuitune.advice.finding import Observation, ShellLine, listed
 from tuitune.advice.situation import Situation
-from tuitune.model.boot_options import WHERE_THEY_GO, disagreements, missing_options, options_to_quieten
+from tuitune.model.boot_options import (
+    WHERE_THEY_GO,
+    disagreements,
+    missing_options,
+    options_to_quieten,
+    parse_boot_options,
+)
 from tuitune.model.cpus import format_cpus
 from tuitune.model.layout import Layout, SettingKey
 from tuitune.model.tasks import Vm
@@ -64,11 +70,12 @@ def boot_options(situation: Situation) -> Iterator[Observation]:
     cleared, cmdline = situation.cleared, situation.inventory.host.cmdline
     if not cleared or cmdline is None:
         return
-    wrong, missing = disagreements(cleared, cmdline), missing_options(cmdline)
+    booted = parse_boot_options(cmdline)
+    wrong, missing = disagreements(cleared, booted), missing_options(booted)
     if wrong or missing:
-        options = options_to_quieten(cleared, situation.topology.online, cmdline)
-        booted = "; ".join(wrong) or f"the kernel was booted without {', '.join(missing)}"
-        evidence = f"the layout clears CPU {format_cpus(cleared)}, but {booted}"
+        options = options_to_quieten(cleared, situation.topology.online, booted)
+        fault = "; ".join(wrong) or f"the kernel was booted without {', '.join(missing)}"
+        evidence = f"the layout clears CPU {format_cpus(cleared)}, but {fault}"
         fix = f"Boot with {options}, in place of any such options. {WHERE_THEY_GO}"
         yield Observation("warning" if wrong else "info", "this host", evidence, fix)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tuitune.discover.cpu.numbering import CpuModel, CpuPosition, Kind, number_machine
 from tuitune.discover.sysfs import CPU_DIR, NODE_DIR, cpu_set, numbered, whole_number
+from tuitune.discover.tasks.threads import read_cpuset
 from tuitune.model.cpus import CpuSet
 from tuitune.model.topology import Topology
 from tuitune.system.files import Files
@@ -106,7 +107,9 @@ def _processor(files: Files) -> CpuModel:
 
 def _own_cpuset(files: Files) -> CpuSet | None:
     group = files.text("/proc/self/cpuset")
-    for mount in (files.text("/proc/mounts") or "").split("\n") if group else ():
+    if group is None:  # a kernel without cgroup v1's cpusets may lack that file
+        return read_cpuset(files, files.text("/proc/self/cgroup") or "")
+    for mount in (files.text("/proc/mounts") or "").split("\n"):
         fields = mount.split()
         if len(fields) > 2 and fields[2] in ("cgroup2", "cgroup", "cpuset"):
             for name in ("cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus", "cpus"):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tuitune.discover.irq.interrupts import read_interrupts
 from tuitune.discover.sysfs import CPU_DIR, numbered
-from tuitune.model.boot_options import cpu_option
+from tuitune.model.boot_options import parse_boot_options
 from tuitune.model.cpus import MAX_CPUS, CpuSet
 from tuitune.model.errors import InputError
 from tuitune.model.topology import Cpu, Topology
@@ -47,17 +47,17 @@ def read_topology(system: System, online: CpuSet) -> Topology:
 
 def _with_state(topology: Topology, files: Files) -> Topology:
     present = files.cpus(f"{CPU_DIR}/present") or frozenset(numbered(files, CPU_DIR, "cpu"))
+    booted = parse_boot_options(files.text("/proc/cmdline") or "")
     return replace(
         topology,
         offline=present - topology.online,
-        isolated=_set_at_boot(files, "isolated", "isolcpus") & topology.online,
-        nohz_full=_set_at_boot(files, "nohz_full", "nohz_full") & topology.online,
+        isolated=_set_at_boot(files, "isolated", booted.domain) & topology.online,
+        nohz_full=_set_at_boot(files, "nohz_full", booted.nohz_full) & topology.online,
     )
 
 
-def _set_at_boot(files: Files, name: str, parameter: str) -> CpuSet:
+def _set_at_boot(files: Files, name: str, at_boot: CpuSet | None) -> CpuSet:
     """A running kernel has no nohz_full file only if it ignored the parameter; a recording may have left both out."""
     if files.exists(f"{CPU_DIR}/{name}") or files.exists(f"{CPU_DIR}/isolated"):
         return files.cpus(f"{CPU_DIR}/{name}") or frozenset()
-    option = cpu_option(files.text("/proc/cmdline") or "", parameter)
-    return option.cpus if option and option.isolates and option.cpus else frozenset()
+    return at_boot or frozenset()

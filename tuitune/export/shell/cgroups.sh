@@ -182,7 +182,7 @@ gives_cpusets() {
 read_gives_cpusets() {
     label="cpusets below $1" possible=$(cat /sys/devices/system/cpu/possible)
     [ -d "$1" ] || return 0
-    value=on
+    value=on is_inexact=yes
     grep -qw cpuset "$1/cgroup.subtree_control" || value=off
 }
 

@@ -153,4 +153,4 @@ new_irqs() {
     done
 }
 
-read_new_irqs() { value=any; }
+read_new_irqs() { value=any is_inexact=yes; }

@@ -105,7 +105,7 @@ irqbalance_service() {
 }
 
 read_irqbalance_service() {
-    label=irqbalance value=stopped
+    label=irqbalance value=stopped is_inexact=yes
     for daemon in $(pidof irqbalance); do
         [ "$(stat -c %u "/proc/$daemon")" != 0 ] || value=running
     done

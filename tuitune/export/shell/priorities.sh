@@ -58,6 +58,9 @@ read_priority() {
     command="priority $tid $started" label="priority of thread $tid"
     reset_flag=$(chrt -p "$tid" 2>/dev/null | sed -n 's/.*RESET_ON_FORK.*/-R/p')
     detail="${17} $(cat "/proc/$tid/timerslack_ns" 2>/dev/null || echo 0) $reset_flag"
-    heirs="priority $pid $now ${cgroup#0:} $value"
+    heirs="priority $pid $now $cgroup $value" is_inexact=''
     [ -z "$reset_flag" ] || heirs="${heirs% *} $(after_reset "$value")"
+    [ "${heirs##* }" = nice:0 ] || return 0
+    heirs="priority $pid $now none nice:0"
+    [ "$pid" = "$tid" ] || heirs=''
 }

@@ -78,7 +78,7 @@ refuse_held_vf() {
 refuse_used_vf() {
     refuse_held_vf "$1"
     [ -e "$1/net" ] || return 0
-    grep -qs "vf_count $(echo "$1" | cut -d / -f 5)	" "$folder/$name".* && return
+    grep -qs "vf_count $(echo "$1" | cut -d / -f 5)[[:blank:]]" "$folder/$name".* && return
     interface=$(ls "$1/net")
     [ -n "$interface" ] || fail "the interface of VF ${1##*virtfn} is in another namespace, out of a revert's reach"
     uses=$(
@@ -186,6 +186,6 @@ vfio_module() {
 }
 
 read_vfio_module() {
-    label=vfio-pci value=absent
+    label=vfio-pci value=absent is_inexact=yes
     [ ! -e /sys/bus/pci/drivers/vfio-pci ] || value=loaded
 }

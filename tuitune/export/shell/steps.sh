@@ -89,8 +89,9 @@ step() {
 }
 
 # look COMMAND... sets $value, which is empty if the thing is gone, and any $detail that is needed to put it back.
+# With $is_inexact, the kernel may rightly read back something else than was written.
 look() {
-    command=$* label=$* value='' detail=''
+    command=$* label=$* value='' detail='' is_inexact=''
     heirs='' #if heirs
     "read_$@"
 }
@@ -103,7 +104,7 @@ change() {
     else
         $1 $2 && look $1 || return
     fi
-    [ "${value:-$before}" = "$before" ] || printf '%s\n' "${selector:+$selector, }$label: $before -> $value"
+    [ "${value:-$before}" = "$before" ] || printf '%s\n' "${selector:+$selector, }$label: $before -> $value" || true
 }
 
 # restore COMMAND ORIGINAL LEFT. LEFT is the value that this script left, or * for any, which every retry restores.
@@ -116,6 +117,7 @@ restore() {
     $3 | $force | "${2%% *}") [ "$value $detail" = "$2" ] || change "$command" "$2" || fail "$label was not restored" ;;
     *) fail "someone else has changed $label; see --force" ;;
     esac
+    [ "${value:-${2%% *}}" = "${2%% *}" ] || [ -n "$is_inexact" ] || fail "$label reads $value, and was ${2%% *}"
     [ "$3" = '*' ] || record "$1" "restored $2" "${value:-gone}" || true
 }
 
@@ -127,6 +129,7 @@ undo() {
         left[$1] != "*" { left[$1] = $3 }
         $2 == "restored " first[$1] { delete order[place[$1]]; delete first[$1]; delete left[$1] }
         END { for (; count; count--) if (key = order[count]) print key, first[key], left[key] }' "$journal") || return
+    orphans=$(list_orphans) #if release
     printf '%s\n' "$originals" | {
         while read -r key && IFS='' read -r original && read -r left; do
             is_renamed "$key" && continue #if lacks_port

@@ -21,33 +21,43 @@ read_thread() {
         [ "$field" != Tgid: ] || pid=$value
     done <"/proc/$1/status"
     read -r cgroup _ <"/proc/$1/cgroup"
-    read -r cpuset <"/proc/$1/cpuset"
-    read -r usable <"/sys/fs/cgroup$cpuset/cpuset.cpus.effective" || usable=$online
-    detail=$value heirs="thread $pid $now ${cgroup#0:} $value"
-    [ "$value" != "$usable" ] || detail=0-8191
+    read -r cpuset <"/proc/$1/cpuset" || cpuset=${cgroup#0::}
+    nearest=/sys/fs/cgroup$cpuset usable=$online
+    until read -r usable <"$nearest/cpuset.cpus.effective" || [ "$nearest" = "${nearest%/*}" ]; do
+        nearest=${nearest%/*}
+    done
+    case $cgroup in '' | *[*?[]* | [!0]*) cgroup=unknown ;; esac
+    detail=$value is_inexact=yes heirs="thread $pid $now $cgroup $value"
+    [ "$value" = "$usable" ] || return 0
+    # That is what any new thread has, so it counts as handed down only from a main thread.
+    detail=0-8191 heirs="thread $pid $now none $value"
+    [ "$pid" = "$1" ] || heirs=''
 } 2>/dev/null
 
-# release KIND PID SINCE :CGROUP VALUE ORIGINAL... gives the original to what was born with a pin or a priority:
-# in that process, in its descendants, or in an orphan of its cgroup.
+# release KIND PID SINCE CGROUP VALUE ORIGINAL... gives the original to what was born with a pin or a priority:
+# in that process, in its descendants, or in an orphan of its cgroup. What another script has set stays.
 release() {
-    local kind="$1" roots="$2" since="$3" members="/sys/fs/cgroup${4#:}/cgroup.procs" inherited="$5" id
-    shift 5
-    look thread "$roots"
+    local kind="$1" roots="$2" since="$3" inherited="$5" id
+    look thread "$2"
     [ "$started" -le "$since" ] || roots=''
-    for id in $(children_of 1 $(pidof systemd) | grep -xFf "$members" 2>/dev/null); do
-        look "$kind" "$id"
-        case "$value $detail" in nice:0* | *' 0-8191') continue ;; esac
-        [ "$started" -le "$since" ] || roots="$roots $id"
-    done
+    roots="$roots $(printf '%s\n' "$orphans" | grep -F " $4 " | awk -v since="$since" '$3 > since { print $1 }')"
+    shift 5
     for id in $(family_of $roots); do
         look "$kind" "$id"
-        if [ "$value" = "$inherited" ] && [ "$started" -gt "$since" ]; then
-            $command "$@" || return
-        fi
+        [ "$value" = "$inherited" ] && [ "$started" -gt "$since" ] || continue
+        grep -ls "^${command}[[:blank:]]" "$folder"/*."$boot" | grep -qvxF "$journal" && continue
+        change "$command" "$*" || return
     done
 }
 
-read_release() { value=any; }
+list_orphans() {
+    for id in $(children_of 1 $(pidof systemd)); do
+        look thread "$id"
+        [ -z "$value" ] || [ "$cgroup" = unknown ] || printf '%s\n' "$id $cgroup $started"
+    done
+}
+
+read_release() { value=any is_inexact=yes; }
 
 family_of() {
     for process; do

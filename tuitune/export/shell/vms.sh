@@ -146,7 +146,7 @@ read_libvirt() {
 
 # widen_emulator PID CPUS. Its cpuset also holds the vhost threads, so it must have room for all that is pinned there.
 widen_emulator() {
-    [ -n "$1" ] && grep -qs '/emulator$' "/proc/$1/cpuset" || return 0
+    [ -n "$1" ] && grep -qs '/emulator$' "/proc/$1/cgroup" || return 0
     look thread "$1"
     set -- "$1" "$started" "$2"
     would_change libvirt "$@" || return 0

@@ -71,6 +71,9 @@ class NoiseDialog(Dialog):
     def _watch(self, *, probe: bool) -> None:
         if self._is_watching:
             return
+        if operation := self.context.workers.operation:
+            self._failed(TuituneError(operation.why_wait))
+            return
         self._is_watching, self._problem = True, None
         work = partial(self.context.session.watch_noise, self._cpus, probe=probe, should_stop=self._has_closed.is_set)
         # Quitting waits for it, so that it removes its tracing instance.
