@@ -1,5 +1,6 @@
 """What happened between two samples. Rates are per second and loads run from 0 to 1."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -56,6 +57,11 @@ class Throttling(NamedTuple):
     quota: float  # in CPUs
     share: float  # of the time that it was held back
     pids: tuple[int, ...]  # the processes in or below it whose threads waited
+
+    @property
+    def label(self) -> str:
+        """The cgroup, with a container's id cut to the twelve digits that its manager shows."""
+        return re.sub(r"([0-9a-f]{12})[0-9a-f]{52}", r"\1...", self.cgroup)
 
 
 class NicRates(NamedTuple):

@@ -157,7 +157,7 @@ def cpu_throttled(situation: Situation) -> Iterator[Observation]:
         owners = [situation.owners[pid] for pid in each.pids if pid in situation.owners]
         names = listed(owner.name for owner in owners)
         evidence = (
-            f"the quota of {each.quota:.3g} CPU{'' if each.quota == 1 else 's'} on the cgroup {each.cgroup} holds back "
+            f"the quota of {each.quota:.3g} CPU{'' if each.quota == 1 else 's'} on the cgroup {each.label} holds back "
             f"{names or 'its processes'} {each.share:.0%} of the time"
         )
         busy = situation.busy_among(thread.key for owner in owners for thread in owner.threads)

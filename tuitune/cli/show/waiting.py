@@ -51,5 +51,5 @@ def throttled_rows(inventory: Inventory, rates: Rates) -> list[list[str]]:
     for each in rates.throttled:
         names = sorted({process.name for pid in each.pids if (process := inventory.process_by_pid.get(pid))})
         listed = ", ".join(names[:_MOST_NAMES]) + (", ..." if len(names) > _MOST_NAMES else "")
-        rows.append([each.cgroup, f"{each.quota:.3g}", percent(each.share), listed])
+        rows.append([each.label, f"{each.quota:.3g}", percent(each.share), listed])
     return rows

@@ -37,7 +37,7 @@ def _waiting(threads: Sequence[Thread], state: MapState) -> Iterator[Fact]:
     yield Fact("Waiting", joined(text, steal, _preemptions(list(seen.values()))), wait >= STARVED_WAIT)
     pids = {thread.pid for thread in threads}
     for held in (each for each in scene.rates.throttled if pids.intersection(each.pids)):
-        text = f"held back {percent(held.share)} of the time by the quota of {held.cgroup}, {held.quota:.3g} CPUs"
+        text = f"held back {percent(held.share)} of the time by the quota of {held.label}, {held.quota:.3g} CPUs"
         yield Fact("Throttled", text, is_alarming=True)
 
 
