@@ -116,6 +116,7 @@ def bond(igb, e1000e):
           ip link set bond0 type bond primary eth0
           ip link add link bond0 name bond0.10 type vlan id 10
           ip link add vmbr0 type bridge; ip link set bond0.10 master vmbr0
+          ip link set bond0.10 type bridge_slave cost 7  # an automatic one lags behind the link's speed
           for link in bond0 bond0.10 vmbr0; do ip link set $link up; done""")
     for port in (igb, e1000e):
         network.wait_for_link(port)

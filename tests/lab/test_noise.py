@@ -60,6 +60,8 @@ def watched_beside(counter):
 def test_a_periodic_thread_comes_first_and_another_tracer_is_left_alone(tuitune, cleanup):
     planted = cleanup.enter_context(background("taskset", "-c", 5, sys.executable, "-S", "-c", PERIODIC))
     wait_until(lambda: read(f"/proc/{planted.pid}/comm") == "tick ==> er")
+    write(TRACING / "events/sched/sched_process_fork/enable", 1)
+    cleanup.callback(write, TRACING / "events/sched/sched_process_fork/enable", 0)
     theirs = sh(f"cd {TRACING}; cat tracing_on set_event tracing_cpumask buffer_size_kb trace_options")
     result, arrivals = watched_beside(lambda: int(read(f"/proc/{planted.pid}/schedstat").split()[2]))
     first, *others = result["cpus"][0]["workload"] + result["cpus"][0]["sources"]

@@ -218,6 +218,17 @@ def test_a_starved_thread_and_a_throttled_one_read_as_waiting(tuitune, no_safety
     assert shown["cpus"][7]["rates"]["timers"] > 0
 
 
+@pytest.mark.exhaustive
+@pytest.mark.own_guest
+def test_noise_does_not_wait_for_a_real_time_thread(tuitune, no_safety_net, fork):
+    sh("mountpoint -q /sys/kernel/tracing || mount -t tracefs tracefs /sys/kernel/tracing")
+    hog = fork("hog", spin, {7})
+    os.sched_setscheduler(hog, os.SCHED_FIFO, os.sched_param(50))
+    result = tuitune.json("noise", "--cpus", 7, "--seconds", 1)
+    assert "\nState:\tR" in read(f"/proc/{hog}/status"), "it waited until the thread had ended"
+    assert result["method"] == ("counters" if os.uname().release.startswith("6.1.") else "tracepoints")
+
+
 @pytest.mark.real_host
 def test_kvm_s_counters_are_read(tuitune, kvm_vm):
     sh("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug")

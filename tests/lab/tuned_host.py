@@ -217,6 +217,8 @@ class TunedHost:
             self.is_bridge_mtu_set = self._sometimes(0.3)
             base_or_vlan = "vlan10" if "vlan10" in self.stacked else base
             self._do(f"ip link set {base_or_vlan} master br0")
+            # An automatic cost is that of the speed which the kernel last saw, and any link event may refresh it.
+            self._do(f"ip link set {base_or_vlan} type bridge_slave cost 7")
             if self.is_bridge_mtu_set:
                 self._do("ip link set br0 mtu 1440")
             base = "br0" if base_or_vlan == base else base

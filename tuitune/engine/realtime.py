@@ -10,12 +10,15 @@ from tuitune.model.scheduling import HIGHEST_PRIORITY
 from tuitune.system.base import System
 
 
+def is_realtime_unbounded(system: System) -> bool:
+    return system.files.integer("/proc/sys/kernel/sched_rt_runtime_us") == -1
+
+
 def describe_realtime(system: System) -> str:
     """Why tuitune asks."""
-    is_unbounded = system.files.integer("/proc/sys/kernel/sched_rt_runtime_us") == -1
     return (
         "A busy real-time thread keeps ordinary ones off its CPU, your shell and the kernel's workers among them, "
-        f"and can lock you out.{' Real-time throttling is off here.' if is_unbounded else ''}"
+        f"and can lock you out.{' Real-time throttling is off here.' if is_realtime_unbounded(system) else ''}"
     )
 
 

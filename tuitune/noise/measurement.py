@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from tuitune.discover.scope import Part, Scope
+from tuitune.engine.realtime import is_realtime_unbounded
 from tuitune.engine.self_affinity import move_own_threads
 from tuitune.latency.holds import held_cpus
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.errors import InputError, TuituneError
+from tuitune.model.host import kernel_release
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
 from tuitune.noise.counters import CounterReader, ThreadClocks
 from tuitune.noise.gaps import spinners
 from tuitune.noise.result import Noise
 from tuitune.noise.sources import cores_of, name_sources, pinned_threads
-from tuitune.noise.tracefs import INSTANCES, private_instance
+from tuitune.noise.tracefs import INSTANCES, is_main_buffer_unused, private_instance
 from tuitune.noise.tracepoints import Tracer
 from tuitune.system.base import System
 from tuitune.wording.progress import Progress
@@ -26,6 +28,7 @@ SECONDS = 5.0
 MOST_SECONDS = 3600
 
 _POLL_SECONDS = 0.05
+_INSTANCES_GROW_ALONE_SINCE = (6, 7)
 _COUNTERS_LACK = (
     "Interrupts have no times, no stay has a length, a thread counts where it last ran, and one that ended is missed."
 )
@@ -47,7 +50,7 @@ def measure_noise(
     with ExitStack() as stack:
         if system.provenance == "live" and not stack.enter_context(_staying_off(cpus, inventory)):
             notes.append("tuitune had no other CPU to run on, so it is among the sources.")
-        watcher = _watcher(system, cpus, stack, notes)
+        watcher = _watcher(system, inventory, cpus, stack, notes)
         probes = stack.enter_context(spinners(cpus, seconds)) if probe else {}
         pinned = [(thread.pid, thread.tid) for thread in pinned_threads(cores_of(cpus, inventory), inventory)]
         clocks = ThreadClocks(system, cpus, lambda: pinned)
@@ -90,8 +93,10 @@ def _check(system: System, inventory: Inventory, cpus: CpuSet, probe: bool) -> N
         raise TuituneError(f"the probe cannot have CPU {cpu}, which is {why}")
 
 
-def _watcher(system: System, cpus: CpuSet, stack: ExitStack, notes: list[str]) -> Tracer | CounterReader:
-    why_not = _why_not_trace(system)
+def _watcher(
+    system: System, inventory: Inventory, cpus: CpuSet, stack: ExitStack, notes: list[str]
+) -> Tracer | CounterReader:
+    why_not = _why_not_trace(system) or _why_tracing_could_hang(system, inventory)
     if why_not is None:
         try:
             with ExitStack() as attempt:
@@ -114,6 +119,16 @@ def _why_not_trace(system: System) -> str | None:
     if not system.why_read_only and not system.files.exists(INSTANCES):
         return "tracefs is not mounted (mount -t tracefs tracefs /sys/kernel/tracing)"
     return system.why_read_only
+
+
+def _why_tracing_could_hang(system: System, inventory: Inventory) -> str | None:
+    """An older kernel grows its main buffer at the first event of any instance, with a worker on every CPU."""
+    if kernel_release(inventory.host.kernel) >= _INSTANCES_GROW_ALONE_SINCE or not is_realtime_unbounded(system):
+        return None
+    if is_main_buffer_unused(system.files):
+        for cpu, why in held_cpus(system, inventory.topology.online).items():
+            return f"this kernel's first trace would wait for CPU {cpu}, which is {why}"
+    return None
 
 
 @contextmanager
