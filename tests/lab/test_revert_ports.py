@@ -257,6 +257,8 @@ def test_napi_threads_are_found_under_another_ports_name_and_after_they_were_rep
     ours, theirs = (sh(f"pgrep napi/{port}").split() for port in ("eth0", "eth1"))
     sh(f"taskset -pc 6 {ours[2]}; taskset -pc 2 {theirs[3]}")
     swap = SWAP.replace("ip link set eth0 down;", "")
+    if ON_LINUX_6_1:  # it renames only what is down
+        swap = f"ip link set eth1 down; {SWAP}; ip link set eth0 up; ip link set eth1 up"
     sh(f"{swap}; {swap}")  # sysfs remembers that a port was renamed
     before = wide_snapshot()
     tuitune("pin", f"pid:{ours[2]}", 1)
@@ -298,7 +300,8 @@ def test_a_vf_gets_the_address_that_the_port_gave_it(tuitune, vf):
     [
         ("ip address add 10.9.0.1/24 dev {vf}", "the address 10.9.0.1/24"),
         ("tc qdisc add dev {vf} clsact", "the qdisc clsact"),
-        ("ip link add link {vf} name v type vlan id 3", "which v is built on"),
+        # For 802.1Q the VF would have to ask its port for a filter, which may fail while the VF is down.
+        ("ip link add link {vf} name v type vlan protocol 802.1ad id 3", "which v is built on"),
         ("ip link add link {vf} name v netns tenant type macvlan", "which v in another namespace is built on"),
         ("ip link set {vf} netns tenant", "in another network namespace"),
     ],

@@ -1,4 +1,4 @@
-"""This file runs last: once it has had a cpuset partition, Linux 6.12 may refuse to take a CPU offline."""
+"""A partition needs a guest where no cpuset lists its CPU, and runs last: Linux 6.12 may refuse hotplug after one."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import pytest
 from tests.lab.shell import background, read, run, write
 
 
-@pytest.mark.both_kernels
+@pytest.mark.own_guest
 def test_no_pin_dissolves_the_cpuset_partition_beside_it(tuitune, cleanup, tmp_path):
     unit, partition = Path("/sys/fs/cgroup/db.service"), Path("/sys/fs/cgroup/quiet")
     write("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset")
@@ -20,6 +20,7 @@ def test_no_pin_dissolves_the_cpuset_partition_beside_it(tuitune, cleanup, tmp_p
     write(partition / "cpuset.cpus", "7")
     write(partition / "cpuset.cpus.partition", "root")
     cleanup.callback(write, partition / "cpuset.cpus.partition", "member")
+    assert read(partition / "cpuset.cpus.partition") == "root"
     assert "would dissolve the cpuset partition /quiet" in tuitune("pin", "unit:db", 2, status=1).stderr
     assert "would dissolve the cpuset partition" in run(script, status=1).stderr
     assert (read(unit / "cpuset.cpus"), read(partition / "cpuset.cpus.partition")) == ("", "root")

@@ -112,6 +112,7 @@ restore() {
     is_undoing=yes #if with_link hugepages
     case $3$force in *[*]) may_be_gone=yes ;; esac #if read_sysfs read_vf
     look $1 || fail "$label cannot be read"
+    [ "$detail ${2#* }" != '0-8191 0-8191' ] || set -- "$1" "$2" "$value" #if read_thread
     case $value in
     '') ;;
     $3 | $force | "${2%% *}") [ "$value $detail" = "$2" ] || change "$command" "$2" || fail "$label was not restored" ;;
