@@ -117,7 +117,7 @@ def test_a_demo_is_alive_and_says_that_it_is_simulated(name):
     matrix = load_cached(system, inventory.topology)
     assert (system.provenance, matrix.origin) == ("simulated", "simulated")
     assert matrix.pairs_known == len(matrix.cpus) * (len(matrix.cpus) - 1) // 2
-    assert sum(rates.irqs.values()) > 5_000
+    assert sum(rates.irqs.values()) > (500 if name == "gaming" else 5_000)  # a desktop has no busy NIC
 
 
 def test_epyc_has_the_size_that_it_claims():

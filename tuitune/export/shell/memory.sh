@@ -118,7 +118,6 @@ page_tool() {
             my ($is_dry_run) = @_;
             opendir my $open, "/proc/$pid/fd";
             return "vfio pins its memory" if grep { readlink("/proc/$pid/fd/$_") =~ /^\/dev\/vfio\// } readdir $open;
-            my %allowed = map { $_, 1 } listed(text("/proc/$pid/status") =~ /^Mems_allowed_list:\s*(\S+)/m);
             my $is_libvirts = text("/proc/$pid/cgroup") =~ /\/emulator$/m;
             return "its cpuset.mems holds it" if !$is_libvirts && grep { !$allowed{$_} } keys %wanted;
             for my $kib ($is_dry_run ? () : keys %hugepages) {
@@ -152,11 +151,13 @@ page_tool() {
                 my ($page, %addresses);
                 push @{$addresses{$_}}, $start + $page++ * $step for unpack "C*", $found;
                 delete $addresses{$ABSENT};
-                move($addresses{$_}, $_) for keys %addresses;
+                # A few pages of shared files may have lain on a node that the cpuset forbids.
+                move($addresses{$_}, $_) for grep { $allowed{$_} || @{$addresses{$_}} > 256 } keys %addresses;
             }
         }
 
         %wanted = map { $_, 1 } listed($list);
+        %allowed = map { $_, 1 } listed(text("/proc/$pid/status") =~ /^Mems_allowed_list:\s*(\S+)/m);
         survey();
         ($main) = sort { $size{$b} <=> $size{$a} } keys %size;
         ($target) = sort { room($b) <=> room($a) } keys %wanted;
