@@ -349,3 +349,13 @@ def test_a_drop_stages_the_move_and_a_drop_back_takes_it_out(host):
     held = with_memory_following(Layout(), layout('[pin]\n"vm:pg" = "4-7"'), discover(host.system))
     assert held.added == ()
     assert held.remarks[0].endswith("it cannot move: its cpuset.mems holds it to node 0")
+
+
+def test_stray_pages_on_a_forbidden_node_do_not_stop_a_revert():
+    host = Host(packages=3)
+    host.kernel.memory.set_mems("/qemu.slice", frozenset({0, 1}))
+    host.kernel.memory.allocate(host.pg.main, 2 * MIB, 2)
+    host.apply(memory(vm_pg=1))
+    revert(host.system)
+    assert Journal(host.system).open_entries() == []
+    assert host.kernel.memory.by_node(host.pg.main.pid) == {0: 258 * MIB}

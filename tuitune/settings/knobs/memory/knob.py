@@ -65,7 +65,9 @@ class ProcessMemory(Knob):
 
     def restore(self, system: System, original: Value) -> None:
         with self._alive(system):
-            Mover(system, self.pid, self.name).send_back(Origins(original["origins"], _sizes(original["value"])))
+            allowed = read_allowed_nodes(system.files, self.pid)
+            origins = Origins(original["origins"], _sizes(original["value"]), allowed)
+            Mover(system, self.pid, self.name).send_back(origins)
 
     def differs_in_detail(self, system: System, original: Value) -> bool:
         return True

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tuitune.discover.memory.mappings import Resident
+from tuitune.model.memory import NodeSet
 from tuitune.model.memory_moves import is_negligible
 from tuitune.settings.knobs.memory.walk import Batch, Walk
 from tuitune.system.services import NO_PAGE
@@ -38,8 +39,8 @@ def note_origins(resident: Sequence[Resident], walk: Walk) -> list[list[Any]]:
 
 
 class Origins:
-    def __init__(self, noted: Sequence[Sequence[Any]], sizes: Counter[int]) -> None:
-        """`sizes` are the bytes of data that each node had."""
+    def __init__(self, noted: Sequence[Sequence[Any]], sizes: Counter[int], allowed: NodeSet) -> None:
+        """`sizes` are the bytes of data that each node had, and `allowed` the nodes of the process's cpuset."""
         origins = sorted(Origin(*each) for each in noted)
         self._ranges = [origin for origin in origins if not origin.pages]
         self._pages = [origin for origin in origins if origin.pages]
@@ -47,6 +48,8 @@ class Origins:
         # What has been allocated since stays if it is on a node that the process used anyway.
         used = {node for node, size in sizes.items() if not is_negligible(size, sizes.total())}
         self._otherwise = bytes(node if node in used else self.main_node for node in range(256))
+        # A few pages of shared files may have lain on a node where no move can take them.
+        self._reachable = bytes(node if node in allowed | used else self.main_node for node in range(256))
 
     def is_in_place(self, resident: Resident) -> bool:
         """As far as can be told without a walk."""
@@ -73,7 +76,7 @@ class Origins:
             if NO_PAGE in pages:
                 pages = bytes(old if old != NO_PAGE else new for old, new in zip(pages, wanted[first:], strict=False))
             wanted[first:last] = pages
-        return bytes(wanted)
+        return bytes(wanted).translate(self._reachable)
 
 
 def _overlapping(origins: Sequence[Origin], start: int, end: int) -> Iterator[Origin]:
