@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.lab import kernel, network
-from tests.lab.shell import background, read, sh, wait_until, write
+from tests.lab.shell import ON_LINUX_6_1, background, read, sh, wait_until, write
 from tests.lab.snapshot import assert_unchanged, difference, wide_snapshot
 
 GROUP = "/sys/fs/cgroup/planted"
@@ -73,7 +73,8 @@ def test_a_planted_change_of_each_kind_is_noticed(igb, e1000e, cleanup):
     sh("\n".join([f"held={held.pid} contained={contained.pid} {irqs}", *PLANTED]))
     changes = difference(before, wide_snapshot())
     missed = [command for command, line in PLANTED.items() if not re.search(f"^{line}", changes, re.MULTILINE)]
-    assert not missed, f"{missed} not in:\n{changes}"
+    # Linux 6.1 does not remember a request for the whole cpuset, so there it changes nothing.
+    assert missed == (["taskset -p f $contained"] if ON_LINUX_6_1 else []), f"{missed} not in:\n{changes}"
 
 
 @pytest.mark.both_kernels
