@@ -76,9 +76,9 @@ def test_a_periodic_thread_comes_first_and_another_tracer_is_left_alone(tuitune,
 def test_a_planted_irq_comes_first_and_its_remedy_ends_it(tuitune, peer, cleanup):
     irq = kernel.irq("eth0-TxRx-0")
     sh("ethtool -X eth0 equal 1")
-    # A hash picks the queue that sends, which then fires as often.
-    for queue in range(1, 8):
-        write(f"/proc/irq/{kernel.irq(f'eth0-TxRx-{queue}')}/smp_affinity_list", 0)
+    # A hash picks the other queues that the pings pass, on both ports, and those fire as often.
+    for other in re.findall(r"^ *(\d+):.*-TxRx-", read("/proc/interrupts"), re.MULTILINE):
+        write(f"/proc/irq/{other}/smp_affinity_list", 0)
     write(f"/proc/irq/{irq}/smp_affinity_list", 5)
     cleanup.enter_context(background("taskset", "-c", 1, "ping", "-q", "-i", 0.02, peer, **QUIET))
     result, fired = watched_beside(lambda: kernel.counts(irq)[5])

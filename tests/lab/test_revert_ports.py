@@ -30,7 +30,7 @@ def tenant(igb):
 @pytest.fixture
 def vf(igb):
     """The interface of eth0's first VF."""
-    sh("modprobe -a igbvf vfio")
+    sh("modprobe -a igbvf vfio" + (" vfio_virqfd" if ON_LINUX_6_1 else ""))
     address = network.make_vfs(igb, 2)[0]
     yield os.listdir(f"/sys/bus/pci/devices/{address}/net")[0]
     sh("modprobe -r igbvf")
