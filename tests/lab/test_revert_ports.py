@@ -291,7 +291,9 @@ def test_a_vfs_interface_is_made_anew_as_it_was(tuitune, vf, layout):
 
 
 def test_a_vf_gets_the_address_that_the_port_gave_it(tuitune, vf):
-    sh("ip link set eth0 vf 0 mac 02:00:00:00:00:07; modprobe -r igbvf; modprobe igbvf")
+    address = os.path.basename(os.path.realpath(f"/sys/class/net/{vf}/device"))
+    sh(f"""ip link set eth0 vf 0 mac 02:00:00:00:00:07; cd /sys/bus/pci/drivers/igbvf
+           echo {address} >unbind; echo {address} >bind""")
     round_trip(tuitune, "[nic.eth0]\nvfs = 3")
 
 

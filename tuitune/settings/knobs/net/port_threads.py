@@ -56,7 +56,11 @@ class PortThreads(PortKnob, TableKnob):
     def _napi_by_name(self, names: dict[int, str], nic: str) -> list[int]:
         """A thread keeps the name that its port had when it started, and another port may have had it since."""
         now, then = (_numbered(names, rf"napi/{re.escape(name)}-([0-9]+)") for name in (nic, self.port.name))
-        return now if nic == self.port.name else then or now
+        if then or nic == self.port.name:
+            return then
+        # They were made anew since the port was renamed, so theirs is the last unbroken run of NAPI ids.
+        ids = [int(names[tid].rpartition("-")[2]) for tid in now]
+        return now[max((place for place in range(1, len(ids)) if ids[place] > ids[place - 1] + 1), default=0) :]
 
 
 def napi_threads_with(system: System, tid: int) -> Kept:
