@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import daemons
-from tests.lab.shell import ON_LINUX_6_1, PATIENCE, read, run, sh, wait_until, write
+from tests.lab.shell import PATIENCE, read, run, sh, wait_until, write
 from tests.lab.test_consent import states
 
 ORDINARY = (os.SCHED_OTHER, 0, 0)
@@ -226,7 +226,7 @@ def test_noise_does_not_wait_for_a_real_time_thread(tuitune, no_safety_net, fork
     os.sched_setscheduler(hog, os.SCHED_FIFO, os.sched_param(50))
     result = tuitune.json("noise", "--cpus", 7, "--seconds", 1)
     assert "\nState:\tR" in read(f"/proc/{hog}/status"), "it waited until the thread had ended"
-    assert result["method"] == ("counters" if ON_LINUX_6_1 else "tracepoints")
+    assert result["method"] == "counters"
 
 
 @pytest.mark.real_host

@@ -253,6 +253,9 @@ def test_napi_threads_get_their_pins_and_priorities_back(tuitune, igb):
 
 
 def test_napi_threads_are_found_under_another_ports_name_and_after_they_were_replaced(tuitune, igb):
+    def masks_of(tids):
+        return [kernel.affinity(int(tid)) for tid in sorted(tids, key=lambda tid: read(f"/proc/{tid}/comm"))]
+
     sh("ip link set eth1 up; echo 1 | tee /sys/class/net/eth0/threaded /sys/class/net/eth1/threaded")
     ours, theirs = (sh(f"pgrep napi/{port}").split() for port in ("eth0", "eth1"))
     sh(f"taskset -pc 6 {ours[2]}; taskset -pc 2 {theirs[3]}")
@@ -260,14 +263,19 @@ def test_napi_threads_are_found_under_another_ports_name_and_after_they_were_rep
     if ON_LINUX_6_1:  # it renames only what is down
         swap = f"ip link set eth1 down; {SWAP}; ip link set eth0 up; ip link set eth1 up"
     sh(f"{swap}; {swap}")  # sysfs remembers that a port was renamed
-    before = wide_snapshot()
+    before, masks = wide_snapshot(), masks_of(ours)
     tuitune("pin", f"pid:{ours[2]}", 1)
     assert kernel.affinity(int(ours[2])) == {1}
     tuitune("apply", tuitune.layout("[nic.eth0]\ncombined = 4"), "--yes")
     sh(swap)
     tuitune("revert", "--all")
     sh(swap)
-    assert_unchanged(before)
+    if ON_LINUX_6_1:
+        # There the snapshot knows the threads only by name, and the new ones bear the other port's.
+        assert kernel.affinity(int(theirs[3])) == {2}
+        assert masks_of(set(sh("pgrep napi/").split()) - set(theirs)) == masks
+    else:
+        assert_unchanged(before)
 
 
 def test_a_port_that_is_down_keeps_the_pins_of_its_irqs(tuitune, igb):

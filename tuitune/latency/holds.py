@@ -12,7 +12,7 @@ from tuitune.system.base import System
 _WATCH_SECONDS = 0.1
 
 
-def held_cpus(system: System, cpus: CpuSet) -> dict[int, str]:
+def held_cpus(system: System, cpus: CpuSet, *, only_realtime: bool = False) -> dict[int, str]:
     """Each CPU, with the reason, that has a thread pinned to it alone which does not sleep while it is watched."""
     running = {
         (pid, tid, cpu): sleeps
@@ -31,6 +31,7 @@ def held_cpus(system: System, cpus: CpuSet) -> dict[int, str]:
     return {
         cpu: f"held by the {'real-time' if one.realtime else 'polling'} thread {printable(one.name)} ({one.tid})"
         for cpu, one in awake
+        if one.realtime or not only_realtime
     }
 
 

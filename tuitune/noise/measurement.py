@@ -11,14 +11,13 @@ from tuitune.engine.self_affinity import move_own_threads
 from tuitune.latency.holds import held_cpus
 from tuitune.model.cpus import CpuSet, format_cpus
 from tuitune.model.errors import InputError, TuituneError
-from tuitune.model.host import kernel_release
 from tuitune.model.inventory import Inventory
 from tuitune.model.naming import label_for
 from tuitune.noise.counters import CounterReader, ThreadClocks
 from tuitune.noise.gaps import spinners
 from tuitune.noise.result import Noise
 from tuitune.noise.sources import cores_of, name_sources, pinned_threads
-from tuitune.noise.tracefs import INSTANCES, is_main_buffer_unused, private_instance
+from tuitune.noise.tracefs import INSTANCES, private_instance
 from tuitune.noise.tracepoints import Tracer
 from tuitune.system.base import System
 from tuitune.wording.progress import Progress
@@ -28,7 +27,6 @@ SECONDS = 5.0
 MOST_SECONDS = 3600
 
 _POLL_SECONDS = 0.05
-_INSTANCES_GROW_ALONE_SINCE = (6, 7)
 _COUNTERS_LACK = (
     "Interrupts have no times, no stay has a length, a thread counts where it last ran, and one that ended is missed."
 )
@@ -122,12 +120,10 @@ def _why_not_trace(system: System) -> str | None:
 
 
 def _why_tracing_could_hang(system: System, inventory: Inventory) -> str | None:
-    """An older kernel grows its main buffer at the first event of any instance, with a worker on every CPU."""
-    if kernel_release(inventory.host.kernel) >= _INSTANCES_GROW_ALONE_SINCE or not is_realtime_unbounded(system):
-        return None
-    if is_main_buffer_unused(system.files):
-        for cpu, why in held_cpus(system, inventory.topology.online).items():
-            return f"this kernel's first trace would wait for CPU {cpu}, which is {why}"
+    """The kernel starts and ends a trace with work on every CPU, which an unthrottled real-time thread holds up."""
+    if is_realtime_unbounded(system):
+        for cpu, why in held_cpus(system, inventory.topology.online, only_realtime=True).items():
+            return f"a trace would wait for CPU {cpu}, which is {why}"
     return None
 
 

@@ -28,10 +28,6 @@ def remove_abandoned_instances(files: Files) -> None:
                     os.rmdir(f"{INSTANCES}/{name}")
 
 
-def is_main_buffer_unused(files: Files) -> bool:
-    return "expanded" in (files.text("/sys/kernel/tracing/buffer_size_kb") or "")
-
-
 class Instance:
     """Raises OSError."""
 
