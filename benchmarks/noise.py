@@ -28,9 +28,8 @@ class Reading(NamedTuple):
 def plant_a_gap(pid: int, milliseconds: int) -> None:
     time.sleep(SECONDS_TO_THE_GAP)
     os.kill(pid, signal.SIGSTOP)
-    end = time.perf_counter() + milliseconds / 1000
-    while time.perf_counter() < end:
-        pass
+    # oslat's main thread takes the signal, and needs this CPU to pass it on.
+    time.sleep(milliseconds / 1000)
     os.kill(pid, signal.SIGCONT)
 
 
